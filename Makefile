@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint format soak bench constraints
+
+demo: $(INSTALLED)
+	@$(BIN)/nodeherd demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+soak: $(INSTALLED)
+	$(BIN)/pytest -m soak -s --timeout 0
+
+bench: $(INSTALLED)
+	$(BIN)/pytest -m bench -s --timeout 0
+
+constraints: $(INSTALLED)
+	$(BIN)/pip list --format freeze --exclude nodeherd --exclude pip --exclude setuptools > constraints.txt
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nodeherd needs Python 3.11 or later: run make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[lab,dev]'
+	@touch $@

@@ -1,0 +1,1 @@
+"""Carries out actions, one short step at a time."""

@@ -1,0 +1,3 @@
+from nodeherd_cli.main import main
+
+main(prog_name="nodeherd")

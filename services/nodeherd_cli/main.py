@@ -1,0 +1,39 @@
+"""The entry point: finds a subcommand, and turns errors into exit statuses."""
+
+import importlib
+import pkgutil
+
+import click
+
+from nodeherd.model.errors import BadInput, Conflict, Refused, Unavailable
+from nodeherd_cli import commands
+
+
+class _Subcommands(click.Group):
+    """Imports only the subcommand that was asked for, so that each starts quickly."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BadInput as error:
+            for problem in error.problems:
+                click.echo(f"nodeherd: {problem}", err=True)
+            ctx.exit(2)
+        except (Conflict, Refused, Unavailable) as error:
+            click.echo(f"nodeherd: {error}", err=True)
+            ctx.exit(1)
+
+
+@click.group("nodeherd", cls=_Subcommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="nodeherd")
+def main() -> None:
+    """Look after the machines of a Kubernetes cluster."""

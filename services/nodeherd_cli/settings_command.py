@@ -1,0 +1,86 @@
+"""A command whose flags come from a section of settings."""
+
+import os
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nodeherd.model.errors import BadInput
+from nodeherd.model.setting import Section
+from nodeherd.runtime.flags import Flag, flags_of, load_settings, unknown_name
+
+
+class SettingsCommand(click.Command):
+    """Use as `@click.command(cls=SettingsCommand, section=...)`. The callback gets `settings`."""
+
+    def __init__(self, *args: Any, section: type[Section], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._section = section
+        self._flags = list(flags_of(section))
+        self.params.append(
+            click.Option(
+                ["--config"],
+                type=click.Path(path_type=Path),
+                envvar="NODEHERD_CONFIG",
+                metavar="FILE",
+                help="A YAML file of settings. Flags and NODEHERD_* variables outrank it.",
+            )
+        )
+        self.params += [
+            click.Option(
+                [*(f"--{name}" for name in flag.names), flag.field], multiple=True, hidden=True
+            )
+            for flag in self._flags
+        ]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Sets unknown flags aside, so that they are reported together with bad values."""
+        known = [name for param in self.get_params(ctx) for name in param.opts]
+        switches = {f"--{name}" for flag in self._flags if flag.is_switch for name in flag.names}
+        unknown = ctx.meta["unknown flags"] = []
+        kept = []
+        may_be_its_value = False
+        for argument in args:
+            name = argument.partition("=")[0]
+            if name.startswith("--") and name != "--" and name not in known:
+                unknown.append(unknown_name(name, known, "flag"))
+                may_be_its_value = name == argument
+                continue
+            if argument.startswith("-") or not may_be_its_value:
+                # As in Go, a switch takes a value only after `=`.
+                kept.append(f"{argument}=true" if argument in switches else argument)
+            may_be_its_value = False
+        try:
+            return super().parse_args(ctx, kept)
+        except click.UsageError as error:
+            raise BadInput(*unknown, error.format_message()) from error
+
+    def invoke(self, ctx: click.Context) -> Any:
+        given = {flag.field: ctx.params.pop(flag.field) for flag in self._flags}
+        problems = ctx.meta["unknown flags"]
+        try:
+            ctx.params["settings"] = load_settings(
+                self._section, given, os.environ, ctx.params.pop("config")
+            )
+        except BadInput as error:
+            problems += error.problems
+        if problems:
+            raise BadInput(*problems)
+        return super().invoke(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        super().format_options(ctx, formatter)
+        for section, flags in groupby(self._flags, key=lambda flag: flag.section):
+            with formatter.section(section.__doc__ or "Settings"):
+                formatter.write_dl([_help_row(flag) for flag in flags])
+
+
+def _help_row(flag: Flag) -> tuple[str, str]:
+    notes = [flag.description]
+    if flag.repeats:
+        notes.append("May be repeated.")
+    if flag.shown_default:
+        notes.append(f"[default: {flag.shown_default}]")
+    return f"--{flag.name}{'' if flag.is_switch else ' '}{flag.metavar}", " ".join(notes)

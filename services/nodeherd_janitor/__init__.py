@@ -1,0 +1,1 @@
+"""Purges dead Resque workers and dirty exits, and puts their jobs back."""

@@ -1,0 +1,1 @@
+"""A local cluster and cloud for the demo, the tests and the benchmarks."""

@@ -1,0 +1,1 @@
+"""Makes every decision. Holds no cloud or cluster credentials."""

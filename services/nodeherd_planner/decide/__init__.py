@@ -1,0 +1,1 @@
+"""Pure decisions: the same inputs always give the same plan."""

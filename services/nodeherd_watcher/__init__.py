@@ -1,0 +1,1 @@
+"""Publishes what changes in the cluster and the cloud, and fires timers."""

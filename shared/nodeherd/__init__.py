@@ -1,0 +1,1 @@
+"""Code that several nodeherd services share."""

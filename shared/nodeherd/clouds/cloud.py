@@ -1,0 +1,61 @@
+"""What nodeherd asks of a cloud.
+
+Every method raises the errors of `nodeherd.model.errors`. Reads may be stale. No write is ever
+retried here: after `Unavailable` the caller looks again, since the write may have happened.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from nodeherd.model.base import Value
+from nodeherd.model.errors import Refused
+from nodeherd.model.groups import Group, Instance
+
+
+class AtMinimum(Refused):
+    """The group's size may not go lower, so the instance stays."""
+
+
+class LiveGroup(Value, frozen=True):
+    """A group as the cloud shows it now, read just before a write."""
+
+    name: str
+    min_size: int
+    max_size: int
+    target_size: int
+    instances: tuple[Instance, ...] = ()
+
+    def instance(self, provider_id: str) -> Instance | None:
+        return next((found for found in self.instances if found.provider_id == provider_id), None)
+
+
+class Cloud(Protocol):
+    def poll(self) -> list[Group]:
+        """Every group that we manage. Fails whole rather than leave one out by accident."""
+
+    def look(self, group: str) -> LiveGroup:
+        """One uncached read. Raises NotFound for a group that is gone, or is not ours to manage."""
+
+    def grow(self, group: LiveGroup, target: int, token: str) -> None:
+        """Raise the size to `target`. A repeat with the same token adds nothing more."""
+
+    def remove(self, group: LiveGroup, provider_id: str, *, lower_target: bool) -> None:
+        """Terminate that instance. Raises AtMinimum, or NotFound if it has left or is leaving."""
+
+    def shield(self, group: LiveGroup, provider_ids: Sequence[str], *, on: bool) -> None:
+        """Keep the cloud from choosing these running instances when the size is lowered."""
+
+    def cancel_unmet(self, group: LiveGroup) -> int:
+        """Stop asking for machines that do not exist yet, and return the new size.
+
+        Refuses unless every running instance is shielded. Never goes below the minimum.
+        """
+
+    def begin_replacement(self, group: LiveGroup, provider_id: str) -> None:
+        """Take an instance out of its group, still running, and have another launched for it."""
+
+    def undo_replacement(self, group: LiveGroup, provider_id: str) -> None:
+        """Put a detached instance back, which raises the size by one. Refused at the maximum."""
+
+    def terminate_detached(self, provider_id: str) -> None:
+        """Terminate an instance that `begin_replacement` took out. Does nothing if it is gone."""

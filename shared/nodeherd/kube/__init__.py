@@ -1,0 +1,1 @@
+"""The Kubernetes API client, and API objects turned into records."""

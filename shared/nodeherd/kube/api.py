@@ -1,0 +1,170 @@
+"""Raw calls to the API server.
+
+The `kubernetes` package supplies credentials and transport. Its models are not used: they cost
+about a hundred times more to decode than our own structs.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+
+from nodeherd.model.errors import BadInput, Conflict, Forbidden, NotFound, Refused, Unavailable
+
+API_SERVER = "The Kubernetes API server"
+MERGE_PATCH = "application/merge-patch+json"
+PAGE_SIZE = 500
+_CONNECT_TIMEOUT = 5.0
+_READ_TIMEOUT = 20.0
+
+Query = Mapping[str, str | int]
+
+
+class Expired(Conflict):
+    """410: the resource version or page token is too old. List again."""
+
+
+class TooManyRequests(Unavailable):
+    """429: throttling or, for an eviction, a PodDisruptionBudget."""
+
+
+class _ListMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = msgspec.field(name="continue", default="")
+
+
+class Page(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class _Status(msgspec.Struct):
+    message: str = ""
+
+
+def error_for(status: int, message: str) -> Exception:
+    if status == 429:
+        return TooManyRequests(API_SERVER, message)
+    if status >= 500 or status in (401, 408):
+        return Unavailable(API_SERVER, f"{status} {message}")
+    return {403: Forbidden, 404: NotFound, 409: Conflict, 410: Expired}.get(status, Refused)(
+        message
+    )
+
+
+class KubeApi:
+    """Safe to share between threads."""
+
+    def __init__(self, kubeconfig: str = "", context: str = "") -> None:
+        """Without a path: `KUBECONFIG`, the user's own file, then the pod's service account."""
+        self._configuration = _load_configuration(kubeconfig, context)
+        self._configuration.retries = False
+        self._configuration.connection_pool_maxsize = 32
+        from kubernetes.client.rest import RESTClientObject
+
+        self._pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+
+    @property
+    def host(self) -> str:
+        return str(self._configuration.host)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Query | None = None,
+        content_type: str = "application/json",
+        timeout: float = _READ_TIMEOUT,
+    ) -> bytes:
+        with self._open(method, path, query, body, content_type, timeout) as response:
+            return response.read()
+
+    def get(self, path: str, query: Query | None = None) -> Any:
+        return msgspec.json.decode(self.request("GET", path, query=query))
+
+    def patch(self, path: str, body: object) -> bytes:
+        """A merge patch, conditional if `body` holds `metadata.resourceVersion`."""
+        return self.request("PATCH", path, body, content_type=MERGE_PATCH)
+
+    def pages(self, path: str, query: Query | None = None) -> Iterator[Page]:
+        paging: dict[str, str | int] = {**(query or {}), "limit": PAGE_SIZE}
+        while True:
+            page = msgspec.json.decode(self.request("GET", path, query=paging), type=Page)
+            yield page
+            if not page.metadata.next_page:
+                return
+            paging["continue"] = page.metadata.next_page
+
+    def items(self, path: str, query: Query | None = None) -> list[msgspec.Raw]:
+        return [item for page in self.pages(path, query) for item in page.items or ()]
+
+    def lines(self, path: str, query: Query, read_timeout: float) -> Iterator[bytes]:
+        """The lines of a streamed reply, such as a watch, as they arrive."""
+        with self._open("GET", path, query, None, "", read_timeout) as response:
+            yield from response
+
+    @contextmanager
+    def _open(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        body: object,
+        content_type: str,
+        read_timeout: float,
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        # Asking at each call lets the client refresh a token that has expired.
+        credentials = self._configuration.auth_settings().values()
+        headers = {auth["key"]: auth["value"] for auth in credentials if auth["value"]}
+        headers |= {"Accept": "application/json", "User-Agent": "nodeherd"}
+        if body is not None:
+            headers["Content-Type"] = content_type
+        try:
+            with self._pool.request(
+                method,
+                self.host + path + (f"?{urlencode(query)}" if query else ""),
+                body=None if body is None else msgspec.json.encode(body),
+                headers=headers,
+                timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT, read=read_timeout),
+                preload_content=False,
+            ) as response:
+                if response.status >= 300:
+                    raise error_for(response.status, _message(response.read()))
+                yield response
+        except urllib3.exceptions.HTTPError as error:
+            raise Unavailable(f"{API_SERVER} at {self.host}", error.__cause__ or error) from error
+
+
+def _message(body: bytes) -> str:
+    try:
+        return msgspec.json.decode(body, type=_Status).message
+    except msgspec.DecodeError:
+        return body[:200].decode(errors="replace").strip()
+
+
+def _load_configuration(kubeconfig: str, context: str) -> Any:
+    # Imported late: it takes a third of a second, which commands that read files should not pay.
+
+    import yaml
+    from kubernetes import client, config
+
+    configuration = client.Configuration()
+    path = kubeconfig or os.environ.get("KUBECONFIG") or ""
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+    try:
+        if in_pod and not path and not Path("~/.kube/config").expanduser().exists():
+            config.load_incluster_config(configuration)
+        else:
+            config.load_kube_config(
+                path or None, context or None, configuration, persist_config=False
+            )
+    except (config.ConfigException, yaml.YAMLError, OSError, TypeError) as error:
+        raise BadInput(f"kubeconfig {path or '~/.kube/config'}: {error}") from error
+    return configuration

@@ -1,0 +1,100 @@
+"""Every write to the cloud or the cluster is an action: an intent, and how far it has got."""
+
+from enum import StrEnum
+
+from nodeherd.model.base import Tagged, Value
+from nodeherd.model.retirement import Retire
+from nodeherd.model.selectors import Taint
+
+
+class Grow(Tagged, frozen=True):
+    """Raise a group's size. A plan holds at most one for each group."""
+
+    group: str
+    add: int
+    # The size that the plan saw, plus `add`.
+    target: int
+
+
+class CancelUnmet(Tagged, frozen=True):
+    """Stop asking for the machines that a group cannot launch, and lift our shields after."""
+
+    group: str
+
+
+class RemoveUnregistered(Tagged, frozen=True):
+    """Terminate an instance that never became a Node."""
+
+    group: str
+    provider_id: str
+
+
+class Notice(Value, frozen=True):
+    """A Kubernetes Event."""
+
+    kind: str  # Pod, Node or ConfigMap
+    key: str
+    uid: str
+    reason: str
+    message: str
+    warning: bool = False
+
+
+class Report(Tagged, frozen=True):
+    notices: tuple[Notice, ...]
+
+
+class Nomination(Value, frozen=True):
+    pod: str
+    uid: str
+    node: str
+
+
+class Nominate(Tagged, frozen=True):
+    """Hint to the scheduler where pods were planned to go."""
+
+    nominations: tuple[Nomination, ...]
+
+
+class SoftTaint(Tagged, frozen=True):
+    """Put a PreferNoSchedule taint on some nodes, and take it off others."""
+
+    taint: Taint
+    on: tuple[str, ...] = ()
+    off: tuple[str, ...] = ()
+
+
+class SetConfig(Tagged, frozen=True):
+    """Set entries of one of our ConfigMaps. None removes an entry."""
+
+    name: str
+    entries: dict[str, str | None]
+
+
+Intent = (
+    CancelUnmet | Grow | Nominate | RemoveUnregistered | Report | Retire | SetConfig | SoftTaint
+)
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    # Given up, with everything put back.
+    UNDONE = "undone"
+    FAILED = "failed"
+
+
+class Action(Value, frozen=True):
+    id: str
+    intent: Intent
+    # The id that follows a decision through the logs, from the event to the cloud call.
+    decision: str
+    created_at: float
+    requested_by: str = "planner"
+    # When each stage was first reached. Steps name their own stages.
+    stages: dict[str, float] = {}
+    # Failed attempts in a row.
+    failures: int = 0
+    # What it waits for, or why it ended.
+    message: str = ""
+    outcome: Outcome | None = None
+    ended_at: float | None = None

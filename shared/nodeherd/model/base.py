@@ -1,0 +1,14 @@
+"""The two base types of the model.
+
+Throughout the model, an instant is seconds since the Unix epoch and a duration is seconds.
+"""
+
+import msgspec
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Immutable data. Never change a dict that one holds: values share them."""
+
+
+class Tagged(Value, frozen=True, tag=True, tag_field="is"):
+    """A value that is stored with its class name, so that a union of them can be read back."""

@@ -1,0 +1,33 @@
+"""Errors, sorted by what the caller does next."""
+
+
+class BadInput(Exception):
+    """A person must correct a flag, setting or file. Commands exit with status 2."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+class Unavailable(Exception):
+    """Retry later. A write that raised this may or may not have happened."""
+
+    def __init__(self, system: str, cause: object) -> None:
+        super().__init__(f"{system} is unavailable: {cause}")
+        self.system = system
+
+
+class Conflict(Exception):
+    """Someone else wrote first. Read again, and decide again."""
+
+
+class Refused(Exception):
+    """The call did nothing, and repeating it will not help."""
+
+
+class Forbidden(Refused):
+    """Our credentials do not allow the call."""
+
+
+class NotFound(Refused):
+    """The object does not exist."""

@@ -1,0 +1,80 @@
+"""Node groups, as a cloud or a groups file describes them."""
+
+from enum import StrEnum
+
+from nodeherd.model.base import Tagged, Value
+from nodeherd.model.nodes import NodeTemplate
+from nodeherd.model.selectors import Labels
+
+
+class InstanceState(StrEnum):
+    ARRIVING = "arriving"
+    RUNNING = "running"
+    LEAVING = "leaving"
+    # Standby, warm, or a state that we do not know. Not counted, and never touched.
+    ASIDE = "aside"
+
+
+class Instance(Value, frozen=True):
+    provider_id: str
+    state: InstanceState
+    # What it was launched from, comparable with its group's `launch_spec`. Empty if unknown.
+    launch_spec: str = ""
+    # Whether lowering the group's size is sure to spare it.
+    shielded: bool = False
+
+
+class LaunchFailure(Value, frozen=True):
+    at: float
+    code: str
+    message: str
+
+
+class Price(Value, frozen=True):
+    per_hour: float
+    estimated: bool = False
+
+
+class GroupOptions(Value, frozen=True):
+    """A group's own values for policy flags. None leaves the flag in force."""
+
+    scale_down_utilization_threshold: float | None = None
+    scale_down_gpu_utilization_threshold: float | None = None
+    scale_down_unneeded_time: float | None = None
+    scale_down_unready_time: float | None = None
+    ignore_daemonsets_utilization: bool | None = None
+    max_node_provision_time: float | None = None
+
+
+class Group(Tagged, frozen=True):
+    key: str  # name
+    min_size: int
+    max_size: int
+    # None stands for the number of its nodes.
+    target_size: int | None = None
+    # A node belongs to a cloud's group by instance, and to a file's group by selector.
+    instances: tuple[Instance, ...] = ()
+    node_selector: Labels | None = None
+    template: NodeTemplate | None = None
+    price: Price | None = None
+    instance_type: str = ""
+    zones: tuple[str, ...] = ()
+    spot: bool = False
+    options: GroupOptions = GroupOptions()
+    # What a new instance is launched from, with `$Latest` and the like resolved.
+    launch_spec: str = ""
+    # The newest failure, while the group has fewer instances than its target.
+    launch_failure: LaunchFailure | None = None
+    # Each is a reason for a person, or empty when the group can.
+    cannot_grow: str = ""
+    cannot_shrink: str = ""
+    cannot_cycle: str = ""
+    # The cloud is itself replacing the group's machines.
+    updating: bool = False
+
+
+class CloudPoll(Tagged, frozen=True):
+    """When the poll began that the groups come from. Published in one change with them."""
+
+    started_at: float
+    key: str = "cloud"

@@ -1,0 +1,32 @@
+"""Labels, annotations, taints and ConfigMaps that nodeherd reads or writes."""
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+ARCH = "kubernetes.io/arch"
+OS = "kubernetes.io/os"
+
+AUTOSCALER = "cluster-autoscaler.kubernetes.io/"
+DELAY_DELETION = "delay-deletion." + AUTOSCALER
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+
+# Load balancers drop a node that carries exactly this key.
+RETIRING_TAINT = "ToBeDeletedByClusterAutoscaler"
+CANDIDATE_TAINT = "DeletionCandidateOfClusterAutoscaler"
+RETIREMENT_MARK = "nodeherd/retirement"
+
+# Prefixes of the annotations that records keep. Any other could hold a secret.
+READ_ANNOTATIONS = (
+    AUTOSCALER,
+    DELAY_DELETION,
+    DO_NOT_DISRUPT,
+    "cyclops.atlassian.com/",
+    "nodeherd/",
+)
+
+PAUSES_CONFIG = "nodeherd-pauses"
+TEMPLATES_CONFIG = "nodeherd-templates"
+SHIELDS_CONFIG = "nodeherd-shields"
+PRIORITIES_CONFIG = "cluster-autoscaler-priority-expander"
+READ_CONFIGS = (PAUSES_CONFIG, TEMPLATES_CONFIG, SHIELDS_CONFIG, PRIORITIES_CONFIG)

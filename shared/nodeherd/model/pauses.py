@@ -1,0 +1,51 @@
+"""Brakes. Each is one entry of the `keys.PAUSES_CONFIG` ConfigMap, so it outlives Redis."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+import msgspec
+
+from nodeherd.model.base import Value
+
+
+class Activity(StrEnum):
+    SCALE_UP = "scale-up"
+    SCALE_DOWN = "scale-down"
+    CYCLE = "cycle"
+    JANITOR = "janitor"
+
+
+class Pause(Value, frozen=True):
+    version: int
+    # None and empty stand for all.
+    activity: Activity | None = None
+    group: str = ""
+    reason: str = ""
+    by: str = ""
+    since: float = 0.0
+    until: float | None = None
+
+    def __str__(self) -> str:
+        return "paused" + (self.by and f" by {self.by}") + (self.reason and f": {self.reason}")
+
+
+def read_pauses(config: Mapping[str, str], now: float) -> dict[str, Pause]:
+    """The pauses in force, by entry. One that cannot be read pauses everything."""
+    pauses = {}
+    for entry, text in sorted(config.items()):
+        try:
+            pause = msgspec.json.decode(text, type=Pause)
+        except msgspec.DecodeError:
+            pause = None
+        if pause is None or pause.version != 1:
+            pause = Pause(1, reason=f"the pause {entry!r} cannot be read")
+        if pause.until is None or now < pause.until:
+            pauses[entry] = pause
+    return pauses
+
+
+def pause_on(config: Mapping[str, str], activity: Activity, group: str, now: float) -> Pause | None:
+    for pause in read_pauses(config, now).values():
+        if pause.activity in (None, activity) and pause.group in ("", group):
+            return pause
+    return None

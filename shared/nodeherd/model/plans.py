@@ -1,0 +1,52 @@
+"""A plan: what to do, why, and what to remember."""
+
+from enum import StrEnum
+
+from nodeherd.model.actions import Intent
+from nodeherd.model.base import Value
+from nodeherd.model.disrupt_memory import DisruptMemory
+from nodeherd.model.grow_memory import GrowMemory
+from nodeherd.model.node_verdicts import NodeVerdict
+from nodeherd.model.pod_verdicts import GroupVerdict, PodVerdict
+from nodeherd.model.retirement import Ruling
+
+
+class Scope(StrEnum):
+    # Buys nodes for pending pods.
+    GROW = "grow"
+    # Removes, replaces and cycles nodes.
+    DISRUPT = "disrupt"
+    # Both, with delays and timers taken as over. For `nodeherd plan`; never committed.
+    PREVIEW = "preview"
+
+
+LIVE_SCOPES = (Scope.GROW, Scope.DISRUPT)
+
+
+class Memory(Value, frozen=True):
+    """A scope reads both parts. Committing its plan stores only its own."""
+
+    grow: GrowMemory = GrowMemory()
+    disrupt: DisruptMemory = DisruptMemory()
+
+
+class Cost(Value, frozen=True):
+    added_per_hour: float = 0.0
+    saved_per_hour: float = 0.0
+    # No way to buy nodes for the same pods costs less than this.
+    lower_bound_per_hour: float = 0.0
+    # Whether a price in these figures is an estimate.
+    estimated: bool = False
+
+
+class Plan(Value, frozen=True):
+    memory: Memory
+    intents: tuple[Intent, ...] = ()
+    # New or changed rulings, by the id of the retirement that each is for.
+    rulings: dict[str, Ruling] = {}
+    pods: tuple[PodVerdict, ...] = ()
+    nodes: tuple[NodeVerdict, ...] = ()
+    groups: tuple[GroupVerdict, ...] = ()
+    cost: Cost = Cost()
+    # When to plan again even if nothing changes.
+    wake_at: float | None = None

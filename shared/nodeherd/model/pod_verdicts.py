@@ -1,0 +1,49 @@
+"""What a plan says about each pending pod, and about each group."""
+
+from enum import StrEnum
+
+from nodeherd.model.base import Value
+from nodeherd.model.groups import Price
+
+
+class PodOutcome(StrEnum):
+    EXISTING_NODE = "existing-node"
+    NEW_NODE = "new-node"
+    UNPLACEABLE = "unplaceable"
+    IGNORED = "ignored"
+
+
+class PodReason(StrEnum):
+    FITS_EXISTING_NODE = "FitsExistingNode"
+    NODE_ON_ITS_WAY = "NodeOnItsWay"
+    NEEDS_NEW_NODE = "NeedsNewNode"
+    NO_GROUP_FITS = "NoGroupFits"
+    EXPENDABLE = "Expendable"
+    OTHER_SCHEDULER = "OtherScheduler"
+    UNSUPPORTED = "Unsupported"
+
+
+class PodVerdict(Value, frozen=True):
+    pod: str
+    outcome: PodOutcome
+    reason: PodReason
+    message: str = ""
+    group: str = ""
+    node: str = ""
+    # For a pod that cannot be placed: each group's cause.
+    causes: dict[str, str] = {}
+    # When the verdict changes with time alone.
+    until: float | None = None
+
+
+class GroupVerdict(Value, frozen=True):
+    group: str
+    min_size: int
+    max_size: int
+    target_size: int
+    ready: int
+    unready: int
+    on_their_way: int
+    price: Price | None = None
+    # Why it cannot grow now. Empty if it can.
+    held_back: str = ""

@@ -1,0 +1,118 @@
+"""Pods, and the shapes that pods which schedule alike share."""
+
+import hashlib
+
+import msgspec
+
+from nodeherd.model.base import Tagged, Value
+from nodeherd.model.quantities import Resources
+from nodeherd.model.selectors import Labels, NodeTerm, Selector, Toleration
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = "0.0.0.0"
+
+
+class PodTerm(Value, frozen=True):
+    """A required affinity or anti-affinity term, with its label keys already merged in."""
+
+    topology_key: str
+    selector: Selector
+    # Holds the pod's own namespace when the term names none.
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector = None
+
+
+class Spread(Value, frozen=True):
+    """A `DoNotSchedule` topology spread constraint, with its label keys already merged in."""
+
+    topology_key: str
+    max_skew: int
+    selector: Selector
+    min_domains: int = 1
+    honours_affinity: bool = True
+    honours_taints: bool = False
+
+
+class Disk(Value, frozen=True):
+    """A volume that counts against its CSI driver's attach limit."""
+
+    driver: str
+    handle: str
+
+
+class Shape(Tagged, frozen=True):
+    """Everything about a pod that the scheduler's hard rules read."""
+
+    key: str = ""
+    namespace: str = "default"
+    labels: Labels = {}
+    # The effective request. It leaves out `pods`: every pod takes one.
+    requests: Resources = {}
+    priority: int = 0
+    node_selector: Labels = {}
+    node_terms: tuple[NodeTerm, ...] | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    # Names of PersistentVolumeClaims, those of generic ephemeral volumes included.
+    claims: tuple[str, ...] = ()
+    inline_disks: tuple[Disk, ...] = ()
+    scheduler: str = DEFAULT_SCHEDULER
+    # Why the pod cannot be simulated, such as "it has DRA claims". Empty if it can.
+    unsupported: str = ""
+
+    def keyed(self) -> "Shape":
+        """This shape under a key made from its content, the same in every process."""
+        content = msgspec.msgpack.encode(msgspec.structs.replace(self, key=""), order="sorted")
+        return msgspec.structs.replace(
+            self, key=hashlib.blake2b(content, digest_size=8).hexdigest()
+        )
+
+
+class Owner(Value, frozen=True):
+    kind: str
+    name: str
+
+
+class Pod(Tagged, frozen=True):
+    """An unfinished pod. Succeeded and Failed pods take no room, and have no record."""
+
+    key: str  # namespace/name
+    uid: str
+    shape: str
+    node: str = ""
+    owner: Owner | None = None
+    running: bool = False
+    ready: bool = False
+    created_at: float = 0.0
+    started_at: float | None = None
+    # `deletionTimestamp`: when a terminating pod's grace period ends.
+    deleted_at: float | None = None
+    grace_period: int = 30
+    daemon: bool = False
+    static: bool = False
+    gated: bool = False
+    # The scheduler's message, while its verdict is Unschedulable.
+    unschedulable: str | None = None
+    nominated_node: str = ""
+    # The one node that an unbound DaemonSet pod waits for. Its shape leaves that affinity out.
+    pinned_node: str = ""
+    # Names of its hostPath and disk-backed emptyDir volumes.
+    local_volumes: tuple[str, ...] = ()
+    # Only those that `keys.READ_ANNOTATIONS` lists.
+    annotations: dict[str, str] = {}
+
+    @property
+    def namespace(self) -> str:
+        return self.key.partition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.key.partition("/")[2]

@@ -1,0 +1,12 @@
+"""The settings that decisions depend on. Each plan records them."""
+
+from nodeherd.model.policy.health import HealthPolicy
+from nodeherd.model.policy.scale_down import ScaleDownPolicy
+from nodeherd.model.policy.scale_up import ScaleUpPolicy
+from nodeherd.model.setting import Section
+
+
+class Policy(Section, frozen=True):
+    up: ScaleUpPolicy = ScaleUpPolicy()
+    down: ScaleDownPolicy = ScaleDownPolicy()
+    health: HealthPolicy = HealthPolicy()

@@ -1,0 +1,54 @@
+"""Kubernetes quantities. CPU is counted in millicores, everything else in whole units."""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+Resources = dict[str, int]
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+EPHEMERAL_STORAGE = "ephemeral-storage"
+GPU = "nvidia.com/gpu"
+
+# Leaves room to add up a node's pods in 64 bits.
+LARGEST_AMOUNT = 2**55
+
+_BINARY = {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei": 2**60}
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_QUANTITY = re.compile(
+    r"\+?(?P<number>\d{1,40}(?:\.\d{0,40})?|\.\d{1,40})"
+    r"(?:(?P<binary>[KMGTPE]i)|[eE](?P<exponent>[+-]?\d{1,3})|(?P<decimal>[numkMGTPE]?))",
+    re.ASCII,
+)
+
+
+@lru_cache(maxsize=4096)
+def parse_quantity(resource: str, quantity: str | int | float) -> int:
+    """Round up, as the scheduler does. Amounts beyond any machine are capped."""
+    match = _QUANTITY.fullmatch(str(quantity).strip())
+    if match is None:
+        raise ValueError(f"{quantity!r} is not a quantity such as 2, 500m or 1.5Gi")
+    amount = Fraction(match["number"])
+    if match["binary"]:
+        amount *= _BINARY[match["binary"]]
+    else:
+        amount *= Fraction(10) ** int(match["exponent"] or _DECIMAL[match["decimal"]])
+    return min(math.ceil(amount * 1000 if resource == CPU else amount), LARGEST_AMOUNT)
+
+
+def format_quantity(resource: str, amount: int) -> str:
+    """For people: `3.77` of CPU, `14.4Gi` of memory."""
+    if resource == CPU:
+        return _trimmed(amount / 1000, 3)
+    if resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-"):
+        for suffix, size in reversed(_BINARY.items()):
+            if abs(amount) >= size:
+                return _trimmed(amount / size, 2) + suffix
+    return str(amount)
+
+
+def _trimmed(number: float, places: int) -> str:
+    return f"{number:.{places}f}".rstrip("0").rstrip(".")

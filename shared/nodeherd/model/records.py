@@ -1,0 +1,81 @@
+"""The set of all records, and changes to it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar, get_args
+
+from nodeherd.model.base import Tagged, Value
+from nodeherd.model.groups import CloudPoll, Group
+from nodeherd.model.nodes import Node
+from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.storage import Attachment, Claim, CsiNode, StorageClass, Volume
+from nodeherd.model.workloads import Controller, DaemonSet, Namespace, PodBudget
+
+
+class Config(Tagged, frozen=True):
+    """One of the ConfigMaps in `keys.READ_CONFIGS`."""
+
+    key: str  # name
+    data: dict[str, str] = {}
+
+
+class Listed(Tagged, frozen=True):
+    """Says that all objects of an API kind were read, so that a missing one does not exist."""
+
+    key: str  # the kind, such as ReplicaSet
+
+
+Record = (
+    Attachment
+    | Claim
+    | CloudPoll
+    | Config
+    | Controller
+    | CsiNode
+    | DaemonSet
+    | Group
+    | Listed
+    | Namespace
+    | Node
+    | Pod
+    | PodBudget
+    | Shape
+    | StorageClass
+    | Volume
+)
+RECORD_TYPES: dict[str, type[Record]] = {kind.__name__: kind for kind in get_args(Record)}
+
+R = TypeVar("R", bound=Record)
+
+
+class Change(Value, frozen=True):
+    """Puts come first, then deletes. A pod's shape is put no later than the pod."""
+
+    puts: tuple[Record, ...] = ()
+    # Pairs of a record type's name and a key.
+    deletes: tuple[tuple[str, str], ...] = ()
+
+
+class Records:
+    """One table for each record type: `records[Node]["n1"]`. Their order means nothing."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self._tables: dict[type, dict[str, Any]] = {kind: {} for kind in RECORD_TYPES.values()}
+        for record in records:
+            self._tables[type(record)][record.key] = record
+
+    def __getitem__(self, kind: type[R]) -> dict[str, R]:
+        return self._tables[kind]
+
+    def __iter__(self) -> Iterator[Record]:
+        for table in self._tables.values():
+            yield from table.values()
+
+    def apply(self, change: Change) -> None:
+        for record in change.puts:
+            self._tables[type(record)][record.key] = record
+        for kind, key in change.deletes:
+            self._tables[RECORD_TYPES[kind]].pop(key, None)
+
+    def config(self, name: str) -> dict[str, str]:
+        found = self[Config].get(name)
+        return found.data if found else {}

@@ -1,0 +1,80 @@
+"""The one way a node leaves, whether for scale-down, replacement or cycling."""
+
+from enum import StrEnum
+
+import msgspec
+
+from nodeherd.model.base import Tagged, Value
+from nodeherd.model.keys import RETIREMENT_MARK
+from nodeherd.model.nodes import Node
+
+
+class Cause(StrEnum):
+    EMPTY = "empty"
+    UNDERUSED = "underutilized"
+    UNREADY = "unready"
+    REPLACED = "replaced"
+    CYCLED = "cycled"
+
+
+class DrainRules(Value, frozen=True):
+    # From the taint to the first eviction: time for the scheduler to notice.
+    settle: float = 5.0
+    # From the taint to giving up and undoing.
+    timeout: float = 750.0
+    # The longest that one pod's eviction may be refused. None leaves that to `timeout`.
+    eviction_timeout: float | None = None
+    # None gives each pod its own grace period in full.
+    max_grace: int | None = None
+    cordon: bool = True
+    evict_daemons: bool = True
+    # The longest that a delay-deletion annotation holds the machine back.
+    deletion_delay: float = 120.0
+
+
+class Retire(Tagged, frozen=True):
+    """Taint a node, evict the pods that a ruling approves, and terminate its instance."""
+
+    node: str
+    node_uid: str
+    provider_id: str
+    group: str
+    cause: Cause
+    message: str
+    rules: DrainRules = DrainRules()
+    # The action whose mark this one takes over, after the ledger lost that action.
+    adopts: str = ""
+
+
+class Ruling(Value, frozen=True):
+    """The planner's word on a tainted node. Without one in force, nothing is evicted or ended."""
+
+    # It lapses, so that a planner which has gone blind stops a drain by saying nothing.
+    expires_at: float
+    # UIDs of the pods that may be evicted now. DaemonSet and static pods need no approval.
+    # Any other pod on the node holds the retirement up, until it leaves or is approved.
+    approved: tuple[str, ...] = ()
+    # Why the retirement must be undone. Empty if it goes on.
+    objection: str = ""
+
+
+class RetirementMark(Value, frozen=True):
+    """Written to the Node before acting: all that is needed to finish or undo."""
+
+    version: int
+    action: str
+    intent: Retire
+    tainted_at: float
+    # False if the node was cordoned already, or we left it uncordoned.
+    cordoned_by_us: bool
+    # Past this point there is no undoing.
+    terminating: bool = False
+
+
+def retirement_mark(node: Node) -> RetirementMark | None:
+    """None also for a mark that cannot be read, which is someone else's to remove."""
+    text = node.annotations.get(RETIREMENT_MARK)
+    try:
+        return None if text is None else msgspec.json.decode(text, type=RetirementMark)
+    except msgspec.DecodeError:
+        return None

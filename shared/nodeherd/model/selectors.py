@@ -1,0 +1,98 @@
+"""Label requirements, taints and tolerations, with Kubernetes's meaning."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from nodeherd.model.base import Value
+
+Labels = dict[str, str]
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+class Requirement(Value, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        value = labels.get(self.key)
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return bool(self.values) and value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+            case "Gt" | "Lt" if value is not None and len(self.values) == 1:
+                have, bound = _int64(value), _int64(self.values[0])
+                if have is None or bound is None:
+                    return False
+                return have > bound if self.operator == "Gt" else have < bound
+        return False
+
+
+# `matchLabels` are folded in as `In`. Empty selects everything, and None nothing.
+Selector = tuple[Requirement, ...] | None
+
+
+def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
+    return selector is not None and all(requirement.holds(labels) for requirement in selector)
+
+
+class NodeTerm(Value, frozen=True):
+    """One of the alternatives of a node affinity."""
+
+    labels: tuple[Requirement, ...] = ()
+    fields: tuple[Requirement, ...] = ()
+
+    def holds(self, node_name: str, labels: Mapping[str, str]) -> bool:
+        return (
+            bool(self.labels or self.fields)
+            and selects(self.labels, labels)
+            and selects(self.fields, {"metadata.name": node_name})
+        )
+
+
+class Taint(Value, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+    @property
+    def repels(self) -> bool:
+        return self.effect in ("NoSchedule", "NoExecute")
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
+
+class Toleration(Value, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (
+                self.operator == "Exists"
+                or (self.operator == "Equal" and self.value == taint.value)
+            )
+        )
+
+
+def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> Taint | None:
+    """The first taint that keeps a pod with these tolerations away."""
+    for taint in taints:
+        if taint.repels and not any(toleration.tolerates(taint) for toleration in tolerations):
+            return taint
+    return None
+
+
+def _int64(text: str) -> int | None:
+    return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None

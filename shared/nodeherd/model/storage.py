@@ -1,0 +1,55 @@
+"""Volumes, as far as they restrict where a pod can run."""
+
+from nodeherd.model.base import Tagged
+from nodeherd.model.pods import Disk
+from nodeherd.model.selectors import Labels, NodeTerm, Selector
+
+
+class Claim(Tagged, frozen=True):
+    key: str  # namespace/name
+    volume: str = ""
+    storage_class: str = ""
+    size: int = 0
+    access_modes: tuple[str, ...] = ()
+    block: bool = False
+    selector: Selector = ()
+    selected_node: str = ""
+    lost: bool = False
+    deleting: bool = False
+
+
+class Volume(Tagged, frozen=True):
+    key: str  # name
+    # In-tree volumes stand under the CSI driver that they migrated to.
+    disk: Disk | None = None
+    node_terms: tuple[NodeTerm, ...] | None = None
+    labels: Labels = {}
+    storage_class: str = ""
+    size: int = 0
+    access_modes: tuple[str, ...] = ()
+    block: bool = False
+    # The key of the claim that it is bound or reserved to.
+    claim: str = ""
+    available: bool = False
+
+
+class StorageClass(Tagged, frozen=True):
+    key: str  # name
+    provisioner: str
+    waits_for_consumer: bool = False
+    allowed_topologies: tuple[NodeTerm, ...] | None = None
+    default: bool = False
+
+
+class CsiNode(Tagged, frozen=True):
+    key: str  # node name
+    # By driver. A driver with no limit is left out.
+    attach_limits: dict[str, int] = {}
+
+
+class Attachment(Tagged, frozen=True):
+    """A VolumeAttachment."""
+
+    key: str  # name
+    node: str
+    volume: str

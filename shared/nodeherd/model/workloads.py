@@ -1,0 +1,35 @@
+"""What owns pods, and what guards them."""
+
+from nodeherd.model.base import Tagged
+from nodeherd.model.pods import Shape
+from nodeherd.model.selectors import Labels, Selector
+
+
+class Namespace(Tagged, frozen=True):
+    key: str  # name
+    labels: Labels = {}
+
+
+class DaemonSet(Tagged, frozen=True):
+    key: str  # namespace/name
+    # Its template as the controller would create it: defaulted, with the added tolerations.
+    shape: Shape
+    on_delete: bool = False
+
+
+class Controller(Tagged, frozen=True):
+    """A ReplicaSet, ReplicationController, StatefulSet or Job."""
+
+    key: str  # Kind/namespace/name
+    replicas: int | None = None
+
+
+class PodBudget(Tagged, frozen=True):
+    """A PodDisruptionBudget."""
+
+    key: str  # namespace/name
+    selector: Selector
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    unhealthy_policy: str = "IfHealthyBudget"

@@ -1,0 +1,172 @@
+"""Fills sections of settings from flags, then `NODEHERD_*` variables, then a YAML file."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_origin
+
+import msgspec
+
+from nodeherd.model.errors import BadInput
+from nodeherd.model.setting import Section
+
+S = TypeVar("S", bound=Section)
+
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Flag:
+    field: str
+    section: type[Section]
+    annotation: Any
+    default: object
+
+    @property
+    def name(self) -> str:
+        return self.field.replace("_", "-")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self._extra["aliases"])
+
+    @property
+    def variable(self) -> str:
+        return "NODEHERD_" + self.field.upper()
+
+    @property
+    def description(self) -> str:
+        return str(get_args(self.annotation)[1].description)
+
+    @property
+    def repeats(self) -> bool:
+        return get_origin(self._type) is tuple
+
+    @property
+    def is_switch(self) -> bool:
+        return self._type is bool
+
+    @property
+    def metavar(self) -> str:
+        choices = "|".join(choice for choice in get_args(self._type) if isinstance(choice, str))
+        by_type = {bool: "[=false]", int: "N", float: "NUMBER"}.get(self._type, "TEXT")
+        return str(self._extra["metavar"] or choices or by_type)
+
+    @property
+    def shown_default(self) -> str:
+        values = self.default if isinstance(self.default, tuple) else (self.default,)
+        text = ", ".join(self._extra["show"](value) for value in values if value is not None)
+        return text.lower() if self.is_switch else text
+
+    @property
+    def _type(self) -> Any:
+        return get_args(self.annotation)[0]
+
+    @property
+    def _extra(self) -> Any:
+        return get_args(self.annotation)[1].extra
+
+    def read(self, texts: Sequence[str]) -> object:
+        """Raises ValueError. As in Go, the last value of a flag that does not repeat counts."""
+        parse = self._extra["parse"] or (_parse_boolean if self.is_switch else str)
+        values = [parse(text.strip()) for text in texts]
+        try:
+            return msgspec.convert(
+                values if self.repeats else values[-1], self.annotation, strict=False
+            )
+        except msgspec.ValidationError as error:
+            expected = self.metavar if "|" in self.metavar else _in_plain_words(error)
+            raise ValueError(f"{texts[-1]!r} is not valid: expected {expected}") from error
+
+
+def flags_of(section: type[Section]) -> Iterator[Flag]:
+    for field in msgspec.structs.fields(section):
+        if isinstance(field.default, Section):
+            yield from flags_of(field.type)
+        else:
+            yield Flag(field.name, section, field.type, field.default)
+
+
+def load_settings(
+    section: type[S],
+    given: Mapping[str, Sequence[str]],
+    environment: Mapping[str, str],
+    file: Path | None = None,
+) -> S:
+    """`given` holds the flags' texts by field name. Raises BadInput with every problem at once."""
+    flags = list(flags_of(section))
+    problems: list[str] = []
+    in_file = _read_file(file, flags, problems) if file else {}
+    values = {}
+    for flag in flags:
+        variable = environment.get(flag.variable, "")
+        sources = {
+            f"--{flag.name}": given.get(flag.field),
+            flag.variable: variable and (variable.split() if flag.repeats else [variable]),
+            f"{file}: {flag.name}": in_file.get(flag.field),
+        }
+        for source, texts in sources.items():
+            if texts:
+                try:
+                    values[flag.field] = flag.read(texts)
+                except ValueError as error:
+                    problems.append(f"{source}: {error}")
+                break
+    settings = _build(section, values, problems)
+    if problems:
+        raise BadInput(*problems)
+    return settings
+
+
+def unknown_name(name: str, known: Sequence[str], kind: str) -> str:
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"{name}: no such {kind}" + (f"; did you mean {close[0]}?" if close else "")
+
+
+def _build(section: type[S], values: Mapping[str, object], problems: list[str]) -> S:
+    arguments = {}
+    for field in msgspec.structs.fields(section):
+        if isinstance(field.default, Section):
+            arguments[field.name] = _build(field.type, values, problems)
+        elif field.name in values:
+            arguments[field.name] = values[field.name]
+    built = section(**arguments)
+    problems.extend(built.problems())
+    return built
+
+
+def _read_file(file: Path, flags: Sequence[Flag], problems: list[str]) -> dict[str, list[str]]:
+    import yaml
+
+    try:
+        # BaseLoader leaves every scalar as text, so `0:10:name` is not read as a number.
+        content = yaml.load(file.read_bytes(), yaml.BaseLoader) or {}
+    except (OSError, yaml.YAMLError, RecursionError) as error:
+        problems.append(f"{file}: {' '.join(str(error).split())}")
+        return {}
+    if not isinstance(content, dict):
+        problems.append(f"{file}: expected lines such as `max-nodes-total: 100`")
+        return {}
+    fields = {name: flag.field for flag in flags for name in flag.names}
+    found = {}
+    for key, value in content.items():
+        texts = value if isinstance(value, list) else [value]
+        if (field := fields.get(key.replace("_", "-"))) is None:
+            problems.append(f"{file}: {unknown_name(key, list(fields), 'setting')}")
+        elif not all(isinstance(text, str) for text in texts):
+            problems.append(f"{file}: {key}: expected a value or a list of values")
+        else:
+            found[field] = [text for text in texts if text]
+    return found
+
+
+def _parse_boolean(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise ValueError(f"{text!r} is not true or false")
+    return _BOOLEANS[text.lower()]
+
+
+def _in_plain_words(error: msgspec.ValidationError) -> str:
+    expected = str(error).removeprefix("Expected ").partition(", got")[0]
+    return expected.replace("`int`", "a whole number").replace("`float`", "a number")

@@ -1,0 +1,114 @@
+"""Readiness follows the systems that a service needs, and liveness follows its progress."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import structlog
+
+from nodeherd.model.errors import BadInput, Refused, Unavailable
+from nodeherd.runtime.settings import host_and_port
+
+log = structlog.get_logger()
+
+STALLED_AFTER = 600.0
+_FIRST_RETRY = 0.2
+_LONGEST_RETRY = 10.0
+
+
+class Health:
+    """The state of a service's parts, such as `redis` or `watch pods`."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._problems: dict[str, str] = {}
+        self._failing: set[str] = set()
+        self._progress_at: dict[str, float] = {}
+
+    def expect(self, part: str) -> None:
+        """The service is not ready until this part has worked once."""
+        with self._lock:
+            self._problems[part] = "starting"
+            self._progress_at[part] = time.monotonic()
+
+    def forget(self, part: str) -> None:
+        with self._lock:
+            self._problems.pop(part, None)
+            self._progress_at.pop(part, None)
+            self._failing.discard(part)
+
+    def working(self, part: str) -> None:
+        with self._lock:
+            self._problems.pop(part, None)
+            self._progress_at[part] = time.monotonic()
+            if part in self._failing:
+                self._failing.discard(part)
+                log.info("working again", part=part)
+
+    def failing(self, part: str, error: Exception) -> None:
+        """Logs one line for an outage, however many parts and retries it hits."""
+        with self._lock:
+            if part not in self._failing and str(error) not in self._problems.values():
+                log.error(str(error), part=part)
+            self._failing.add(part)
+            self._problems[part] = str(error)
+            # Retrying is progress: a restart would not bring the other system back.
+            self._progress_at[part] = time.monotonic()
+
+    def unready(self) -> list[str]:
+        with self._lock:
+            return [f"{part}: {problem}" for part, problem in sorted(self._problems.items())]
+
+    def stalled(self) -> list[str]:
+        with self._lock:
+            oldest = time.monotonic() - STALLED_AFTER
+            return [f"{part}: no progress" for part, at in self._progress_at.items() if at < oldest]
+
+    def repeat(
+        self, part: str, work: Callable[[], object], stop: threading.Event, pause: float = 0.0
+    ) -> None:
+        """Run `work` again and again until `stop`, backing off while it fails."""
+        self.expect(part)
+        retry = _FIRST_RETRY
+        while not stop.is_set():
+            try:
+                work()
+            except Exception as error:
+                if not isinstance(error, Unavailable | Refused):
+                    log.exception("unexpected error", part=part)
+                self.failing(part, error)
+                stop.wait(retry * random.uniform(0.5, 1.0))
+                retry = min(retry * 2, _LONGEST_RETRY)
+            else:
+                self.working(part)
+                retry = _FIRST_RETRY
+                stop.wait(pause)
+        self.forget(part)
+
+
+def serve_health(health: Health, address: str) -> None:
+    """Serves `/ready` and `/health-check` from a background thread."""
+    checks = {"/ready": health.unready, "/health-check": health.stalled}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            if (check := checks.get(self.path.partition("?")[0])) is None:
+                self.send_error(404)
+                return
+            problems = check()
+            self.send_response(503 if problems else 200)
+            self.send_header("Content-Type", "text/plain; charset=utf-8")
+            self.end_headers()
+            self.wfile.write(("\n".join(problems or ["ok"]) + "\n").encode())
+
+        def log_message(self, *_arguments: object) -> None:
+            """Probes would bury everything else."""
+
+    try:
+        server = ThreadingHTTPServer(host_and_port(address), Handler)
+    except OSError as error:
+        raise BadInput(f"--address: cannot listen on {address}: {error.strerror}") from error
+    threading.Thread(target=server.serve_forever, args=(None,), name="health", daemon=True).start()
+    log.info("serving health checks", port=server.server_port)

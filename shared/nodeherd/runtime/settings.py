@@ -1,0 +1,85 @@
+"""Settings that every service has."""
+
+import re
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from nodeherd.model.setting import Section, setting
+
+
+def _parse_redis_url(url: str) -> str:
+    # No message repeats the URL, which may hold a password.
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("redis", "rediss") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("expected redis://HOST:PORT/DB or rediss://HOST:PORT/DB")
+    return url
+
+
+def _parse_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
+        raise ValueError(f"{name!r} is not a name of letters, digits, dots and dashes")
+    return name
+
+
+def parse_address(address: str) -> str:
+    _, colon, port = address.rpartition(":")
+    if not (colon and port.isascii() and port.isdigit() and int(port) < 2**16):
+        raise ValueError(f"{address!r} is not an address such as 127.0.0.1:8085 or :8085")
+    return address
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+class KubeSettings(Section, frozen=True):
+    """Kubernetes"""
+
+    kubeconfig: Annotated[
+        str,
+        setting(
+            "By default KUBECONFIG, then ~/.kube/config, then the pod's service account.",
+            metavar="FILE",
+        ),
+    ] = ""
+    context: Annotated[str, setting("The kubeconfig's context. By default its current one.")] = ""
+
+
+class LogSettings(Section, frozen=True):
+    """Logs"""
+
+    log_format: Annotated[
+        Literal["auto", "json", "text"], setting("`auto` is text on a terminal, else JSON.")
+    ] = "auto"
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], setting("The least that is logged.")
+    ] = "info"
+
+
+class ServiceSettings(Section, frozen=True):
+    """Every service"""
+
+    cluster_name: Annotated[
+        str, setting("Prefixes every Redis key, and names the cluster.", parse=_parse_name)
+    ] = "default"
+    redis_url: Annotated[
+        str, setting("nodeherd's own Redis.", parse=_parse_redis_url, metavar="URL")
+    ] = "redis://127.0.0.1:6379/0"
+    namespace: Annotated[
+        str, setting("Where nodeherd keeps its Leases and ConfigMaps.", parse=_parse_name)
+    ] = "kube-system"
+    address: Annotated[
+        str,
+        setting(
+            "Where health checks are served. Port 0 takes a free one.",
+            parse=parse_address,
+            metavar="HOST:PORT",
+        ),
+    ] = "127.0.0.1:8085"
+    kube: KubeSettings = KubeSettings()
+    logs: LogSettings = LogSettings()

@@ -1,0 +1,72 @@
+"""The Celery app, its queues, and sending wake-ups."""
+
+from typing import Any
+
+import redis
+from celery import Celery
+from kombu import Queue
+from kombu.exceptions import OperationalError
+
+from nodeherd.model.errors import Unavailable
+from nodeherd.model.plans import LIVE_SCOPES
+from nodeherd.model.wakeups import Task, Wake, Wakeup
+from nodeherd.runtime.settings import ServiceSettings
+from nodeherd.store.store import SOCKET_OPTIONS, key_prefix, verified
+
+ACTUATOR_QUEUE = "actuator"
+JANITOR_QUEUE = "janitor"
+
+
+def planner_queue(scope: str) -> str:
+    return f"planner-{scope}"
+
+
+QUEUES = (*map(planner_queue, LIVE_SCOPES), ACTUATOR_QUEUE, JANITOR_QUEUE)
+
+
+def celery_app(settings: ServiceSettings) -> Any:
+    app = Celery("nodeherd", broker=verified(settings.redis_url), set_as_current=False)
+    app.conf.update(
+        accept_content=["json"],
+        task_queues=[Queue(name, routing_key=name) for name in QUEUES],
+        task_default_queue=ACTUATOR_QUEUE,
+        task_ignore_result=True,
+        task_acks_late=True,
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_send_task_events=True,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={
+            **SOCKET_OPTIONS,
+            "global_keyprefix": key_prefix(settings.cluster_name) + "celery:",
+            "retry_on_timeout": True,
+            "polling_interval": 4,
+            # Any worker sweeps the tasks of all others, so all must share these two.
+            "visibility_timeout": 120,
+            "unacked_restore_interval": 30,
+        },
+    )
+    return app
+
+
+def waker(app: Any) -> Wake:
+    def wake(wakeup: Wakeup) -> None:
+        try:
+            app.send_task(wakeup.task.value, [wakeup.subject], queue=_queue_of(wakeup))
+        except (OperationalError, redis.RedisError) as error:
+            raise Unavailable("Redis", error) from error
+
+    return wake
+
+
+def _queue_of(wakeup: Wakeup) -> str:
+    match wakeup.task:
+        case Task.PLAN | Task.TICK:
+            return planner_queue(wakeup.subject)
+        case Task.STEP:
+            return ACTUATOR_QUEUE
+        case Task.SWEEP:
+            return JANITOR_QUEUE

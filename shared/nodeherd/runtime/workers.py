@@ -1,0 +1,70 @@
+"""Runs a service as a Celery worker."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from celery import signals
+
+from nodeherd.model.errors import Unavailable
+from nodeherd.model.wakeups import Task
+from nodeherd.runtime.health import Health
+from nodeherd.store.store import Store, redis_errors
+
+# Takes a wake-up's subject, and returns one line for Flower to show.
+Handler = Callable[[str], str]
+
+_PROBE_EVERY = 5.0
+
+
+def run_worker(
+    app: Any,
+    store: Store,
+    health: Health,
+    *,
+    queue: str,
+    handlers: Mapping[Task, Handler],
+    threads: int = 1,
+) -> None:
+    """Returns after SIGTERM or Ctrl-C, once the running tasks have finished."""
+    for task, handler in handlers.items():
+        # Ticks send no events, so that they do not bury real work in Flower.
+        app.task(name=task.value, send_events=task is not Task.TICK, throws=(Unavailable,))(
+            _as_function(handler)
+        )
+    stop = threading.Event()
+    ping = redis_errors()(store.redis.ping)
+    threading.Thread(
+        target=health.repeat, args=("redis", ping, stop, _PROBE_EVERY), daemon=True
+    ).start()
+    health.expect("worker")
+    signals.worker_ready.connect(lambda **_: health.forget("worker"), weak=False)
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    # The probe above reports a lost Redis in one line; Celery would repeat it at every retry.
+    logging.getLogger("celery.worker.consumer").setLevel(logging.CRITICAL)
+    worker = app.Worker(
+        hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
+        queues=[queue],
+        pool="threads",
+        concurrency=threads,
+        without_gossip=True,
+        without_mingle=True,
+        heartbeat_interval=10,
+        quiet=True,
+    )
+    try:
+        worker.start()
+    finally:
+        stop.set()
+
+
+def _as_function(handler: Handler) -> Handler:
+    """Celery wants a plain function, not a bound method."""
+
+    def task(subject: str) -> str:
+        return handler(subject)
+
+    return task

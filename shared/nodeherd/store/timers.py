@@ -1,0 +1,35 @@
+"""Wake-ups that are due at some time. The watcher fires them."""
+
+from typing import cast
+
+from nodeherd.model.wakeups import Wakeup
+from nodeherd.store.store import Store, redis_errors
+
+# Celery can lose a task, so a fired timer rings again until its task moves or clears it.
+REFIRE_AFTER = 5.0
+
+_TAKE_DUE = """
+local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', ARGV[1], 'LIMIT', 0, 200)
+for _, name in ipairs(due) do redis.call('ZADD', KEYS[1], ARGV[2], name) end
+return due
+"""
+
+
+class Timers:
+    def __init__(self, store: Store) -> None:
+        self._redis = store.redis
+        self.key = store.key("timers")
+        self._take_due = store.redis.register_script(_TAKE_DUE)
+
+    @redis_errors()
+    def set(self, wakeup: Wakeup, at: float) -> None:
+        self._redis.zadd(self.key, {str(wakeup): at})
+
+    @redis_errors()
+    def clear(self, wakeup: Wakeup) -> None:
+        self._redis.zrem(self.key, str(wakeup))
+
+    @redis_errors()
+    def take_due(self, now: float) -> list[Wakeup]:
+        due = cast(list[bytes], self._take_due([self.key], [now, now + REFIRE_AFTER]))
+        return [Wakeup.parse(name.decode()) for name in due]
