@@ -1,5 +1,8 @@
 """Labels, annotations, taints and ConfigMaps that nodeherd reads or writes."""
 
+import hashlib
+import re
+
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
@@ -30,3 +33,11 @@ TEMPLATES_CONFIG = "nodeherd-templates"
 SHIELDS_CONFIG = "nodeherd-shields"
 PRIORITIES_CONFIG = "cluster-autoscaler-priority-expander"
 READ_CONFIGS = (PAUSES_CONFIG, TEMPLATES_CONFIG, SHIELDS_CONFIG, PRIORITIES_CONFIG)
+
+
+def config_entry(name: str) -> str:
+    """A ConfigMap key for a group's name, which may hold any character."""
+    if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,199}", name):
+        return name
+    readable = re.sub(r"[^A-Za-z0-9_-]", "_", name)[-100:]
+    return f"{readable}.{hashlib.blake2b(name.encode(), digest_size=6).hexdigest()}"
