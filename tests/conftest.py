@@ -2,6 +2,8 @@ import os
 
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.support.lab"]
+
 # No test may reach a real account or cluster, whatever the developer's shell holds.
 for name in list(os.environ):
     if name.startswith(("AWS_", "NODEHERD_", "GOOGLE_", "KUBERNETES_")):

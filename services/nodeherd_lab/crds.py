@@ -1,0 +1,32 @@
+"""Installs the custom resource definitions that ship in `nodeherd/kube/crds/`."""
+
+import time
+from pathlib import Path
+
+import yaml
+
+import nodeherd.kube
+from nodeherd.kube.api import API_SERVER, KubeApi
+from nodeherd.model.errors import Unavailable
+
+CRD_FOLDER = Path(nodeherd.kube.__file__).parent / "crds"
+_DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+_TIMEOUT = 60.0
+
+
+def install_crds(api: KubeApi, folder: Path = CRD_FOLDER) -> None:
+    """Returns once the API server serves them all."""
+    definitions = [yaml.safe_load(path.read_bytes()) for path in sorted(folder.glob("*.yaml"))]
+    for definition in definitions:
+        api.request("POST", _DEFINITIONS, definition)
+    deadline = time.monotonic() + _TIMEOUT
+    for name in (definition["metadata"]["name"] for definition in definitions):
+        while not _is_established(api, name):
+            if time.monotonic() > deadline:
+                raise Unavailable(API_SERVER, f"it does not serve {name}")
+            time.sleep(0.05)
+
+
+def _is_established(api: KubeApi, name: str) -> bool:
+    conditions = api.get(f"{_DEFINITIONS}/{name}")["status"].get("conditions") or ()
+    return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)

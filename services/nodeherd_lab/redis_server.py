@@ -1,0 +1,56 @@
+"""A real Redis."""
+
+import shutil
+from pathlib import Path
+
+import redis
+
+from nodeherd_lab.ports import HOST, reserve_port
+from nodeherd_lab.server import Resources, Server
+
+
+class RedisServer(Resources):
+    """With `persistent`, every acknowledged write survives `kill`. Without it, none does."""
+
+    def __init__(self, directory: Path, *arguments: str, persistent: bool = False) -> None:
+        super().__init__()
+        self._directory = directory
+        self._arguments = ["--appendonly", "yes" if persistent else "no", *arguments]
+
+    def _open(self) -> None:
+        data = self._directory / "redis"
+        shutil.rmtree(data, ignore_errors=True)
+        data.mkdir(parents=True)
+        self.port = reserve_port(self)
+        self.url = f"redis://{HOST}:{self.port}/0"
+        self.client = self.enter_context(redis.Redis(HOST, self.port, retry=None))
+        arguments = ["--bind", HOST, "--port", str(self.port), "--dir", str(data), "--save", ""]
+        self._server = Server(
+            "redis-server", arguments + self._arguments, self._directory, self._answers
+        )
+        self.callback(self.kill)
+        self.start()
+
+    def start(self) -> None:
+        self._server.start()
+
+    def kill(self) -> None:
+        self._server.kill()
+
+    def restart(self) -> None:
+        self.kill()
+        self.start()
+
+    def wipe(self) -> None:
+        self.client.flushall()
+
+    def check(self) -> None:
+        self._server.check()
+
+    def _answers(self) -> bool:
+        try:
+            return bool(self.client.ping())
+        except redis.AuthenticationError:
+            return True
+        except redis.ConnectionError:
+            return False

@@ -1,0 +1,115 @@
+"""Child processes that never outlive this one."""
+
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from nodeherd.model.errors import Unavailable
+
+# Leads the child's process group, and reads a pipe that only we can write to. However we end,
+# even by SIGKILL, the pipe closes and the guard kills the group, grandchildren included.
+_GUARD = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
+_LOG_LINES_SHOWN = 5
+
+
+class Child:
+    """Starts at once. Its own process group keeps Ctrl-C from it, so the parent sets the order."""
+
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        *,
+        env: Mapping[str, str] | None = None,
+        log: Path | None = None,
+    ) -> None:
+        """Output is appended to `log`, or else goes where ours goes."""
+        self.name = name
+        self.log = log
+        self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
+        try:
+            with log.open("ab") if log else nullcontext() as output:
+                self.process = subprocess.Popen(
+                    command,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    process_group=self._guard.pid,
+                )
+        except OSError as error:
+            self._guard.communicate()
+            raise Unavailable(name, error) from error
+
+    @property
+    def running(self) -> bool:
+        return self.process.poll() is None
+
+    def check(self) -> None:
+        """Raises `Unavailable` if it has ended."""
+        if not self.running:
+            raise self._failure(f"it ended with status {self.process.returncode}")
+
+    def wait_until(self, ready: Callable[[], object], timeout: float = 120.0) -> None:
+        deadline = time.monotonic() + timeout
+        while not ready():
+            self.check()
+            if time.monotonic() > deadline:
+                raise self._failure(f"it was not ready within {timeout:g}s")
+            time.sleep(0.05)
+
+    def stop(self, grace: float = 10.0) -> None:
+        stop_all([self], grace)
+
+    def kill(self) -> None:
+        """SIGKILL for it and all that it started. Harmless once it has ended."""
+        self.process.kill()
+        self.process.wait()
+        if self._guard.returncode is None:
+            self._guard.communicate()
+
+    def _failure(self, what: str) -> Unavailable:
+        if self.log:
+            lines = self.log.read_text(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
+            what += "\n  ".join([f". The end of {self.log}:", *lines])
+        return Unavailable(self.name, what)
+
+
+def stop_all(children: Iterable[Child], grace: float = 10.0) -> None:
+    """SIGTERM for all at once, then SIGKILL for whatever is left after `grace`."""
+    children = list(children)
+    deadline = time.monotonic() + grace
+    try:
+        for child in children:
+            child.process.terminate()
+        while any(child.running for child in children) and time.monotonic() < deadline:
+            time.sleep(0.02)
+    finally:
+        for child in children:
+            child.kill()
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """SIGTERM, SIGHUP or Ctrl-C unwinds the block, and is then swallowed. For the main thread.
+
+    Signals after the first are ignored, so that they cannot cut the cleaning up short.
+    """
+    numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+    def unwind(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    before = {number: signal.signal(number, unwind) for number in numbers}
+    try:
+        yield
+    except KeyboardInterrupt:
+        pass
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
