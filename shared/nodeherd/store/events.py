@@ -1,0 +1,33 @@
+"""The event stream: the watcher writes it, and planners mirror it.
+
+The records at any position are a checkpoint plus the changes after it. docs/watcher.md has the
+keys and their bounds.
+"""
+
+from nodeherd.store.events_checkpoints import Position
+from nodeherd.store.events_reader import CatchUp, EventReader
+from nodeherd.store.events_writer import EventWriter, Fenced
+from nodeherd.store.store import Store, redis_errors
+
+__all__ = [
+    "CatchUp",
+    "EventReader",
+    "EventWriter",
+    "Fenced",
+    "Position",
+    "request_poll",
+    "take_poll_request",
+]
+
+_REQUEST_SECONDS = 60
+
+
+@redis_errors()
+def request_poll(store: Store) -> None:
+    """Asks the watcher to poll the cloud soon, as after a write to a group."""
+    store.redis.set(store.key("poll-requested"), 1, ex=_REQUEST_SECONDS)
+
+
+@redis_errors()
+def take_poll_request(store: Store) -> bool:
+    return bool(store.redis.delete(store.key("poll-requested")))

@@ -1,0 +1,121 @@
+"""Follows the stream, and never across a gap."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import structlog
+
+from nodeherd.model.records import Change, Records
+from nodeherd.store.epoch import EPOCH_LUA, epoch_key
+from nodeherd.store.events_checkpoints import Position, read_checkpoint, stream_key
+from nodeherd.store.formats import FORMAT_VERSION, UnreadableFormat, unpack
+from nodeherd.store.store import Store, redis_errors
+
+log = structlog.get_logger()
+
+PAGE_EVENTS = 200
+
+# Returns the epoch's fields and the events that follow the reader's position. If the stream does
+# not reach back to that position, it returns 0 for the events.
+_READ = (
+    EPOCH_LUA
+    + """
+local id = current_epoch(KEYS[1])
+if not id or redis.call('HGET', KEYS[1], 'format') ~= ARGV[1] then return nil end
+local fields = redis.call('HMGET', KEYS[1], 'number', 'checkpoint', 'trimmed', 'started_at',
+                          'fresh_at')
+local after = tonumber(ARGV[3])
+local reachable = id == ARGV[2] and after >= tonumber(fields[3]) and after <= tonumber(fields[1])
+local events = reachable and redis.call('XRANGE', KEYS[2], after + 1, '+', 'COUNT', ARGV[4])
+return {id, fields[1], fields[2], fields[4], fields[5], events or 0}
+"""
+)
+
+# If the checkpoint has moved on, the reader only lost a race with its replacement.
+_END_EPOCH = """
+local epoch = redis.call('HMGET', KEYS[1], 'id', 'checkpoint')
+if epoch[1] ~= ARGV[1] or epoch[2] ~= ARGV[2] then return 0 end
+return redis.call('HDEL', KEYS[1], 'server')
+"""
+
+
+@dataclass(frozen=True)
+class CatchUp:
+    """What takes a reader to the end of the stream."""
+
+    position: Position
+    # If set, the reader drops its mirror and begins from these. `changes` come after them.
+    restart: Records | None
+    changes: list[Change]
+    # The current checkpoint. The stream holds every event from there to `position`.
+    checkpoint_number: int
+    epoch_started_at: float
+    # When the watcher last knew that it was missing nothing.
+    fresh_at: float
+
+
+_Entries = list[tuple[bytes, list[bytes]]]
+_Reply = tuple[bytes, bytes, bytes, bytes, bytes, _Entries | int]
+
+
+class _Page(NamedTuple):
+    epoch: str
+    last: int
+    checkpoint: int
+    started_at: float
+    fresh_at: float
+    events: _Entries | None
+
+
+class EventReader:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._keys = [epoch_key(store), stream_key(store)]
+        self._read = store.redis.register_script(_READ)
+        self._end_epoch = store.redis.register_script(_END_EPOCH)
+
+    @redis_errors()
+    def read(self, after: Position | None) -> CatchUp | None:
+        """None while there is no valid epoch. Finding damage ends the epoch."""
+        position = after or Position("", 0)
+        restart: Records | None = None
+        changes: list[Change] = []
+        while page := self._page(position):
+            try:
+                if page.events is None:
+                    checkpoint = Position(page.epoch, page.checkpoint)
+                    restart = read_checkpoint(self._store, checkpoint)
+                    position, changes = checkpoint, []
+                    continue
+                changes += _consecutive(page.events, position.number, page.last)
+            except UnreadableFormat as error:
+                if self._end_epoch(self._keys[:1], [page.epoch, page.checkpoint]):
+                    log.error("ended a damaged epoch", epoch=page.epoch, cause=str(error))
+                continue
+            position = Position(page.epoch, position.number + len(page.events))
+            if position.number == page.last:
+                return CatchUp(
+                    position, restart, changes, page.checkpoint, page.started_at, page.fresh_at
+                )
+        return None
+
+    def _page(self, after: Position) -> _Page | None:
+        reply = self._read(self._keys, [FORMAT_VERSION, after.epoch, after.number, PAGE_EVENTS])
+        if reply is None:
+            return None
+        epoch, last, checkpoint, started_at, fresh_at, events = cast(_Reply, reply)
+        return _Page(
+            epoch.decode(),
+            int(last),
+            int(checkpoint),
+            float(started_at),
+            float(fresh_at),
+            None if isinstance(events, int) else events,
+        )
+
+
+def _consecutive(events: _Entries, after: int, last: int) -> list[Change]:
+    expected = range(after + 1, min(last, after + PAGE_EVENTS) + 1)
+    if [entry_id for entry_id, _ in events] != [b"%d-0" % number for number in expected]:
+        raise UnreadableFormat(f"the events after number {after} are not consecutive")
+    return [unpack(fields[-1], Change) for _, fields in events]
