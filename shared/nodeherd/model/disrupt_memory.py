@@ -1,7 +1,66 @@
 """What the disrupt scope carries from one plan to the next. Losing it is safe."""
 
 from nodeherd.model.base import Value
+from nodeherd.model.pauses import Activity
+from nodeherd.model.pods import Owner
+
+
+class NoRoom(Value, frozen=True):
+    """A search that found no place for one of a node's pods."""
+
+    at: float
+    pod: str
+    message: str
+
+
+class LastChanges(Value, frozen=True):
+    """By group: when it last grew, lost a node, and failed to lose one."""
+
+    grown_at: dict[str, float] = {}
+    removed_at: dict[str, float] = {}
+    failed_at: dict[str, float] = {}
+
+
+class Evicted(Value, frozen=True):
+    """Ready pods of one workload that a drain was allowed to evict, until others stand in."""
+
+    node: str
+    activity: Activity
+    namespace: str
+    owner: Owner
+    uids: tuple[str, ...]
+    # How many pods the workload had.
+    replicas: int
+    approved_at: float
+    gone_at: float | None = None
+
+
+class Replacement(Value, frozen=True):
+    """Nodes that cheaper ones can stand in for."""
+
+    nodes: tuple[str, ...]
+    # How many nodes to buy, by group.
+    add: dict[str, int]
+    message: str
+    found_at: float
+    bought_at: float | None = None
 
 
 class DisruptMemory(Value, frozen=True):
+    # By node.
     unneeded_since: dict[str, float] = {}
+    no_room: dict[str, NoRoom] = {}
+    # By pod: the node that it was to go to.
+    destinations: dict[str, str] = {}
+    # By provider id.
+    unregistered_since: dict[str, float] = {}
+    last: LastChanges = LastChanges()
+    # By action id: since when a drain has waited for a PodDisruptionBudget with no progress.
+    stalled_since: dict[str, float] = {}
+    evicted: tuple[Evicted, ...] = ()
+    replacement: Replacement | None = None
+    next_replacement_search_at: float = 0.0
+    # How far down the list of dear nodes the last search for a replacement got.
+    replacement_cursor: int = 0
+    # When the soft taints were last asked for, and a digest of what was asked.
+    soft_taints_asked: tuple[float, int] | None = None

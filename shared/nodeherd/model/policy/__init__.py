@@ -1,5 +1,6 @@
 """The settings that decisions depend on. Each plan records them."""
 
+from nodeherd.model.policy.disruption import DisruptionPolicy
 from nodeherd.model.policy.health import HealthPolicy
 from nodeherd.model.policy.scale_down import ScaleDownPolicy
 from nodeherd.model.policy.scale_up import ScaleUpPolicy
@@ -9,4 +10,5 @@ from nodeherd.model.setting import Section
 class Policy(Section, frozen=True):
     up: ScaleUpPolicy = ScaleUpPolicy()
     down: ScaleDownPolicy = ScaleDownPolicy()
+    disruption: DisruptionPolicy = DisruptionPolicy()
     health: HealthPolicy = HealthPolicy()
