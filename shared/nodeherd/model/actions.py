@@ -92,6 +92,8 @@ class Action(Value, frozen=True):
     requested_by: str = "planner"
     # When each stage was first reached. Steps name their own stages.
     stages: dict[str, float] = {}
+    # How many items are done, of an intent that holds a list.
+    finished: int = 0
     # Failed attempts in a row.
     failures: int = 0
     # What it waits for, or why it ended.

@@ -12,10 +12,10 @@ class Target(Value, frozen=True):
     """The size that our own writes have given a group, or are about to."""
 
     size: int
-    # Advances at each change, so that a plan made from an older size cannot commit.
-    revision: int
     # None until the cloud has the size.
     written_at: float | None = None
+    # What `size` holds that the cloud may not yet: growth by action id, removals by provider id.
+    promised: dict[str, int] = {}
     # Provider ids that `size` no longer counts, though polls and Nodes may still show them.
     removed: dict[str, float] = {}
 
