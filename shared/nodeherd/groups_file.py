@@ -1,0 +1,108 @@
+"""The groups file: node groups for `nodeherd plan` without a cloud, and for the lab."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from nodeherd.files import Yaml, name_of, read_text, yaml_documents
+from nodeherd.kube.convert.objects import BadField, Count, Part, Quantities, amounts, decode
+from nodeherd.kube.convert.selectors import ApiTaint
+from nodeherd.model.errors import BadInput
+from nodeherd.model.groups import Group, Price
+from nodeherd.model.keys import INSTANCE_TYPE, ZONE
+from nodeherd.model.nodes import NodeTemplate
+from nodeherd.model.quantities import PODS
+from nodeherd.model.selectors import Labels
+
+MAX_FILE_BYTES = 16 * 2**20
+MAX_PRICE = 1e6
+# The kubelet's default.
+_DEFAULT_PODS = 110
+
+
+class _Taint(ApiTaint, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class _Template(Part, frozen=True, forbid_unknown_fields=True):
+    allocatable: Annotated[Quantities, msgspec.Meta(min_length=1)]
+    capacity: Quantities = {}
+    labels: Labels = {}
+    taints: tuple[_Taint, ...] = ()
+
+
+class _Group(Part, frozen=True, forbid_unknown_fields=True):
+    name: Annotated[str, msgspec.Meta(min_length=1)]
+    max_size: Count
+    min_size: Count = 0
+    target_size: Count | None = None
+    price_per_hour: Annotated[float, msgspec.Meta(ge=0, le=MAX_PRICE)] | None = None
+    node_selector: Labels | None = None
+    template: _Template | None = None
+
+
+def read_groups(path: Path | str) -> list[Group]:
+    """Raises BadInput, with one problem for each bad group."""
+    source = name_of(Path(path))
+    groups: dict[str, Group] = {}
+    problems = []
+    for index, entry in enumerate(_entries(read_text(Path(path), MAX_FILE_BYTES), source)):
+        try:
+            group = _group(decode(msgspec.json.encode(entry), _Group))
+            if groups.setdefault(group.key, group) is not group:
+                raise BadField("name", "another group has the same name")
+        except BadField as error:
+            name = entry.get("name") if isinstance(entry, dict) else None
+            problems.append(f"{source}: group {name or f'number {index + 1}'}: {error}")
+    if problems:
+        raise BadInput(*problems)
+    return list(groups.values())
+
+
+def _entries(text: str, source: str) -> list[Yaml]:
+    documents = [document for document in yaml_documents(text, source) if document is not None]
+    entries: list[Yaml] = []
+    for document in documents or [None]:
+        if not isinstance(document, dict) or not document:
+            raise BadInput(f"{source}: expected `groups:` and a list of groups")
+        if unknown := sorted(document.keys() - {"groups"}):
+            raise BadInput(f"{source}: unknown key `{unknown[0]}`; expected `groups`")
+        listed = document["groups"] or []
+        if not isinstance(listed, list):
+            raise BadInput(f"{source}: groups: expected a list")
+        entries += [entry for entry in listed if entry is not None]
+    return entries
+
+
+def _group(entry: _Group) -> Group:
+    if entry.min_size > entry.max_size:
+        raise BadField("minSize", f"{entry.min_size} is above maxSize, {entry.max_size}")
+    if entry.node_selector is None and entry.template is None:
+        raise BadField("nodeSelector", "a group needs this or a template")
+    template = entry.template and _template(entry.template, entry.node_selector or {})
+    labels = template.labels if template else entry.node_selector or {}
+    return Group(
+        entry.name,
+        entry.min_size,
+        entry.max_size,
+        entry.target_size,
+        node_selector=entry.node_selector,
+        template=template,
+        price=None if entry.price_per_hour is None else Price(entry.price_per_hour),
+        instance_type=labels.get(INSTANCE_TYPE, ""),
+        zones=(labels[ZONE],) if ZONE in labels else (),
+    )
+
+
+def _template(template: _Template, selector: Labels) -> NodeTemplate:
+    """A new node belongs to its group, so it carries the selector's labels."""
+    for key, value in selector.items():
+        if template.labels.get(key, value) != value:
+            raise BadField(f"template.labels.{key}", f"nodeSelector asks for {value!r}")
+    return NodeTemplate(
+        {PODS: _DEFAULT_PODS} | amounts(template.allocatable, "template.allocatable"),
+        selector | template.labels,
+        tuple(taint.taint() for taint in template.taints),
+        amounts(template.capacity, "template.capacity"),
+    )

@@ -1,0 +1,111 @@
+"""Turns API objects into records."""
+
+from typing import NamedTuple
+
+from nodeherd.kube.convert import nodes, storage, workloads
+from nodeherd.kube.convert.admission import Admission
+from nodeherd.kube.convert.objects import BadField, BadObject, Json, Part, decode
+from nodeherd.kube.convert.pods import PodConverter, odd_pod
+from nodeherd.model.records import Record
+
+__all__ = ["Admission", "BadObject", "Converted", "Converter", "bad_object"]
+
+_Object = (
+    nodes.NodeObject
+    | storage.AttachmentObject
+    | storage.ClaimObject
+    | storage.CsiNodeObject
+    | storage.StorageClassObject
+    | storage.VolumeObject
+    | workloads.BudgetObject
+    | workloads.ConfigMapObject
+    | workloads.ControllerObject
+    | workloads.DaemonSetObject
+    | workloads.NamespaceObject
+)
+_OBJECTS: dict[str, type[_Object]] = {
+    "Node": nodes.NodeObject,
+    "Namespace": workloads.NamespaceObject,
+    "DaemonSet": workloads.DaemonSetObject,
+    "ReplicaSet": workloads.ControllerObject,
+    "ReplicationController": workloads.ControllerObject,
+    "StatefulSet": workloads.ControllerObject,
+    "Job": workloads.ControllerObject,
+    "PodDisruptionBudget": workloads.BudgetObject,
+    "PersistentVolumeClaim": storage.ClaimObject,
+    "PersistentVolume": storage.VolumeObject,
+    "StorageClass": storage.StorageClassObject,
+    "CSINode": storage.CsiNodeObject,
+    "VolumeAttachment": storage.AttachmentObject,
+    "ConfigMap": workloads.ConfigMapObject,
+}
+
+
+class Converted(NamedTuple):
+    # The key of its record, also when it has none.
+    key: str
+    resource_version: str
+    # A pod's are its shape, then itself. A finished pod has none.
+    records: tuple[Record, ...]
+
+
+class Converter:
+    """Keeps a bounded cache of shapes, so use one for many objects. Threads may share it."""
+
+    def __init__(self, *, lenient: bool = False, admission: Admission | None = None) -> None:
+        """With `lenient`, a pod that cannot be read gets a shape that is `unsupported`."""
+        self._lenient = lenient
+        self._admission = admission or Admission()
+        self._pods = PodConverter(self._admission)
+
+    def convert(self, kind: str, raw: Json) -> Converted:
+        """`kind` is one of `KINDS`. Raises BadObject."""
+        try:
+            return self._pod(raw) if kind == "Pod" else self._other(kind, raw)
+        except BadField as error:
+            raise bad_object(kind, raw, error) from error
+
+    def _pod(self, raw: Json) -> Converted:
+        try:
+            return Converted._make(self._pods.convert(raw))
+        except BadField as error:
+            if not self._lenient:
+                raise
+            return Converted._make(odd_pod(raw, error))
+
+    def _other(self, kind: str, raw: Json) -> Converted:
+        found = decode(raw, _OBJECTS[kind])
+        meta = found.metadata
+        if not meta.name:
+            raise BadField("metadata.name", "it is missing")
+        if record := self._record(kind, found):
+            return Converted(record.key, meta.resource_version, (record,))
+        return Converted(meta.name, meta.resource_version, ())
+
+    def _record(self, kind: str, found: _Object) -> Record | None:
+        match found:
+            case workloads.DaemonSetObject():
+                return found.record(self._admission)
+            case workloads.ControllerObject():
+                return found.record(kind)
+            case storage.ClaimObject():
+                return found.record(self._admission.default_storage_class)
+            case _:
+                return found.record()
+
+
+class _Name(Part, frozen=True):
+    name: str = ""
+    namespace: str = ""
+
+
+class _Named(Part, frozen=True):
+    metadata: _Name = _Name()
+
+
+def bad_object(kind: str, raw: Json, cause: BadField) -> BadObject:
+    try:
+        meta = decode(raw, _Named).metadata
+    except BadField:
+        meta = _Name()
+    return BadObject(kind, "/".join(filter(None, (meta.namespace, meta.name))), cause)

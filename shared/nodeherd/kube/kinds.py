@@ -1,0 +1,71 @@
+"""The kinds of API object that nodeherd reads."""
+
+from dataclasses import dataclass
+
+from nodeherd.model.nodes import Node
+from nodeherd.model.pods import Pod
+from nodeherd.model.records import Config, Record
+from nodeherd.model.storage import Attachment, Claim, CsiNode, StorageClass, Volume
+from nodeherd.model.workloads import Controller, DaemonSet, Namespace, PodBudget
+
+
+@dataclass(frozen=True)
+class Resource:
+    """Where the API server keeps a kind. Every one that we read is at `v1`."""
+
+    name: str
+    group: str
+    plural: str
+    namespaced: bool
+
+    @property
+    def path(self) -> str:
+        """Lists it in all namespaces."""
+        return f"{self._root}/{self.plural}"
+
+    def path_in(self, namespace: str) -> str:
+        return f"{self._root}/namespaces/{namespace}/{self.plural}"
+
+    @property
+    def _root(self) -> str:
+        return f"/apis/{self.group}/v1" if self.group else "/api/v1"
+
+
+@dataclass(frozen=True)
+class Kind(Resource):
+    """A kind whose objects become records."""
+
+    record_type: type[Record]
+
+
+KINDS: dict[str, Kind] = {
+    kind.name: kind
+    for kind in (
+        Kind("Node", "", "nodes", False, Node),
+        Kind("Pod", "", "pods", True, Pod),
+        Kind("Namespace", "", "namespaces", False, Namespace),
+        Kind("DaemonSet", "apps", "daemonsets", True, DaemonSet),
+        Kind("ReplicaSet", "apps", "replicasets", True, Controller),
+        Kind("ReplicationController", "", "replicationcontrollers", True, Controller),
+        Kind("StatefulSet", "apps", "statefulsets", True, Controller),
+        Kind("Job", "batch", "jobs", True, Controller),
+        Kind("PodDisruptionBudget", "policy", "poddisruptionbudgets", True, PodBudget),
+        Kind("PersistentVolumeClaim", "", "persistentvolumeclaims", True, Claim),
+        Kind("PersistentVolume", "", "persistentvolumes", False, Volume),
+        Kind("StorageClass", "storage.k8s.io", "storageclasses", False, StorageClass),
+        Kind("CSINode", "storage.k8s.io", "csinodes", False, CsiNode),
+        Kind("VolumeAttachment", "storage.k8s.io", "volumeattachments", False, Attachment),
+        # List these with `path_in`: only those of nodeherd's own namespace count.
+        Kind("ConfigMap", "", "configmaps", True, Config),
+    )
+}
+
+# These have no records. They say what the API server would add to a pod that it has not seen.
+ADMISSION_KINDS: dict[str, Resource] = {
+    kind.name: kind
+    for kind in (
+        Resource("PriorityClass", "scheduling.k8s.io", "priorityclasses", False),
+        Resource("LimitRange", "", "limitranges", True),
+        Resource("RuntimeClass", "node.k8s.io", "runtimeclasses", False),
+    )
+}
