@@ -8,6 +8,14 @@ from nodeherd.model.base import Value
 Labels = dict[str, str]
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_TERM = re.compile(
+    r"\s*(?:!\s*(?P<absent>[\w./-]+)|(?P<key>[\w./-]+)"
+    r"(?:\s*(?P<sign>==?|!=|<|>)\s*(?P<value>[\w.-]*)"
+    r"|\s+(?P<set>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?)"
+    r"\s*(?:,(?!\s*$)|$)",
+    re.ASCII,
+)
+_OPERATORS = {"!=": "NotIn", "notin": "NotIn", "<": "Lt", ">": "Gt"}
 
 
 class Requirement(Value, frozen=True):
@@ -40,6 +48,24 @@ Selector = tuple[Requirement, ...] | None
 
 def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
     return selector is not None and all(requirement.holds(labels) for requirement in selector)
+
+
+def parse_selector(text: str) -> tuple[Requirement, ...]:
+    """Reads kubectl's form, such as `app=web,tier in (a,b),!canary`. Raises ValueError."""
+    requirements = []
+    rest = text.strip()
+    while rest:
+        if not (term := _TERM.match(rest)):
+            raise ValueError(f"{text!r} is not a label selector such as app=web,tier in (a,b)")
+        if comparison := term["sign"] or term["set"]:
+            values = tuple(map(str.strip, (term["value"] or term["values"] or "").split(",")))
+            requirements.append(Requirement(term["key"], _OPERATORS.get(comparison, "In"), values))
+        elif term["key"]:
+            requirements.append(Requirement(term["key"], "Exists"))
+        else:
+            requirements.append(Requirement(term["absent"], "DoesNotExist"))
+        rest = rest[term.end() :]
+    return tuple(requirements)
 
 
 class NodeTerm(Value, frozen=True):

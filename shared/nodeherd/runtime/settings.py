@@ -37,6 +37,11 @@ def host_and_port(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
+OwnNamespace = Annotated[
+    str, setting("Where nodeherd keeps its Leases and ConfigMaps.", parse=_parse_name)
+]
+
+
 class KubeSettings(Section, frozen=True):
     """Kubernetes"""
 
@@ -61,6 +66,12 @@ class LogSettings(Section, frozen=True):
     ] = "info"
 
 
+class DryRun(Section, frozen=True):
+    """Dry run"""
+
+    dry_run: Annotated[bool, setting("Say what would be done, and do none of it.")] = False
+
+
 class ServiceSettings(Section, frozen=True):
     """Every service"""
 
@@ -70,9 +81,7 @@ class ServiceSettings(Section, frozen=True):
     redis_url: Annotated[
         str, setting("nodeherd's own Redis.", parse=_parse_redis_url, metavar="URL")
     ] = "redis://127.0.0.1:6379/0"
-    namespace: Annotated[
-        str, setting("Where nodeherd keeps its Leases and ConfigMaps.", parse=_parse_name)
-    ] = "kube-system"
+    namespace: OwnNamespace = "kube-system"
     address: Annotated[
         str,
         setting(

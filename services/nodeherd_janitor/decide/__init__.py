@@ -1,0 +1,1 @@
+"""Pure decisions: which workers are dead, and what becomes of each stranded job."""

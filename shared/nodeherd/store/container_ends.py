@@ -1,0 +1,36 @@
+"""Pods in which the watcher saw a container end. A deleted pod leaves no other trace of that."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import cast
+
+from nodeherd.model.hosts import Host
+from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.store import Store, redis_errors
+
+# By then a dead worker's heartbeat has expired, which is evidence enough.
+KEPT_FOR = 900
+MOST_KEPT = 10_000
+
+
+@redis_errors()
+def record_ends(store: Store, pods: Iterable[Host], now: float) -> None:
+    key = store.key("container-ends")
+    pipeline = store.redis.pipeline()
+    pipeline.zadd(key, {pack(pod): now for pod in pods})
+    pipeline.zremrangebyscore(key, "-inf", now - KEPT_FOR)
+    pipeline.zremrangebyrank(key, 0, -MOST_KEPT - 1)
+    pipeline.expire(key, KEPT_FOR)
+    pipeline.execute()
+
+
+@redis_errors()
+def read_ends(store: Store, since: float) -> list[Host]:
+    """Each pod as it was last recorded."""
+    latest = {}
+    recorded = store.redis.zrangebyscore(store.key("container-ends"), since, "+inf")
+    for stored in cast(list[bytes], recorded):
+        with suppress(UnreadableFormat):
+            pod = unpack(stored, Host)
+            latest[pod.uid] = pod
+    return list(latest.values())
