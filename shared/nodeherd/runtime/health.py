@@ -13,6 +13,8 @@ from nodeherd.runtime.settings import host_and_port
 
 log = structlog.get_logger()
 
+READY = "/ready"
+ALIVE = "/health-check"
 STALLED_AFTER = 600.0
 _FIRST_RETRY = 0.2
 _LONGEST_RETRY = 10.0
@@ -26,6 +28,19 @@ class Health:
         self._problems: dict[str, str] = {}
         self._failing: set[str] = set()
         self._progress_at: dict[str, float] = {}
+        self._delegates: dict[str, Callable[[str], list[str]]] = {}
+
+    def delegate(self, part: str, ask: Callable[[str], list[str]]) -> None:
+        """A child process answers for this part. `ask` takes a check's path."""
+        with self._lock:
+            self._delegates[part] = ask
+
+    def check(self, path: str) -> list[str]:
+        """What is wrong, for `READY` or `ALIVE`."""
+        with self._lock:
+            delegates = list(self._delegates.items())
+        ours = self.unready() if path == READY else self.stalled()
+        return ours + [f"{part}: {problem}" for part, ask in delegates for problem in ask(path)]
 
     def expect(self, part: str) -> None:
         """The service is not ready until this part has worked once."""
@@ -66,6 +81,17 @@ class Health:
             oldest = time.monotonic() - STALLED_AFTER
             return [f"{part}: no progress" for part, at in self._progress_at.items() if at < oldest]
 
+    def start(
+        self, part: str, work: Callable[[], object], stop: threading.Event, pause: float = 0.0
+    ) -> threading.Thread:
+        """`repeat` in a background thread. The part counts as starting when this returns."""
+        self.expect(part)
+        thread = threading.Thread(
+            target=self.repeat, args=(part, work, stop, pause), name=part, daemon=True
+        )
+        thread.start()
+        return thread
+
     def repeat(
         self, part: str, work: Callable[[], object], stop: threading.Event, pause: float = 0.0
     ) -> None:
@@ -90,14 +116,13 @@ class Health:
 
 def serve_health(health: Health, address: str) -> None:
     """Serves `/ready` and `/health-check` from a background thread."""
-    checks = {"/ready": health.unready, "/health-check": health.stalled}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            if (check := checks.get(self.path.partition("?")[0])) is None:
+            if (path := self.path.partition("?")[0]) not in (READY, ALIVE):
                 self.send_error(404)
                 return
-            problems = check()
+            problems = health.check(path)
             self.send_response(503 if problems else 200)
             self.send_header("Content-Type", "text/plain; charset=utf-8")
             self.end_headers()
