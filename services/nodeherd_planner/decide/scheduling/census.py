@@ -1,0 +1,116 @@
+"""How many pods of a kind are on each node."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+
+from nodeherd.model.pods import PodTerm, Shape
+from nodeherd_planner.decide.scheduling.arrays import Amounts, padded, zeros
+from nodeherd_planner.decide.scheduling.queries import (
+    Namespaces,
+    Peers,
+    Query,
+    QueryIndex,
+    Selected,
+    Tag,
+    narrowest_lead,
+    tags_of,
+)
+
+KEPT_TALLIES = 256
+
+# By shape key, then by the node's number. No count is zero.
+Counts = dict[str, dict[int, int]]
+
+
+class Census:
+    """A query is first answered from the shapes that its tags lead to, then kept up to date.
+
+    A simulation's census holds only its differences, negative ones too, from what is `beneath`.
+    """
+
+    def __init__(
+        self, namespaces: Namespaces, beneath: Callable[[Query], Amounts] = lambda _: zeros(0)
+    ) -> None:
+        self.shapes: dict[str, Shape] = {}
+        self._namespaces = namespaces
+        self._beneath = beneath
+        self._staying: Counts = {}
+        self._terminating: Counts = {}
+        self._shapes_by_tag: dict[Tag, set[str]] = {}
+        self._anti_affinities = QueryIndex[Selected]()
+        self._tallies: OrderedDict[Query, Amounts] = OrderedDict()
+        self._tallied = QueryIndex[Query]()
+
+    def load(self, shapes: dict[str, Shape], staying: Counts, terminating: Counts) -> None:
+        """Fill an empty census at once."""
+        self._staying, self._terminating = staying, terminating
+        for key in staying.keys() | terminating.keys():
+            self._enrol(shapes[key])
+
+    def add(self, shape: Shape, node: int, count: int, terminating: bool) -> None:
+        if shape.key not in self.shapes:
+            self._enrol(shape)
+        counts = self._terminating if terminating else self._staying
+        by_node = counts.setdefault(shape.key, {})
+        by_node[node] = by_node.get(node, 0) + count
+        if not by_node[node]:
+            del by_node[node]
+        if not by_node:
+            del counts[shape.key]
+        if shape.key not in self._staying and shape.key not in self._terminating:
+            self._strike(shape)
+
+        for query in self._tallied.matching(shape, self._namespaces):
+            if not (terminating and isinstance(query, Peers)):
+                tally = self._tallies[query] = padded(self._tallies[query], node + 1)
+                tally[node] += count
+
+    def tally(self, query: Query, size: int) -> Amounts:
+        """For nodes 0 to `size` - 1. Do not change it."""
+        if query not in self._tallies:
+            if len(self._tallies) >= KEPT_TALLIES:
+                self._tallied.remove(self._tallies.popitem(last=False)[0])
+            self._tallies[query] = self._count(query, size)
+            self._tallied.add(query)
+        self._tallies.move_to_end(query)
+        tally = self._tallies[query] = padded(self._tallies[query], size)
+        return tally[:size]
+
+    def forget_tallies(self) -> None:
+        self._tallies.clear()
+        self._tallied = QueryIndex()
+
+    def terms_against(self, shape: Shape) -> set[PodTerm]:
+        """The anti-affinity terms of counted pods that select this shape."""
+        return {query.terms[0] for query in self._anti_affinities.matching(shape, self._namespaces)}
+
+    def _count(self, query: Query, size: int) -> Amounts:
+        tally = padded(self._beneath(query), size)
+        lead = narrowest_lead(query, self._shapes_by_tag)
+        for key in {key for tag in lead for key in self._shapes_by_tag.get(tag, ())}:
+            if query.matches(self.shapes[key], self._namespaces):
+                for node, count in self._staying.get(key, {}).items():
+                    tally[node] += count
+                if not isinstance(query, Peers):
+                    for node, count in self._terminating.get(key, {}).items():
+                        tally[node] += count
+        return tally
+
+    def _enrol(self, shape: Shape) -> None:
+        self.shapes[shape.key] = shape
+        for tag in tags_of(shape):
+            if (keys := self._shapes_by_tag.get(tag)) is not None:
+                keys.add(shape.key)
+                continue
+            self._shapes_by_tag[tag] = {shape.key}
+            if isinstance(tag, PodTerm):
+                self._anti_affinities.add(Selected((tag,)))
+
+    def _strike(self, shape: Shape) -> None:
+        del self.shapes[shape.key]
+        for tag in set(tags_of(shape)):
+            self._shapes_by_tag[tag].remove(shape.key)
+            if not self._shapes_by_tag[tag]:
+                del self._shapes_by_tag[tag]
+                if isinstance(tag, PodTerm):
+                    self._anti_affinities.remove(Selected((tag,)))

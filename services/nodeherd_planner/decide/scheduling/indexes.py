@@ -1,0 +1,157 @@
+"""What a snapshot keeps up to date, record by record, so that no plan has to scan all pods."""
+
+from collections import defaultdict
+from typing import TypeVar
+
+import numpy as np
+
+from nodeherd.model.nodes import Node
+from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.quantities import Resources
+from nodeherd.model.records import Record, Records
+from nodeherd.model.storage import Attachment, CsiNode, Volume
+from nodeherd.model.workloads import Namespace
+from nodeherd_planner.decide.scheduling.arrays import Amounts, zeros
+from nodeherd_planner.decide.scheduling.census import Census, Counts
+from nodeherd_planner.decide.scheduling.node_table import Host, NodeTable
+from nodeherd_planner.decide.scheduling.queries import Query
+from nodeherd_planner.decide.scheduling.usage import MOUNTS, Usage, footprint
+
+R = TypeVar("R", Pod, Attachment, Volume)
+
+
+class Indexes:
+    """Sums are kept by *slot*, a number that a node's name has while any record mentions it.
+
+    Slots depend on history, so they stay in here: answers are by row, in order of name.
+    """
+
+    def __init__(self, records: Records) -> None:
+        self.records = records
+        # Unbound pods are under "".
+        self.pods_by_node: dict[str, dict[str, Pod]] = {}
+        self.attachments_by_node: dict[str, dict[str, Attachment]] = {}
+        self.volumes_by_claim: dict[str, dict[str, Volume]] = {}
+        self.free_volumes_by_class: dict[str, dict[str, Volume]] = {}
+        self.census = Census(records[Namespace])
+        self._usage = Usage()
+        self._slots = _Slots()
+        self._table: NodeTable | None = None
+        self._slot_by_row = zeros(0)
+        self._load_pods()
+        for kind in (Node, Attachment, Volume):
+            for record in records[kind].values():
+                self.add(record)
+
+    @property
+    def table(self) -> NodeTable:
+        """Read again, a column at a time, after any number of changes to nodes."""
+        if self._table is None:
+            nodes, drivers = self.records[Node], self.records[CsiNode]
+            names = sorted(nodes)
+            self._slot_by_row = np.array([self._slots.by_name[name] for name in names], np.int64)
+            self._table = NodeTable(
+                [
+                    Host(nodes[name], drivers[name].attach_limits if name in drivers else {})
+                    for name in names
+                ]
+            )
+        return self._table
+
+    def requested(self, resource: str) -> Amounts:
+        """A new array, by row of the latest `table`."""
+        return self._usage.of(resource, self._slots.count).take(self._slot_by_row)
+
+    def tally(self, query: Query) -> Amounts:
+        """A new array, by row of the latest `table`."""
+        return self.census.tally(query, self._slots.count).take(self._slot_by_row)
+
+    def add(self, record: Record) -> None:
+        self._count(record, +1)
+
+    def remove(self, record: Record) -> None:
+        """Call it while the record, and a pod's shape, are still among the records."""
+        self._count(record, -1)
+
+    def _count(self, record: Record, sign: int) -> None:
+        match record:
+            case Pod():
+                _file(self.pods_by_node, record.node, record, sign)
+                if record.node:
+                    shape = self.records[Shape][record.shape]
+                    slot = self._slots.mention(record.node, sign)
+                    self.census.add(shape, slot, sign, record.deleted_at is not None)
+                    self._use(slot, footprint(shape), sign)
+            case Attachment():
+                _file(self.attachments_by_node, record.node, record, sign)
+                self._use(self._slots.mention(record.node, sign), {MOUNTS: 1}, sign)
+            case Node():
+                self._table = None
+                self._slots.mention(record.key, sign)
+            case CsiNode():
+                self._table = None
+            case Namespace():
+                self.census.forget_tallies()
+            case Volume() if record.claim:
+                _file(self.volumes_by_claim, record.claim, record, sign)
+            case Volume() if record.available:
+                _file(self.free_volumes_by_class, record.storage_class, record, sign)
+
+    def _use(self, slot: int, amounts: Resources, sign: int) -> None:
+        self._usage.add(slot, amounts, sign)
+        if sign < 0:
+            self._usage.drop_unused(slot, amounts)
+
+    def _load_pods(self) -> None:
+        """What `add` would do for every pod, many times faster."""
+        by_node: dict[str, dict[str, Pod]] = defaultdict(dict)
+        for key, pod in self.records[Pod].items():
+            by_node[pod.node][key] = pod
+        self.pods_by_node = dict(by_node)
+        by_node.pop("", None)
+
+        staying: Counts = defaultdict(dict)
+        terminating: Counts = defaultdict(dict)
+        for node, pods in by_node.items():
+            slot = self._slots.mention(node, len(pods))
+            for pod in pods.values():
+                counts = (staying if pod.deleted_at is None else terminating)[pod.shape]
+                counts[slot] = counts.get(slot, 0) + 1
+        shapes = self.records[Shape]
+        self.census.load(shapes, dict(staying), dict(terminating))
+        for pods_by_shape in (staying, terminating):
+            self._usage.load(shapes, pods_by_shape, self._slots.count)
+
+
+class _Slots:
+    """Small numbers for node names. A name that no record mentions gives its number back."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, int] = {}
+        self._mentions: list[int] = []
+        self._spare: list[int] = []
+
+    @property
+    def count(self) -> int:
+        return len(self._mentions)
+
+    def mention(self, name: str, times: int) -> int:
+        if name not in self.by_name:
+            if not self._spare:
+                self._spare.append(self.count)
+                self._mentions.append(0)
+            self.by_name[name] = self._spare.pop()
+        slot = self.by_name[name]
+        self._mentions[slot] += times
+        if not self._mentions[slot]:
+            self._spare.append(self.by_name.pop(name))
+        return slot
+
+
+def _file(index: dict[str, dict[str, R]], heading: str, record: R, sign: int) -> None:
+    if sign > 0:
+        index.setdefault(heading, {})[record.key] = record
+        return
+    del index[heading][record.key]
+    if not index[heading]:
+        del index[heading]

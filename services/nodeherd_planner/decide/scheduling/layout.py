@@ -1,0 +1,122 @@
+"""Which nodes there are and which pods are on them: what the rules read, and a plan changes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from nodeherd.model.base import Value
+from nodeherd.model.pods import PodTerm, Shape
+from nodeherd.model.storage import Volume
+from nodeherd.model.workloads import Namespace
+from nodeherd_planner.decide.scheduling.arrays import Amounts
+from nodeherd_planner.decide.scheduling.census import Census
+from nodeherd_planner.decide.scheduling.indexes import Indexes
+from nodeherd_planner.decide.scheduling.node_table import Host
+from nodeherd_planner.decide.scheduling.queries import Query
+from nodeherd_planner.decide.scheduling.usage import Usage, footprint
+
+
+class Binding(Value, frozen=True):
+    """What became of a waiting claim when its first pod was placed."""
+
+    row: int
+    # None for a volume that is yet to be provisioned.
+    volume: Volume | None
+
+
+class Layout:
+    """Holds only its differences from the snapshot, and knows how to undo each."""
+
+    def __init__(self, indexes: Indexes) -> None:
+        self.indexes = indexes
+        self.records = indexes.records
+        self.namespaces = indexes.records[Namespace]
+        self.nodes = indexes.table.fork()
+        # By claim key.
+        self.bindings: dict[str, Binding] = {}
+        self._usage = Usage(indexes.requested)
+        self._census = Census(self.namespaces, indexes.tally)
+        self._held_by_priority: dict[int, Usage] = defaultdict(Usage)
+        # By row: pods placed less pods lifted, by shape key and whether they are terminating.
+        self._moved: dict[int, Counter[tuple[str, bool]]] = defaultdict(Counter)
+        self._moved_shapes: dict[str, Shape] = {}
+        self._undo: list[Callable[[], object]] = []
+
+    def allocatable(self, resource: str) -> Amounts:
+        return self.nodes.column(_allocatable, resource).amounts()
+
+    def requested(self, resource: str) -> Amounts:
+        return self._usage.of(resource, len(self.nodes))
+
+    def free(self, resource: str, priority: int | None = None) -> Amounts:
+        """For a pod of this priority, which may take the room held for lesser ones."""
+        free = self.allocatable(resource) - self.requested(resource)
+        for holder, held in self._held_by_priority.items():
+            if priority is not None and holder < priority:
+                free += held.of(resource, len(self.nodes))
+        return free
+
+    def tally(self, query: Query) -> Amounts:
+        return self._census.tally(query, len(self.nodes))
+
+    def terms_against(self, shape: Shape) -> set[PodTerm]:
+        """Anti-affinity terms that select the shape. The pods that have one may be lifted."""
+        return self.indexes.census.terms_against(shape) | self._census.terms_against(shape)
+
+    def pods_on(self, row: int) -> list[tuple[Shape, bool, int]]:
+        """Shapes in order of key, each with whether those pods are terminating, and how many."""
+        bound = self.indexes.pods_by_node.get(self.nodes.names[row], {}).values()
+        counts: Counter[tuple[str, bool]] = Counter()
+        if row < len(self.indexes.table):
+            counts.update((pod.shape, pod.deleted_at is not None) for pod in bound)
+        counts.update(self._moved.get(row))
+        shapes = self.records[Shape]
+        return [
+            (shapes.get(key) or self._moved_shapes[key], terminating, count)
+            for (key, terminating), count in sorted(counts.items())
+            if count
+        ]
+
+    def add_host(self, host: Host) -> int:
+        row = self.nodes.append(host)
+        self._undo.append(self.nodes.pop)
+        return row
+
+    def replace_host(self, row: int, host: Host) -> None:
+        old = self.nodes.hosts[row]
+        self.nodes.put(row, host)
+        self._undo.append(lambda: self.nodes.put(row, old))
+
+    def add_pods(self, shape: Shape, row: int, count: int, terminating: bool = False) -> None:
+        """A negative count lifts them."""
+        self._move(shape, row, count, terminating)
+        self._undo.append(lambda: self._move(shape, row, -count, terminating))
+
+    def yield_to_higher_priority(self, shape: Shape, row: int) -> None:
+        held = self._held_by_priority[shape.priority]
+        held.add(row, footprint(shape), 1)
+        self._undo.append(lambda: held.add(row, footprint(shape), -1))
+
+    def bind(self, claim: str, binding: Binding) -> None:
+        self.bindings[claim] = binding
+        self._undo.append(lambda: self.bindings.pop(claim))
+
+    def unbind(self, claim: str) -> None:
+        old = self.bindings.pop(claim)
+        self._undo.append(lambda: self.bindings.update({claim: old}))
+
+    def mark(self) -> int:
+        return len(self._undo)
+
+    def rollback(self, mark: int) -> None:
+        while len(self._undo) > mark:
+            self._undo.pop()()
+
+    def _move(self, shape: Shape, row: int, count: int, terminating: bool) -> None:
+        self._usage.add(row, footprint(shape), count)
+        self._census.add(shape, row, count, terminating)
+        self._moved[row][shape.key, terminating] += count
+        self._moved_shapes[shape.key] = shape
+
+
+def _allocatable(host: Host, resource: str) -> int:
+    return host.node.allocatable.get(resource, 0)

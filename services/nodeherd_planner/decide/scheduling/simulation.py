@@ -1,0 +1,279 @@
+"""A cheap what-if copy of a snapshot, which answers as kube-scheduler's filters would."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec.structs import replace
+
+from nodeherd.model.keys import HOSTNAME, RETIRING_TAINT
+from nodeherd.model.nodes import Node, NodeTemplate
+from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.quantities import Resources
+from nodeherd.model.selectors import Labels, Taint, untolerated
+from nodeherd_planner.decide.scheduling.arrays import UNLIMITED, Amounts, Mask
+from nodeherd_planner.decide.scheduling.layout import Layout
+from nodeherd_planner.decide.scheduling.node_table import Host
+from nodeherd_planner.decide.scheduling.queries import Peers, Query, QueryIndex, Selected
+from nodeherd_planner.decide.scheduling.refusals import Cause, Check, Refusal
+from nodeherd_planner.decide.scheduling.rules import (
+    attach_limits,
+    claims,
+    host_ports,
+    node_affinity,
+    pod_affinity,
+    resources,
+    spread,
+    taints,
+    volumes,
+)
+
+if TYPE_CHECKING:
+    from nodeherd_planner.decide.snapshot import Snapshot
+
+# A refusal names the first rule that fails, so what rules a node out for good comes first.
+_RULES = (
+    node_affinity.check,
+    taints.check,
+    volumes.check,
+    host_ports.check,
+    resources.check,
+    attach_limits.check,
+    spread.check,
+    pod_affinity.check,
+)
+# No real node's name has a space.
+_NEW_NODE = "a new node"
+
+
+class Simulation:
+    """Nodes are rows: the real ones in order of name, then those that were added.
+
+    Bound pods start in their places. Shapes must be keyed. It is valid until the snapshot changes.
+    """
+
+    def __init__(self, snapshot: "Snapshot") -> None:
+        self._snapshot = snapshot
+        self._layout = Layout(snapshot.indexes)
+
+    def __len__(self) -> int:
+        return len(self._layout.nodes)
+
+    def row_of(self, name: str) -> int:
+        return self._layout.nodes.rows[name]
+
+    def node(self, row: int) -> Node:
+        return self._layout.nodes.hosts[row].node
+
+    def attach_limits(self, row: int) -> dict[str, int]:
+        return self._layout.nodes.hosts[row].attach_limits
+
+    def allocatable(self, resource: str) -> Amounts:
+        return self._layout.allocatable(resource)
+
+    def free(self, resource: str) -> Amounts:
+        """Negative on an overcommitted node."""
+        return self._layout.free(resource)
+
+    def shapes_on(self, row: int) -> list[tuple[Shape, int]]:
+        """With their numbers of pods, in order of key."""
+        found: dict[str, tuple[Shape, int]] = {}
+        for shape, _, count in self._layout.pods_on(row):
+            found[shape.key] = shape, count + found.get(shape.key, (shape, 0))[1]
+        return list(found.values())
+
+    # Nodes
+
+    def add_node(
+        self,
+        name: str,
+        template: NodeTemplate,
+        residents: Iterable[Shape] = (),
+        attach_limits: Mapping[str, int] | None = None,
+    ) -> int:
+        """The name becomes its hostname. `residents` are its DaemonSet and static pods."""
+        node = Node(
+            name,
+            labels={**template.labels, HOSTNAME: name},
+            taints=template.taints,
+            allocatable=template.allocatable,
+            capacity=template.capacity,
+            ready=True,
+        )
+        row = self._layout.add_host(Host(node, dict(attach_limits or {})))
+        for shape in residents:
+            self._layout.add_pods(shape, row, 1)
+        return row
+
+    def overlay(
+        self,
+        row: int,
+        *,
+        labels: Labels | None = None,
+        taints: Iterable[Taint] | None = None,
+        allocatable: Resources | None = None,
+        attach_limits: Mapping[str, int] | None = None,
+    ) -> None:
+        """Show a node as it will be. Whatever is given replaces the node's own."""
+        host = self._layout.nodes.hosts[row]
+        node = replace(
+            host.node,
+            labels=host.node.labels if labels is None else labels,
+            taints=host.node.taints if taints is None else tuple(taints),
+            allocatable=host.node.allocatable if allocatable is None else allocatable,
+        )
+        limits = host.attach_limits if attach_limits is None else dict(attach_limits)
+        self._layout.replace_host(row, Host(node, limits, host.closed))
+
+    def taint(self, row: int, taint: Taint) -> None:
+        self.overlay(row, taints=(*self.node(row).taints, taint))
+
+    def close(self, row: int) -> None:
+        """Place nothing more here, not even pods that tolerate every taint."""
+        self._layout.replace_host(row, replace(self._layout.nodes.hosts[row], closed=True))
+
+    def drain(self, row: int) -> None:
+        """Tainted and empty, not absent: the scheduler still counts it as a spread domain."""
+        self.taint(row, Taint(RETIRING_TAINT, "NoSchedule"))
+        self.close(row)
+        for shape, terminating, count in self._layout.pods_on(row):
+            self._lift(shape, row, count, terminating)
+
+    # Pods
+
+    def place(self, shape: Shape, row: int, count: int = 1) -> None:
+        """Whether they fit or not."""
+        if shape.claims and count:
+            volumes.bind(self._layout, shape, row)
+        self._layout.add_pods(shape, row, count)
+
+    def lift(self, shape: Shape, row: int, count: int = 1) -> None:
+        """Take away pods that are there, and are not terminating."""
+        self._lift(shape, row, count, terminating=False)
+
+    def lift_pod(self, pod: Pod) -> None:
+        shape = self._snapshot.shape_of(pod)
+        self._lift(shape, self.row_of(pod.node), 1, terminating=pod.deleted_at is not None)
+
+    def hold(self, pod: Pod) -> int | None:
+        """Place an unbound pod on the node that it is pinned or nominated to, if that exists."""
+        row = self._layout.nodes.rows.get(pod.pinned_node or pod.nominated_node)
+        if row is not None:
+            shape = self._snapshot.shape_of(pod)
+            self.place(shape, row)
+            if not pod.pinned_node:
+                self._layout.yield_to_higher_priority(shape, row)
+        return row
+
+    def mark(self) -> int:
+        return self._layout.mark()
+
+    def rollback(self, mark: int) -> None:
+        """Undo every change since the mark. Later marks become void."""
+        self._layout.rollback(mark)
+
+    # Questions
+
+    def accepts(self, shape: Shape) -> Mask:
+        passes = np.ones(len(self), np.bool_)
+        for check in self._checks(shape):
+            passes &= check.passes
+        return passes
+
+    def room(self, shape: Shape) -> Amounts:
+        """How many copies each node would take, one after another, if no other node took any."""
+        room = np.full(len(self), 1 if self._has_exclusive_claim(shape) else UNLIMITED, np.int64)
+        for check in self._checks(shape):
+            np.minimum(room, check.copies(), out=room)
+            room *= check.passes
+        return room
+
+    def refusal(self, shape: Shape, row: int) -> Refusal | None:
+        failed = (check for check in self._checks(shape) if not check.passes[row])
+        return next((check.refusal(row) for check in failed), None)
+
+    def obstacle(self, shape: Shape) -> Refusal | None:
+        """Why no node, old or new, can take the pod."""
+        if shape.unsupported:
+            return Refusal(Cause.UNSUPPORTED, f"cannot be simulated: {shape.unsupported}")
+        return claims.obstacle(self._layout, shape)
+
+    def probe(
+        self,
+        shapes: Iterable[Shape],
+        template: NodeTemplate,
+        residents: Iterable[Shape] = (),
+        attach_limits: Mapping[str, int] | None = None,
+    ) -> list[int | Refusal]:
+        """For each shape by itself: how many copies one new node would take, or why none."""
+        mark = self.mark()
+        row = self.add_node(_NEW_NODE, template, residents, attach_limits)
+        answers: list[int | Refusal] = []
+        for shape in shapes:
+            answers.append(self.refusal(shape, row) or int(self.room(shape)[row]))
+        self.rollback(mark)
+        return answers
+
+    def depends_on_others(self, shape: Shape) -> bool:
+        """Whether the pods on other nodes have a say in where this one fits."""
+        return (
+            bool(shape.affinity or shape.anti_affinity or shape.spread)
+            or any(
+                not claim.volume or claims.is_exclusive(claim)
+                for claim in claims.claims_of(self._layout.records, shape)
+            )
+            or pod_affinity.is_repelled(self._layout, shape)
+        )
+
+    def entangled(self, shapes: Iterable[Shape]) -> set[str]:
+        """Keys of the shapes that depend on others, or that a rule of one of `shapes` counts."""
+        shapes = list(shapes)
+        counted = QueryIndex(query for shape in shapes for query in _counted_by(shape))
+        return {
+            shape.key
+            for shape in shapes
+            if self.depends_on_others(shape) or counted.matching(shape, self._layout.namespaces)
+        }
+
+    def disks(self, shape: Shape) -> dict[str, int]:
+        """How many volumes it attaches, by driver."""
+        disks = attach_limits.disks_of(self._layout.records, shape)
+        return dict(Counter(sorted(disk.driver for disk in disks)))
+
+    def _checks(self, shape: Shape) -> Iterator[Check]:
+        if obstacle := self.obstacle(shape):
+            yield Check(np.zeros(len(self), np.bool_), lambda _: obstacle)
+            return
+        for rule in _RULES:
+            yield from rule(self._layout, shape)
+
+    def _lift(self, shape: Shape, row: int, count: int, terminating: bool) -> None:
+        self._layout.add_pods(shape, row, -count, terminating)
+        if shape.claims:
+            volumes.release(self._layout, shape)
+
+    def _has_exclusive_claim(self, shape: Shape) -> bool:
+        return any(map(claims.is_exclusive, claims.claims_of(self._layout.records, shape)))
+
+
+def runs_on(shape: Shape, node: Node | NodeTemplate) -> bool:
+    """Whether a DaemonSet of this shape wants a pod there, by labels and taints."""
+    name = node.key if isinstance(node, Node) else _NEW_NODE
+    labels = node.labels if isinstance(node, Node) else {**node.labels, HOSTNAME: name}
+    terms = shape.node_terms
+    return (
+        shape.node_selector.items() <= labels.items()
+        and (terms is None or any(term.holds(name, labels) for term in terms))
+        and untolerated(node.taints, shape.tolerations) is None
+    )
+
+
+def _counted_by(shape: Shape) -> Iterator[Query]:
+    if shape.affinity:
+        yield Selected(shape.affinity)
+    for term in shape.anti_affinity:
+        yield Selected((term,))
+    for constraint in shape.spread:
+        if constraint.selector:
+            yield Peers(shape.namespace, constraint.selector)

@@ -1,0 +1,47 @@
+"""Everything that a plan may know, with the indexes that keep planning fast."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+
+from nodeherd.model.ledger import LedgerView
+from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.records import RECORD_TYPES, Change, Records
+from nodeherd_planner.decide.scheduling.indexes import Indexes
+
+_NO_LEDGER = LedgerView()
+
+
+class Snapshot:
+    """Change its records only through `apply`, and only between plans."""
+
+    def __init__(self, records: Records, ledger: LedgerView = _NO_LEDGER) -> None:
+        self.records = records
+        self.ledger = ledger
+        self.indexes = Indexes(records)
+
+    def apply(self, change: Change) -> None:
+        touched = dict.fromkeys(
+            [(type(record), record.key) for record in change.puts]
+            + [(RECORD_TYPES[kind], key) for kind, key in change.deletes]
+        )
+        for kind, key in touched:
+            if old := self.records[kind].get(key):
+                self.indexes.remove(old)
+        self.records.apply(change)
+        for kind, key in touched:
+            if new := self.records[kind].get(key):
+                self.indexes.add(new)
+
+    def node_names(self) -> Sequence[str]:
+        """Sorted, as the rows of a simulation are."""
+        return self.indexes.table.names
+
+    def pods_on(self, node: str) -> list[Pod]:
+        """Sorted by key."""
+        return sorted(self.indexes.pods_by_node.get(node, {}).values(), key=attrgetter("key"))
+
+    def unbound_pods(self) -> list[Pod]:
+        return self.pods_on("")
+
+    def shape_of(self, pod: Pod) -> Shape:
+        return self.records[Shape][pod.shape]
