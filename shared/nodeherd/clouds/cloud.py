@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from nodeherd.model.base import Value
-from nodeherd.model.errors import Refused
-from nodeherd.model.groups import Group, Instance
+from nodeherd.model.errors import NotFound, Refused
+from nodeherd.model.groups import Group, Instance, InstanceState
+
+_COUNTED = (InstanceState.ARRIVING, InstanceState.RUNNING)
 
 
 class AtMinimum(Refused):
@@ -24,9 +26,41 @@ class LiveGroup(Value, frozen=True):
     max_size: int
     target_size: int
     instances: tuple[Instance, ...] = ()
+    # The EKS node group that this belongs to, if any.
+    owner: str = ""
+
+    @property
+    def running(self) -> list[Instance]:
+        return [found for found in self.instances if found.state is InstanceState.RUNNING]
 
     def instance(self, provider_id: str) -> Instance | None:
         return next((found for found in self.instances if found.provider_id == provider_id), None)
+
+    def require_member(self, provider_id: str) -> Instance:
+        found = self.instance(provider_id)
+        if found is None or found.state is InstanceState.LEAVING:
+            raise NotFound(f"{provider_id} has left {self.name}, or is leaving")
+        if found.state is InstanceState.ASIDE:
+            raise Refused(f"{provider_id} is set aside in {self.name}, so it is left alone")
+        return found
+
+    def require_room_for(self, size: int) -> None:
+        if size > self.max_size:
+            raise Refused(f"{size} is above the maximum of {self.name}, {self.max_size}")
+
+    def require_above_minimum(self) -> None:
+        if self.target_size <= self.min_size:
+            raise AtMinimum(f"{self.name} is at its minimum of {self.min_size}")
+
+    def holds(self, provider_id: str) -> bool:
+        """Whether that instance is in the group, and not already leaving or set aside."""
+        found = self.instance(provider_id)
+        return found is not None and found.state.counts
+
+    @property
+    def machines(self) -> int:
+        """How many instances count toward the size."""
+        return sum(instance.state.counts for instance in self.instances)
 
 
 class Cloud(Protocol):

@@ -14,6 +14,11 @@ class InstanceState(StrEnum):
     # Standby, warm, or a state that we do not know. Not counted, and never touched.
     ASIDE = "aside"
 
+    @property
+    def counts(self) -> bool:
+        """Whether the instance fills a place in its group's size."""
+        return self in (InstanceState.ARRIVING, InstanceState.RUNNING)
+
 
 class Instance(Value, frozen=True):
     provider_id: str

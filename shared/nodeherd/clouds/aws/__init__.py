@@ -1,0 +1,5 @@
+"""Auto Scaling groups."""
+
+from nodeherd.clouds.aws.cloud import AwsCloud
+
+__all__ = ["AwsCloud"]

@@ -1,0 +1,143 @@
+"""Instance types and images, and what is left of them for pods."""
+
+from dataclasses import dataclass
+
+from nodeherd.clouds.aws.api import Aws
+from nodeherd.clouds.aws.groups import Requirements, Shape
+from nodeherd.clouds.aws.launches import Disk
+from nodeherd.model.errors import NotFound
+from nodeherd.model.quantities import CPU, EPHEMERAL_STORAGE, GPU, MEMORY, PODS, Resources
+
+MIB = 2**20
+GIB = 2**30
+
+# What the hypervisor and the kernel keep. It varies by type, and AWS does not publish it.
+_MEMORY_UNSEEN = 0.05
+_GPU_RESOURCES = {"nvidia": GPU, "amd": "amd.com/gpu"}
+# The EKS image keeps this many thousandths of each of the first cores, and 2.5 of the others.
+_CPU_KEPT = (60, 10, 5, 5)
+
+
+class _Cpus(Shape, frozen=True):
+    default_v_cpus: int = 0
+
+
+class _Memory(Shape, frozen=True):
+    size_in_mi_b: int = 0
+
+
+class _Processor(Shape, frozen=True):
+    supported_architectures: tuple[str, ...] = ()
+
+
+class _Device(Shape, frozen=True):
+    count: int = 0
+    manufacturer: str = ""
+
+
+class _Gpus(Shape, frozen=True):
+    gpus: tuple[_Device, ...] = ()
+
+
+class _Neurons(Shape, frozen=True):
+    neuron_devices: tuple[_Device, ...] = ()
+
+
+class _Card(Shape, frozen=True):
+    network_card_index: int = 0
+    maximum_network_interfaces: int = 0
+
+
+class _Network(Shape, frozen=True):
+    default_network_card_index: int = 0
+    network_cards: tuple[_Card, ...] = ()
+    ipv4_addresses_per_interface: int = 0
+
+
+class _InstanceType(Shape, frozen=True):
+    v_cpu_info: _Cpus = _Cpus()
+    memory_info: _Memory = _Memory()
+    processor_info: _Processor = _Processor()
+    gpu_info: _Gpus = _Gpus()
+    neuron_info: _Neurons = _Neurons()
+    network_info: _Network = _Network()
+
+
+class Image(Shape, frozen=True):
+    architecture: str = ""
+    platform: str = ""
+    root_device_name: str = ""
+    block_device_mappings: tuple[Disk, ...] = ()
+
+
+@dataclass(frozen=True)
+class Hardware:
+    cores: int
+    memory: int
+    devices: Resources
+    # Empty where only the image tells.
+    architecture: str = ""
+    # How many pods the VPC network plugin has addresses for, if known.
+    eni_pods: int | None = None
+
+    def capacity(self, pods: int, disk: int) -> Resources:
+        memory = int(self.memory * (1 - _MEMORY_UNSEEN)) // MIB * MIB
+        amounts = {CPU: self.cores * 1000, MEMORY: memory, PODS: pods, EPHEMERAL_STORAGE: disk}
+        return {name: amount for name, amount in (amounts | self.devices).items() if amount}
+
+
+def allocatable_of(capacity: Resources) -> Resources:
+    """Less what the EKS image reserves, and the kubelet's eviction thresholds."""
+    cores = capacity.get(CPU, 0) // 1000
+    kept = {
+        CPU: sum(_CPU_KEPT[:cores]) + max(cores - len(_CPU_KEPT), 0) * 5 // 2,
+        MEMORY: (255 + 11 * capacity[PODS] + 100) * MIB,
+        EPHEMERAL_STORAGE: GIB + capacity.get(EPHEMERAL_STORAGE, 0) // 10,
+    }
+    return {name: max(amount - kept.get(name, 0), 0) for name, amount in capacity.items()}
+
+
+def describe_type(aws: Aws, name: str) -> Hardware:
+    action = "ec2:DescribeInstanceTypes"
+    for found in aws.page(action, "InstanceTypes", _InstanceType, InstanceTypes=[name]):
+        architectures = found.processor_info.supported_architectures
+        return Hardware(
+            found.v_cpu_info.default_v_cpus,
+            found.memory_info.size_in_mi_b * MIB,
+            _devices(found),
+            "arm64" if "arm64" in architectures else "amd64",
+            _eni_pods(found.network_info),
+        )
+    raise NotFound(f"there is no instance type {name}")
+
+
+def describe_image(aws: Aws, image_id: str) -> Image:
+    for found in aws.page("ec2:DescribeImages", "Images", Image, ImageIds=[image_id]):
+        return found
+    raise NotFound(f"there is no image {image_id}")
+
+
+def least_hardware(requirements: Requirements) -> Hardware:
+    """The least that AWS may pick for a group that asks by attributes."""
+    makers = [_GPU_RESOURCES.get(maker) for maker in requirements.accelerator_manufacturers]
+    resource = makers[0] if len(makers) == 1 else None
+    return Hardware(
+        requirements.v_cpu_count.min,
+        requirements.memory_mi_b.min * MIB,
+        {resource: requirements.accelerator_count.min} if resource else {},
+    )
+
+
+def _devices(found: _InstanceType) -> Resources:
+    devices = {"aws.amazon.com/neuron": sum(d.count for d in found.neuron_info.neuron_devices)}
+    for maker, resource in _GPU_RESOURCES.items():
+        gpus = found.gpu_info.gpus
+        devices[resource] = sum(gpu.count for gpu in gpus if gpu.manufacturer.lower() == maker)
+    return devices
+
+
+def _eni_pods(network: _Network) -> int | None:
+    for card in network.network_cards:
+        if card.network_card_index == network.default_network_card_index:
+            return card.maximum_network_interfaces * (network.ipv4_addresses_per_interface - 1) + 2
+    return None

@@ -1,0 +1,186 @@
+"""What a group launches: its launch configuration, or its templates and their overrides."""
+
+import base64
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import structlog
+
+from nodeherd.clouds.aws.api import Aws
+from nodeherd.clouds.aws.groups import Asg, Override, Requirements, Shape, TemplateRef
+from nodeherd.clouds.lookups import HOUR, Answer, Clock, Lookups, Pace
+from nodeherd.model.errors import NotFound, Refused, Unavailable
+
+# Beyond this many, one listing of the whole account is cheaper than a call for each.
+_MOST_ASKED_SINGLY = 10
+_VERSIONS = ("ec2:DescribeLaunchTemplateVersions", "LaunchTemplateVersions")
+_MAX_PODS = re.compile(rb"""max-?pods["']?\s*[=: ]\s*["']?([1-9][0-9]{0,3})\b""", re.IGNORECASE)
+_EKS_START_UP = re.compile(rb"/etc/eks/bootstrap\.sh|node\.eks\.aws/|\[settings\.kubernetes")
+_ENI_LIMIT_OFF = re.compile(rb"""--use-max-pods[= ]["']?false""")
+
+log = structlog.get_logger()
+
+
+class _Ebs(Shape, frozen=True):
+    volume_size: int = 0
+
+
+class Disk(Shape, frozen=True):
+    device_name: str = ""
+    ebs: _Ebs = _Ebs()
+
+
+class _Market(Shape, frozen=True):
+    market_type: str = ""
+
+
+class _Data(Shape, frozen=True):
+    """A template's data, or a launch configuration."""
+
+    image_id: str = ""
+    instance_type: str = ""
+    instance_requirements: Requirements | None = None
+    instance_market_options: _Market = _Market()
+    spot_price: str = ""
+    block_device_mappings: tuple[Disk, ...] = ()
+    user_data: str = ""
+
+
+class _Version(Shape, frozen=True):
+    launch_template_id: str
+    version_number: int
+    launch_template_data: _Data = _Data()
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One kind of instance that a group may launch."""
+
+    # `TEMPLATE_ID:VERSION`, or a launch configuration's name. Empty if it may have moved on.
+    source: str
+    image: str = ""
+    instance_type: str = ""
+    requirements: Requirements | None = None
+    spot: bool = False
+    disks: tuple[Disk, ...] = ()
+    # Read from the start-up script, which is not kept: it often holds secrets.
+    max_pods: int | None = None
+    eni_limited: bool = False
+
+
+# A launch configuration is known by its name.
+Source = TemplateRef | str
+
+
+class Launches:
+    def __init__(self, aws: Aws, clock: Clock) -> None:
+        self._aws = aws
+        self._clock = clock
+        self._listed: dict[Source, Launch] = {}
+        self._outage: Unavailable | None = None
+        self._listing_refused_at = -HOUR
+        self._fixed = Lookups("a launch template", self._fetch, clock, Pace(HOUR, per_poll=100))
+        # Read on every poll, after the groups, so that no instance is newer than its group.
+        self._moving = Lookups("a launch template", self._fetch, clock, Pace(0, per_poll=100_000))
+
+    def of(self, groups: Sequence[Asg]) -> dict[str, Answer[tuple[Launch, ...]]]:
+        sources = list(dict.fromkeys(source for asg in groups for source, _ in _choices(asg)))
+        moving = [source for source in sources if _moves(source)]
+        started_at, self._outage = self._clock(), None
+        answers = self._fixed.answers(source for source in sources if not _moves(source))
+        self._listed = self._list_account(moving) if len(moving) > _MOST_ASKED_SINGLY else {}
+        for source, answer in self._moving.answers(moving).items():
+            if answer.value and answer.at < started_at:
+                answer = Answer(replace(answer.value, source=""))
+            answers[source] = answer
+        return {asg.name: _combine(asg, answers) for asg in groups}
+
+    def _fetch(self, source: Source) -> Launch:
+        if source in self._listed:
+            return self._listed[source]
+        if self._outage:
+            raise self._outage
+        if isinstance(source, str):
+            action = "autoscaling:DescribeLaunchConfigurations"
+            for data in self._aws.page(
+                action, "LaunchConfigurations", _Data, LaunchConfigurationNames=[source]
+            ):
+                return _launch(source, data)
+            raise NotFound(f"there is no launch configuration named {source}")
+        name = source.launch_template_id or source.launch_template_name
+        by = "LaunchTemplateId" if source.launch_template_id else "LaunchTemplateName"
+        for version in self._aws.page(
+            *_VERSIONS, _Version, Versions=[source.version], **{by: name}
+        ):
+            return _from_version(version)
+        raise NotFound(f"launch template {name} has no version {source.version}")
+
+    def _list_account(self, wanted: Sequence[Source]) -> dict[Source, Launch]:
+        """Whatever this misses is asked for singly."""
+        refs = [ref for ref in wanted if isinstance(ref, TemplateRef)]
+        listed: dict[Source, Launch] = {}
+        if self._clock() - self._listing_refused_at < HOUR:
+            return listed
+        try:
+            for alias in sorted({ref.version for ref in refs}):
+                found = self._aws.items(*_VERSIONS, _Version, Versions=[alias], MaxResults=200)
+                by_id = {version.launch_template_id: version for version in found}
+                listed |= {
+                    ref: _from_version(by_id[ref.launch_template_id])
+                    for ref in refs
+                    if ref.version == alias and ref.launch_template_id in by_id
+                }
+        except Refused as error:
+            log.warning("could not list launch templates", error=str(error))
+            self._listing_refused_at = self._clock()
+        except Unavailable as error:
+            # A call for each would only make throttling worse.
+            self._outage = error
+        return listed
+
+
+def _choices(asg: Asg) -> list[tuple[Source, Override]]:
+    mixed = asg.mixed_instances_policy.launch_template.launch_template_specification
+    base = mixed or asg.launch_template or asg.launch_configuration_name
+    overrides = asg.overrides or (Override(),)
+    return [(each.launch_template_specification or base, each) for each in overrides if base]
+
+
+def _moves(source: Source) -> bool:
+    return isinstance(source, TemplateRef) and not source.version.isdigit()
+
+
+def _combine(asg: Asg, answers: Mapping[Source, Answer[Launch]]) -> Answer[tuple[Launch, ...]]:
+    launches = []
+    for source, override in _choices(asg):
+        if (launch := answers[source].value) is None:
+            return Answer(refusal=answers[source].refusal)
+        if override.instance_type or override.instance_requirements:
+            kind, needs = override.instance_type, override.instance_requirements
+            launch = replace(launch, instance_type=kind, requirements=needs)
+        launches.append(replace(launch, image=override.image_id or launch.image))
+    return Answer(tuple(launches))
+
+
+def _from_version(version: _Version) -> Launch:
+    source = f"{version.launch_template_id}:{version.version_number}"
+    return _launch(source, version.launch_template_data)
+
+
+def _launch(source: str, data: _Data) -> Launch:
+    script = b""
+    with suppress(ValueError):
+        script = base64.b64decode(data.user_data)
+    max_pods = _MAX_PODS.search(script)
+    return Launch(
+        source,
+        data.image_id,
+        data.instance_type,
+        data.instance_requirements,
+        spot=bool(data.spot_price) or data.instance_market_options.market_type == "spot",
+        disks=data.block_device_mappings,
+        max_pods=int(max_pods[1]) if max_pods else None,
+        eni_limited=bool(_EKS_START_UP.search(script)) and not _ENI_LIMIT_OFF.search(script),
+    )

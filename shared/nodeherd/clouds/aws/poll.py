@@ -1,0 +1,164 @@
+"""One poll: list the groups, then add what other calls know of them."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from nodeherd.clouds.aws.api import Aws
+from nodeherd.clouds.aws.drift import Drift, LaunchSpecs
+from nodeherd.clouds.aws.eks import Nodegroup, describe_nodegroup, nodegroup_of
+from nodeherd.clouds.aws.failures import newest_failure
+from nodeherd.clouds.aws.groups import Asg, Discovery
+from nodeherd.clouds.aws.hardware import Image, describe_image, describe_type, least_hardware
+from nodeherd.clouds.aws.launches import Launch, Launches
+from nodeherd.clouds.aws.prices import PRICE_TAG, Order, Prices
+from nodeherd.clouds.aws.templates import Machine, group_options, node_template, region_of
+from nodeherd.clouds.flags import parse_price
+from nodeherd.clouds.hints import HintReader, Warnings
+from nodeherd.clouds.lookups import DAY, MINUTE, Answer, Clock, Lookups, Pace
+from nodeherd.clouds.settings import CloudSettings
+from nodeherd.model import keys
+from nodeherd.model.errors import NotFound, Refused
+from nodeherd.model.groups import Group
+
+_UNMANAGED = Answer(Nodegroup())
+
+
+class Poller:
+    def __init__(
+        self, settings: CloudSettings, aws: Aws, discovery: Discovery, clock: Clock
+    ) -> None:
+        self._max_pods = settings.template_max_pods
+        self._discovery = discovery
+        self._lock = threading.Lock()
+        self._warnings = Warnings()
+        self._launches = Launches(aws, clock)
+        self._drift = Drift(aws, clock)
+        self._prices = Prices(settings.price, aws, clock)
+        daily = Pace(DAY, per_poll=50, denied_as_a_whole=True)
+        self._types = Lookups("an instance type", partial(describe_type, aws), clock, daily)
+        self._images = Lookups("an image", partial(describe_image, aws), clock, daily)
+        self._nodegroups = Lookups(
+            "an EKS node group", partial(describe_nodegroup, aws), clock, Pace(MINUTE, per_poll=20)
+        )
+        self._failures = Lookups(
+            "scaling activities",
+            partial(newest_failure, aws),
+            clock,
+            Pace(0, per_poll=10, denied_as_a_whole=True),
+        )
+
+    def poll(self) -> list[Group]:
+        with self._lock:
+            asgs = self._discovery.all()
+            self._warnings.next_poll()
+            for name in sorted(self._discovery.named.keys() - {asg.name for asg in asgs}):
+                self._warnings.warn(name, "--nodes names a group that does not exist")
+            return self._describe(asgs)
+
+    def _describe(self, asgs: Sequence[Asg]) -> list[Group]:
+        answers = self._launches.of(asgs)
+        launches = {name: answer.value or () for name, answer in answers.items()}
+        aliases = self._drift.resolve_images([one for each in launches.values() for one in each])
+        specs = self._drift.specs(asgs, launches, aliases)
+        machines = self._machines(launches, aliases)
+        nodegroups = self._nodegroups.answers(filter(None, map(nodegroup_of, asgs)))
+        failures = self._failures.values(a.name for a in asgs if a.is_short and not a.unmanageable)
+        groups, orders, tagged = [], {}, {}
+        for asg in asgs:
+            answer = nodegroups.get(nodegroup_of(asg), _UNMANAGED)
+            eks = answer.value or Nodegroup()
+            group = self._group(asg, machines[asg.name], eks, specs[asg.name])
+            group = _with_limits(group, asg, answers[asg.name].refusal, answer)
+            groups.append(replace(group, launch_failure=failures.get(asg.name)))
+            orders[asg.name] = _order(group, asg, launches[asg.name], eks)
+            tagged |= self._tagged_price(asg, eks)
+        prices = self._prices.of(orders, tagged)
+        return [replace(group, price=prices.get(group.key)) for group in groups]
+
+    def _machines(
+        self, launches: Mapping[str, Sequence[Launch]], aliases: Mapping[str, Answer[str]]
+    ) -> dict[str, list[Machine]]:
+        def image_id(launch: Launch) -> str:
+            return aliases.get(launch.image, Answer(launch.image)).value or ""
+
+        every = [launch for each in launches.values() for launch in each]
+        types = self._types.values(launch.instance_type for launch in every if launch.instance_type)
+        images = self._images.values(filter(None, map(image_id, every)))
+
+        def machine(launch: Launch) -> Machine:
+            needs = launch.requirements
+            hardware = least_hardware(needs) if needs else types.get(launch.instance_type)
+            return Machine(launch, hardware, images.get(image_id(launch), Image()))
+
+        return {name: [machine(launch) for launch in each] for name, each in launches.items()}
+
+    def _group(
+        self, asg: Asg, machines: Sequence[Machine], eks: Nodegroup, specs: LaunchSpecs
+    ) -> Group:
+        hints = HintReader(asg.name, self._warnings)
+        if asg.unmanageable:
+            hints.warn(f"leaving the group alone: {asg.unmanageable}")
+        elif len(asg.availability_zones) > 1 and not asg.suspends("AZRebalance"):
+            hints.warn("AZRebalance may terminate busy nodes after a scale-down: suspend it")
+        members = sorted(asg.instances, key=lambda member: member.instance_id)
+        launches = [machine.launch for machine in machines]
+        return Group(
+            asg.name,
+            *self._discovery.bounds(asg),
+            target_size=asg.desired_capacity,
+            instances=tuple(m.instance(specs.by_instance[m.instance_id]) for m in members),
+            template=node_template(asg, machines, eks, self._max_pods, hints),
+            instance_type=launches[0].instance_type if launches else "",
+            zones=tuple(sorted(asg.availability_zones)),
+            spot=_spot_share(asg, launches, eks) > 0,
+            options=group_options(asg, eks, hints),
+            launch_spec=specs.group,
+            updating=eks.updating,
+        )
+
+    def _tagged_price(self, asg: Asg, eks: Nodegroup) -> dict[str, float]:
+        text = (asg.tags | eks.tags).get(PRICE_TAG)
+        try:
+            return {} if text is None else {asg.name: parse_price(text)}
+        except ValueError as error:
+            self._warnings.warn(asg.name, f"ignoring the tag {PRICE_TAG}: {error}")
+            return {}
+
+
+def _with_limits(
+    group: Group, asg: Asg, launch_refusal: Refused | None, eks: Answer[Nodegroup]
+) -> Group:
+    """Say what may not be done to the group, and why."""
+    grow = shrink = asg.unmanageable
+    if asg.suspends("Launch"):
+        grow = grow or f"the Launch process of {asg.name} is suspended"
+    if isinstance(launch_refusal, NotFound):
+        grow = grow or str(launch_refusal)
+    if group.updating:
+        shrink = shrink or f"EKS is updating {nodegroup_of(asg)}"
+    if eks.value is None and eks.refusal is None:
+        # Its labels and taints are not known either, so a template would mislead.
+        shrink = shrink or f"EKS has not yet described {nodegroup_of(asg)}"
+        group = replace(group, template=None)
+    return replace(group, cannot_grow=grow, cannot_shrink=shrink, cannot_cycle=shrink or grow)
+
+
+def _spot_share(asg: Asg, launches: Sequence[Launch], eks: Nodegroup) -> float:
+    if eks.capacity_type == "SPOT" or any(launch.spot for launch in launches):
+        return 1.0
+    distribution = asg.mixed_instances_policy.instances_distribution
+    return 1 - distribution.on_demand_percentage_above_base_capacity / 100
+
+
+def _order(group: Group, asg: Asg, launches: Sequence[Launch], eks: Nodegroup) -> Order:
+    types = tuple(launch.instance_type for launch in launches)
+    return Order(
+        region_of(asg),
+        group.zones,
+        windows=group.template is not None and group.template.labels.get(keys.OS) == "windows",
+        instance_types=types if all(types) else (),
+        spot_share=_spot_share(asg, launches, eks),
+    )

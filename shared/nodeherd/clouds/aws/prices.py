@@ -1,0 +1,147 @@
+"""What a node costs: as its owner says, else as AWS's price lists do."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from nodeherd.clouds.aws.api import Aws
+from nodeherd.clouds.aws.groups import Shape
+from nodeherd.clouds.flags import NamedPrice
+from nodeherd.clouds.lookups import DAY, HOUR, MINUTE, Clock, Lookups, Pace
+from nodeherd.model.errors import NotFound, Refused
+from nodeherd.model.groups import Price
+
+PRICE_TAG = "nodeherd/price-per-hour"
+
+
+class Order(NamedTuple):
+    """What a group buys."""
+
+    region: str
+    zones: tuple[str, ...]
+    windows: bool
+    instance_types: tuple[str, ...]
+    # Of new instances, from 0 to 1.
+    spot_share: float
+
+
+class _Product(NamedTuple):
+    region: str
+    windows: bool
+    instance_type: str
+
+
+class _SpotPrice(Shape, frozen=True):
+    availability_zone: str
+    spot_price: str
+    timestamp: datetime
+
+
+class _Rate(msgspec.Struct, rename="camel"):
+    price_per_unit: dict[str, float]
+
+
+class _Term(msgspec.Struct, rename="camel"):
+    price_dimensions: dict[str, _Rate]
+
+
+class _Listing(msgspec.Struct):
+    terms: dict[str, dict[str, _Term]]
+
+
+class Prices:
+    def __init__(self, given: Sequence[NamedPrice], aws: Aws, clock: Clock) -> None:
+        self._given = {price.name: price.per_hour for price in given}
+        self._aws = aws
+        self._clock = clock
+        # A private subnet often has no route to the price list, and each try holds up a poll.
+        daily = Pace(DAY, 10, rest_after_outage=HOUR, denied_as_a_whole=True)
+        hourly = Pace(HOUR, 10, rest_after_outage=MINUTE, denied_as_a_whole=True)
+        self._on_demand = Lookups("on-demand prices", self._fetch_on_demand, clock, daily)
+        self._spot = Lookups("spot prices", self._fetch_spot, clock, hourly)
+
+    def of(self, orders: Mapping[str, Order], tagged: Mapping[str, float]) -> dict[str, Price]:
+        """By group. One whose price nobody knows is left out."""
+        stated = {**tagged, **self._given}
+        prices = {group: Price(stated[group]) for group in orders if group in stated}
+        rest = {group: order for group, order in orders.items() if group not in prices}
+        on_demand = self._on_demand.values(
+            product
+            for order in rest.values()
+            for product in _products(order)
+            if order.spot_share < 1 and product.instance_type not in self._given
+        )
+        spot = self._spot.values(
+            product for order in rest.values() for product in _products(order) if order.spot_share
+        )
+        for group, order in rest.items():
+            each = [
+                _blend(order, self._given.get(p.instance_type, on_demand.get(p)), spot.get(p, {}))
+                for p in _products(order)
+            ]
+            known = [price for price in each if price is not None]
+            if known and len(known) == len(each):
+                # AWS picks the type and spot prices move, so these are only upper estimates.
+                prices[group] = Price(max(known), len(set(known)) > 1 or order.spot_share > 0)
+        return prices
+
+    def _fetch_on_demand(self, product: _Product) -> float:
+        wanted = {
+            "instanceType": product.instance_type,
+            "regionCode": product.region,
+            "operatingSystem": "Windows" if product.windows else "Linux",
+            "licenseModel": "No License required",
+            "preInstalledSw": "NA",
+            "tenancy": "Shared",
+            "capacitystatus": "Used",
+            "marketoption": "OnDemand",
+        }
+        filters = [{"Type": "TERM_MATCH", "Field": f, "Value": v} for f, v in wanted.items()]
+        for text in self._aws.items(
+            "pricing:GetProducts", "PriceList", str, ServiceCode="AmazonEC2", Filters=filters
+        ):
+            if rates := [rate for rate in _hourly_rates(text) if rate > 0]:
+                return max(rates)
+        raise NotFound(f"the price list has no {product.instance_type} in {product.region}")
+
+    def _fetch_spot(self, product: _Product) -> dict[str, float]:
+        """By zone."""
+        history = self._aws.items(
+            "ec2:DescribeSpotPriceHistory",
+            "SpotPriceHistory",
+            _SpotPrice,
+            InstanceTypes=[product.instance_type],
+            ProductDescriptions=["Windows" if product.windows else "Linux/UNIX"],
+            StartTime=datetime.fromtimestamp(self._clock(), UTC),
+        )
+        newest_last = sorted(history, key=lambda entry: entry.timestamp)
+        return {entry.availability_zone: float(entry.spot_price) for entry in newest_last}
+
+
+def _products(order: Order) -> list[_Product]:
+    return [_Product(order.region, order.windows, name) for name in order.instance_types]
+
+
+def _blend(order: Order, on_demand: float | None, by_zone: Mapping[str, float]) -> float | None:
+    spot = max((by_zone[zone] for zone in order.zones if zone in by_zone), default=None)
+    total = 0.0
+    for share, price in ((1 - order.spot_share, on_demand), (order.spot_share, spot)):
+        if share and price is None:
+            return None
+        total += share * (price or 0)
+    return round(total, 6)
+
+
+def _hourly_rates(listing: str) -> list[float]:
+    try:
+        terms = msgspec.json.decode(listing, type=_Listing, strict=False).terms
+    except msgspec.DecodeError as error:
+        raise Refused(f"the price list cannot be read: {error}") from error
+    return [
+        amount
+        for term in terms.get("OnDemand", {}).values()
+        for rate in term.price_dimensions.values()
+        for amount in rate.price_per_unit.values()
+    ]
