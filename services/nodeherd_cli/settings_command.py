@@ -1,6 +1,7 @@
 """A command whose flags come from a section of settings."""
 
 import os
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,20 @@ from nodeherd.runtime.flags import Flag, flags_of, load_settings, unknown_name
 
 
 class SettingsCommand(click.Command):
-    """Use as `@click.command(cls=SettingsCommand, section=...)`. The callback gets `settings`."""
+    """Use as `@click.command(cls=SettingsCommand, section=...)`. The callback gets `settings`.
 
-    def __init__(self, *args: Any, section: type[Section], **kwargs: Any) -> None:
+    `check` takes the same arguments as the callback, and adds problems to those reported.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        section: type[Section],
+        check: Callable[..., list[str]] = lambda **_: [],
+        **kwargs: Any,
+    ) -> None:
         super().__init__(*args, **kwargs)
+        self._check = check
         self._section = section
         self._flags = list(flags_of(section))
         self.params.append(
@@ -59,10 +70,17 @@ class SettingsCommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         given = {flag.field: ctx.params.pop(flag.field) for flag in self._flags}
+        file = ctx.params.pop("config")
+        again = [f"--{flag.name}={text}" for flag in self._flags for text in given[flag.field]]
+        ctx.meta["given flags"] = [*again, f"--config={file}"] if file else again
         problems = ctx.meta["unknown flags"]
         try:
             ctx.params["settings"] = load_settings(
-                self._section, given, os.environ, ctx.params.pop("config")
+                self._section,
+                given,
+                os.environ,
+                file,
+                lambda loaded: self._check(settings=loaded, **ctx.params),
             )
         except BadInput as error:
             problems += error.problems
@@ -75,6 +93,12 @@ class SettingsCommand(click.Command):
         for section, flags in groupby(self._flags, key=lambda flag: flag.section):
             with formatter.section(section.__doc__ or "Settings"):
                 formatter.write_dl([_help_row(flag) for flag in flags])
+
+
+def given_flags() -> list[str]:
+    """The settings on this command's line, to hand to a child process."""
+    flags: list[str] = click.get_current_context().meta["given flags"]
+    return flags
 
 
 def _help_row(flag: Flag) -> tuple[str, str]:

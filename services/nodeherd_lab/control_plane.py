@@ -12,7 +12,7 @@ from nodeherd.kube.api import KubeApi
 from nodeherd.model.errors import Refused, Unavailable
 from nodeherd_lab import servers
 from nodeherd_lab.crds import install_crds
-from nodeherd_lab.ports import HOST, reserve_port
+from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd_lab.server import Resources, Server
 
 _CONTROLLERS = (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import redis
 
-from nodeherd_lab.ports import HOST, reserve_port
+from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd_lab.server import Resources, Server
 
 

@@ -100,3 +100,24 @@ class Action(Value, frozen=True):
     message: str = ""
     outcome: Outcome | None = None
     ended_at: float | None = None
+
+
+def describe(intent: Intent) -> str:
+    """A line for logs, Flower and history."""
+    match intent:
+        case Grow():
+            return f"grow {intent.group} by {intent.add} to {intent.target}"
+        case Retire():
+            return f"retire {intent.node}: {intent.message}"
+        case CancelUnmet():
+            return f"cancel what {intent.group} cannot launch"
+        case RemoveUnregistered():
+            return f"terminate unregistered {intent.provider_id}"
+        case Report():
+            return f"write Events: {len(intent.notices)}"
+        case Nominate():
+            return f"nominate pods: {len(intent.nominations)}"
+        case SoftTaint():
+            return f"taint {intent.taint.key}: {len(intent.on)} on, {len(intent.off)} off"
+        case SetConfig():
+            return f"update ConfigMap {intent.name}"

@@ -14,7 +14,7 @@ class Unavailable(Exception):
 
     def __init__(self, system: str, cause: object) -> None:
         super().__init__(f"{system} is unavailable: {cause}")
-        self.system = system
+        self.cause = str(cause)
 
 
 class Conflict(Exception):

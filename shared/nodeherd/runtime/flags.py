@@ -1,7 +1,7 @@
 """Fills sections of settings from flags, then `NODEHERD_*` variables, then a YAML file."""
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
@@ -93,8 +93,12 @@ def load_settings(
     given: Mapping[str, Sequence[str]],
     environment: Mapping[str, str],
     file: Path | None = None,
+    check: Callable[[S], list[str]] = lambda _settings: [],
 ) -> S:
-    """`given` holds the flags' texts by field name. Raises BadInput with every problem at once."""
+    """Raises BadInput with every problem at once, those that `check` finds included.
+
+    `given` holds the flags' texts by field name.
+    """
     flags = list(flags_of(section))
     problems: list[str] = []
     in_file = _read_file(file, flags, problems) if file else {}
@@ -114,6 +118,7 @@ def load_settings(
                     problems.append(f"{source}: {error}")
                 break
     settings = _build(section, values, problems)
+    problems += check(settings)
     if problems:
         raise BadInput(*problems)
     return settings

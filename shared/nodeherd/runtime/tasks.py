@@ -17,6 +17,10 @@ ACTUATOR_QUEUE = "actuator"
 JANITOR_QUEUE = "janitor"
 
 
+class TaskFailed(Exception):
+    """Shows a task as failed in Flower. Whoever raises it has logged the cause."""
+
+
 def planner_queue(scope: str) -> str:
     return f"planner-{scope}"
 

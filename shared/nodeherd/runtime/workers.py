@@ -12,12 +12,14 @@ from celery import signals
 from nodeherd.model.errors import Unavailable
 from nodeherd.model.wakeups import Task
 from nodeherd.runtime.health import Health
+from nodeherd.runtime.tasks import TaskFailed
 from nodeherd.store.store import Store, redis_errors
 
 # Takes a wake-up's subject, and returns one line for Flower to show.
 Handler = Callable[[str], str]
 
-_PROBE_EVERY = 5.0
+_PROBE_EVERY = 10.0
+_EXPECTED = (TaskFailed, Unavailable)
 
 
 def run_worker(
@@ -28,18 +30,18 @@ def run_worker(
     queue: str,
     handlers: Mapping[Task, Handler],
     threads: int = 1,
+    probes: Mapping[str, Callable[[], object]] | None = None,
 ) -> None:
     """Returns after SIGTERM or Ctrl-C, once the running tasks have finished."""
     for task, handler in handlers.items():
         # Ticks send no events, so that they do not bury real work in Flower.
-        app.task(name=task.value, send_events=task is not Task.TICK, throws=(Unavailable,))(
+        app.task(name=task.value, send_events=task is not Task.TICK, throws=_EXPECTED)(
             _as_function(handler)
         )
     stop = threading.Event()
-    ping = redis_errors()(store.redis.ping)
-    threading.Thread(
-        target=health.repeat, args=("redis", ping, stop, _PROBE_EVERY), daemon=True
-    ).start()
+    for part, probe in {"redis": redis_errors()(store.redis.ping), **(probes or {})}.items():
+        repeating = (part, probe, stop, _PROBE_EVERY)
+        threading.Thread(target=health.repeat, args=repeating, daemon=True).start()
     health.expect("worker")
     signals.worker_ready.connect(lambda **_: health.forget("worker"), weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)

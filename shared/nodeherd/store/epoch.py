@@ -5,7 +5,7 @@ epoch began on. A restart, restore or fail-over changes that id and a wipe remov
 each voids the epoch at once, before the watcher has noticed.
 """
 
-from nodeherd.store.store import Store
+from nodeherd.store.store import Store, redis_errors
 
 # For the top of every script that reads or writes within an epoch.
 EPOCH_LUA = """
@@ -26,3 +26,9 @@ class EpochEnded(Exception):
 
 def epoch_key(store: Store) -> str:
     return store.key("epoch")
+
+
+@redis_errors()
+def end_epoch(store: Store) -> None:
+    """The watcher then starts another, from a full checkpoint and with an empty ledger."""
+    store.redis.delete(epoch_key(store))

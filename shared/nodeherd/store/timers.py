@@ -15,10 +15,14 @@ return due
 """
 
 
+def timers_key(store: Store) -> str:
+    return store.key("timers")
+
+
 class Timers:
     def __init__(self, store: Store) -> None:
         self._redis = store.redis
-        self.key = store.key("timers")
+        self.key = timers_key(store)
         self._take_due = store.redis.register_script(_TAKE_DUE)
 
     @redis_errors()

@@ -13,7 +13,7 @@ _ATTEMPTS = 200
 
 
 def reserve_port(owner: ExitStack) -> int:
-    """A free TCP port, which no other lab takes until `owner` closes.
+    """A free TCP port, which no other caller takes until `owner` closes.
 
     The claim is a UDP socket on the same number. It is atomic, leaves the TCP port to the server,
     and lapses when this process dies.
@@ -28,4 +28,4 @@ def reserve_port(owner: ExitStack) -> int:
                 continue
             owner.enter_context(attempt.pop_all())
             return port
-    raise Unavailable("The lab", f"found no free port on {HOST}")
+    raise Unavailable(f"A port on {HOST}", "none is free")

@@ -1,0 +1,101 @@
+"""Runs one step of one action: takes its lock, sorts its errors, and records what came of it."""
+
+import structlog
+from msgspec.structs import replace
+
+from nodeherd.model.actions import Action, Outcome
+from nodeherd.model.errors import Conflict, Refused, Unavailable
+from nodeherd.model.plans import LIVE_SCOPES
+from nodeherd.model.wakeups import Task, Wake, Wakeup
+from nodeherd.store.claims import Claim, LockLost, matters_to_plans
+from nodeherd.store.epoch import EpochEnded
+from nodeherd.store.ledger import Ledger, step_of
+from nodeherd.store.store import Store
+from nodeherd.store.wakeups import wake_once
+from nodeherd_actuator.steps import STEPS
+from nodeherd_actuator.work import Done, GiveUp, Wait, Work, World
+
+log = structlog.get_logger()
+
+# With the back-off below, an outage of about two minutes.
+MOST_FAILURES = 9
+_FIRST_RETRY = 0.5
+_LONGEST_RETRY = 30.0
+_AFTER_CONFLICT = 0.2
+
+
+class Runner:
+    def __init__(self, store: Store, world: World, wake: Wake) -> None:
+        self._store = store
+        self._ledger = Ledger(store)
+        self._world = world
+        self._wake = wake
+
+    def run(self, action_id: str) -> Action | None:
+        """The action after its step. None if there was nothing for this worker to do."""
+        try:
+            claim = Claim.take(self._ledger, action_id, self._world.clock())
+            if claim is None:
+                self._ledger.timers.clear(step_of(action_id))
+                return None
+            with structlog.contextvars.bound_contextvars(
+                decision=claim.action.decision, action=action_id
+            ):
+                return self._step(Work(self._world, claim))
+        except (Conflict, EpochEnded, LockLost):
+            return None
+
+    def _step(self, work: Work) -> Action:
+        result, failures = _attempt(work)
+        action = replace(work.action, message=result.message, failures=failures)
+        kind = type(action.intent).__name__
+        if isinstance(result, Wait):
+            work.claim.release(action, work.now + result.seconds)
+            if action.message != work.action.message:
+                (log.warning if failures else log.info)(action.message, kind=kind)
+            if not result.seconds:
+                self._wake(step_of(action.id))
+            return action
+        action = replace(action, outcome=result.outcome, ended_at=work.now)
+        work.claim.end(action)
+        failed = action.outcome is Outcome.FAILED
+        (log.error if failed else log.info)(action.message, kind=kind, outcome=result.outcome.value)
+        if matters_to_plans(action):
+            for scope in LIVE_SCOPES:
+                wake_once(self._store, self._wake, Wakeup(Task.PLAN, scope))
+        return action
+
+
+def _attempt(work: Work) -> tuple[Done | Wait, int]:
+    """The step's answer, and the count of failures in a row."""
+    failures = work.action.failures + 1
+    try:
+        return STEPS[type(work.action.intent)].advance(work, work.action.intent), 0
+    except Conflict:
+        return Wait(_AFTER_CONFLICT, work.action.message), work.action.failures
+    except (EpochEnded, LockLost):
+        raise
+    except GiveUp as why:
+        ending = Done(str(why), why.outcome)
+    except Refused as error:
+        ending = Done(str(error), Outcome.FAILED)
+    except Exception as error:
+        if not isinstance(error, Unavailable):
+            log.exception("unexpected error")
+        if failures < MOST_FAILURES:
+            return Wait(_back_off(failures), f"will retry: {error}"), failures
+        ending = Done(str(error), Outcome.FAILED)
+    return _undo(work, ending) or Wait(_back_off(failures), f"held up: {ending.message}"), failures
+
+
+def _undo(work: Work, ending: Done) -> Done | None:
+    try:
+        undone = STEPS[type(work.action.intent)].undo(work, work.action.intent, ending.message)
+    except (Conflict, Refused, Unavailable) as error:
+        log.warning("cannot undo yet", cause=str(error))
+        return None
+    return ending if undone else None
+
+
+def _back_off(failures: int) -> float:
+    return min(_FIRST_RETRY * 2.0 ** min(failures - 1, MOST_FAILURES), _LONGEST_RETRY)

@@ -1,0 +1,50 @@
+"""The actuator as a Celery worker."""
+
+import time
+from functools import partial
+
+from nodeherd.clouds.connect import connect_cloud
+from nodeherd.clouds.settings import CloudSettings
+from nodeherd.kube.api import KubeApi
+from nodeherd.kube.cluster import KubeCluster
+from nodeherd.model.actions import Outcome
+from nodeherd.model.keys import PAUSES_CONFIG
+from nodeherd.model.wakeups import Task
+from nodeherd.runtime.health import Health
+from nodeherd.runtime.settings import ServiceSettings
+from nodeherd.runtime.tasks import ACTUATOR_QUEUE, TaskFailed, celery_app, waker
+from nodeherd.runtime.workers import run_worker
+from nodeherd.store.events import request_poll
+from nodeherd.store.store import Store
+from nodeherd_actuator.runner import Runner
+from nodeherd_actuator.work import World
+
+_THREADS = 8
+
+
+def run_actuator(
+    service: ServiceSettings, cloud: CloudSettings, read_lag: float, health: Health
+) -> None:
+    app = celery_app(service)
+    store = Store.connect(service.redis_url, service.cluster_name)
+    cluster = KubeCluster(KubeApi(service.kube.kubeconfig, service.kube.context), service.namespace)
+    world = World(cluster, connect_cloud(cloud), time.time, read_lag, partial(request_poll, store))
+    runner = Runner(store, world, waker(app))
+
+    def step(action_id: str) -> str:
+        action = runner.run(action_id)
+        if action is None:
+            return "nothing to do"
+        if action.outcome is Outcome.FAILED:
+            raise TaskFailed(action.message)
+        return action.message
+
+    run_worker(
+        app,
+        store,
+        health,
+        queue=ACTUATOR_QUEUE,
+        handlers={Task.STEP: step},
+        threads=_THREADS,
+        probes={"kubernetes": partial(cluster.config, PAUSES_CONFIG)},
+    )

@@ -1,0 +1,115 @@
+"""Stops a group asking for machines that it cannot get, at no cost to those that it has.
+
+Lowering a size lets the cloud terminate whichever machines it likes, should launches land just
+then. So every running machine is shielded first, and stays so until none is over the size.
+"""
+
+import msgspec
+
+from nodeherd.clouds.cloud import LiveGroup
+from nodeherd.model.actions import CancelUnmet, Outcome
+from nodeherd.model.groups import InstanceState
+from nodeherd.model.keys import SHIELDS_CONFIG, config_entry
+from nodeherd.model.pauses import Activity
+from nodeherd.model.sizes import resized
+from nodeherd_actuator.work import Done, GiveUp, Wait, Work
+
+_LONGEST_WAIT = 300.0
+_LOOK_AGAIN = 2.0
+
+
+def advance(work: Work, cancel: CancelUnmet) -> Done | Wait:
+    with work.claim.group_lock(cancel.group, work.now):
+        if wait := _until_reads_are_sound(work, cancel):
+            return wait
+        live = work.world.cloud.look(cancel.group)
+        unmet = live.target_size > max(live.machines, live.min_size)
+        if unmet and "lowered" not in work.action.stages:
+            return _shield_and_lower(work, live)
+        if wait := _lift_shields(work, live):
+            return wait
+    if "resizing" in work.action.stages:
+        return Done(f"lowered {cancel.group} to {live.target_size}")
+    return Done(f"{cancel.group} has nothing to cancel", Outcome.UNDONE)
+
+
+def undo(work: Work, cancel: CancelUnmet, _why: str) -> bool:
+    if not _our_shields(work, cancel.group):
+        return True
+    with work.claim.group_lock(cancel.group, work.now):
+        return not (
+            _until_reads_are_sound(work, cancel)
+            or _lift_shields(work, work.world.cloud.look(cancel.group))
+        )
+
+
+def _until_reads_are_sound(work: Work, cancel: CancelUnmet) -> Wait | None:
+    written_at = work.claim.target(cancel.group).written_at
+    if written_at is None:
+        return Wait(_LOOK_AGAIN, f"waiting for other writes to {cancel.group}")
+    last_write = max(written_at, work.action.stages.get("resizing", written_at))
+    lagging = last_write + work.world.read_lag - work.now
+    return Wait(lagging, f"waiting for {cancel.group} to show its size") if lagging > 0 else None
+
+
+def _shield_and_lower(work: Work, live: LiveGroup) -> Wait:
+    if work.now > work.action.created_at + _LONGEST_WAIT:
+        raise GiveUp(f"machines keep arriving in {live.name}")
+    exposed = [instance for instance in live.instances if not instance.shielded]
+    # One that is starting cannot be shielded, and may run pods by the time that we write.
+    if any(instance.state is InstanceState.ARRIVING for instance in exposed):
+        return Wait(_LOOK_AGAIN, f"waiting for the machines that are starting in {live.name}")
+    if running := [i.provider_id for i in exposed if i.state is InstanceState.RUNNING]:
+        ours = sorted({*_our_shields(work, live.name), *running})
+        _note_shields(work, live.name, msgspec.json.encode(ours).decode())
+        work.confirm(Activity.SCALE_UP, live.name)
+        work.world.cloud.shield(live, running, on=True)
+        return Wait(work.world.read_lag, f"shielded the machines of {live.name}")
+    work.restart("resizing")
+    work.confirm(Activity.SCALE_UP, live.name)
+    _record_size(work, live, work.world.cloud.cancel_unmet(live))
+    work.reach("lowered")
+    return Wait(work.world.read_lag, f"cancelled what {live.name} could not launch")
+
+
+def _lift_shields(work: Work, live: LiveGroup) -> Wait | None:
+    ours = _our_shields(work, live.name)
+    if not ours:
+        return None
+    shielded = [
+        instance.provider_id
+        for instance in live.instances
+        if instance.provider_id in ours
+        and instance.shielded
+        and instance.state is InstanceState.RUNNING
+    ]
+    if shielded and live.machines > live.target_size:
+        # Count the surplus in. Scale-down then retires what is not needed, by id.
+        size = min(live.machines, live.max_size)
+        if size > live.target_size:
+            work.restart("resizing")
+            work.claim.renew(work.now)
+            work.world.cloud.grow(live, size, f"{work.action.id}-{size}")
+            _record_size(work, live, size)
+        return Wait(_LOOK_AGAIN, f"{live.name} has more machines than its size")
+    if shielded:
+        work.claim.renew(work.now)
+        work.world.cloud.shield(live, shielded, on=False)
+    _note_shields(work, live.name, None)
+    return None
+
+
+def _record_size(work: Work, live: LiveGroup, size: int) -> None:
+    work.claim.change_target(
+        live.name, lambda target: resized(target, live.target_size, size, work.now)
+    )
+    work.world.cloud_changed()
+
+
+def _our_shields(work: Work, group: str) -> list[str]:
+    noted = work.world.cluster.config(SHIELDS_CONFIG).get(config_entry(group), "[]")
+    return msgspec.json.decode(noted, type=list[str])
+
+
+def _note_shields(work: Work, group: str, noted: str | None) -> None:
+    work.world.cluster.set_config(SHIELDS_CONFIG, {config_entry(group): noted})

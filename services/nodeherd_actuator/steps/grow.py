@@ -1,0 +1,52 @@
+"""Raises a group to the size that the ledger holds for it."""
+
+from nodeherd.clouds.cloud import LiveGroup
+from nodeherd.model.actions import Grow, Outcome
+from nodeherd.model.ledger import Target
+from nodeherd.model.pauses import Activity
+from nodeherd.model.sizes import settle, withdraw
+from nodeherd_actuator.work import Done, GiveUp, Wait, Work
+
+
+def advance(work: Work, grow: Grow) -> Done | Wait:
+    world, claim = work.world, work.claim
+    with claim.group_lock(grow.group, work.now):
+        target = claim.target(grow.group)
+        if work.action.id not in target.promised:
+            return Done(f"{grow.group} has grown already, by another write")
+        read_at = work.now
+        live = world.cloud.look(grow.group)
+        wanted = target.size + _removals_to_come(target, live)
+        if live.target_size > wanted and _lately_lowered(target, read_at - world.read_lag):
+            # Writing the larger size would buy back what we removed, if this read is stale.
+            return Wait(world.read_lag, f"waiting for {grow.group} to show our last removal")
+        if live.target_size >= live.max_size < wanted and not work.action.failures:
+            raise GiveUp(f"{grow.group} is at its maximum of {live.max_size}", Outcome.FAILED)
+        # Never less than either size: lowering lets the cloud pick machines to terminate.
+        size = max(min(wanted, live.max_size), live.target_size)
+        if live.target_size <= min(wanted, live.max_size):
+            work.confirm(Activity.SCALE_UP, grow.group)
+            world.cloud.grow(live, size, work.action.id)
+        growth = [name for name, change in target.promised.items() if change > 0]
+        claim.change_target(
+            grow.group, lambda latest: settle(latest, growth, work.now, size - wanted)
+        )
+    world.cloud_changed()
+    return Done(f"grew {grow.group} by {grow.add} to {size}")
+
+
+def undo(work: Work, grow: Grow, _why: str) -> bool:
+    with work.claim.group_lock(grow.group, work.now):
+        work.claim.change_target(
+            grow.group, lambda latest: withdraw(latest, work.action.id, work.now)
+        )
+    return True
+
+
+def _removals_to_come(target: Target, live: LiveGroup) -> int:
+    """Terminations that the target counts, and that will lower the size again after this write."""
+    return sum(change < 0 and live.holds(name) for name, change in target.promised.items())
+
+
+def _lately_lowered(target: Target, since: float) -> bool:
+    return any(at >= since for at in target.removed.values())

@@ -1,0 +1,78 @@
+"""Writes that only inform: Events, hints to the scheduler, and ConfigMaps. None needs undoing."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import structlog
+from msgspec.structs import replace
+
+from nodeherd.kube.cluster import NodeEdit
+from nodeherd.model.actions import Nominate, Notice, Outcome, Report, SetConfig, SoftTaint
+from nodeherd.model.errors import Forbidden, NotFound, Refused, Unavailable
+from nodeherd_actuator.work import Done, Wait, Work
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+# Keeps a step short, so that a resize never queues behind thousands of Events.
+_WRITES_PER_STEP = 25
+
+
+def report(work: Work, intent: Report) -> Done | Wait:
+    def record(notice: Notice) -> None:
+        # The pod's namespace may be gone by now.
+        with suppress(NotFound):
+            _record(work, notice)
+
+    return _some_of(work, intent.notices, record, "Events")
+
+
+def tell(work: Work, notice: Notice) -> None:
+    """An Event on the side of other work, which must not fail for it."""
+    try:
+        _record(work, notice)
+    except (Refused, Unavailable) as error:
+        log.warning("could not write an Event", cause=str(error))
+
+
+def nominate(work: Work, intent: Nominate) -> Done | Wait:
+    try:
+        return _some_of(work, intent.nominations, work.world.cluster.nominate, "nominations")
+    except Forbidden:
+        return Done("may not write pods/status, so the scheduler gets no hints", Outcome.UNDONE)
+
+
+def soft_taint(work: Work, intent: SoftTaint) -> Done | Wait:
+    cluster, key = work.world.cluster, intent.taint.key
+
+    def retaint(name: str) -> None:
+        wanted = name in intent.on
+        if (live := cluster.node(name)) and live.node.has_taint(key) != wanted:
+            cluster.edit_node(live, NodeEdit(intent.taint) if wanted else NodeEdit(untaint=key))
+
+    return _some_of(work, (*intent.off, *intent.on), retaint, f"changes of {key}")
+
+
+def set_config(work: Work, intent: SetConfig) -> Done:
+    work.world.cluster.set_config(intent.name, intent.entries)
+    return Done(f"updated ConfigMap {intent.name}")
+
+
+def _record(work: Work, notice: Notice) -> None:
+    about = hashlib.blake2b(
+        f"{notice.key} {notice.reason} {notice.message}".encode(), digest_size=6
+    )
+    work.world.cluster.record(notice, f"{work.action.id}-{about.hexdigest()}", work.now)
+
+
+def _some_of(work: Work, items: Sequence[T], write: Callable[[T], None], what: str) -> Done | Wait:
+    finished = work.action.finished
+    for item in items[finished : finished + _WRITES_PER_STEP]:
+        write(item)
+    if finished + _WRITES_PER_STEP >= len(items):
+        return Done(f"wrote {what}: {len(items)}")
+    work.claim.save(replace(work.action, finished=finished + _WRITES_PER_STEP))
+    return Wait(0.0, f"writing {what}: {len(items)}")

@@ -1,0 +1,155 @@
+"""Taints a node, has it drained, and terminates its machine; or puts it back as it was."""
+
+import msgspec
+from msgspec.structs import replace
+
+from nodeherd.clouds.cloud import LiveGroup
+from nodeherd.kube.cluster import LiveNode, NodeEdit
+from nodeherd.model.actions import Notice, Outcome
+from nodeherd.model.durations import format_duration
+from nodeherd.model.keys import DELAY_DELETION, RETIREMENT_MARK, RETIRING_TAINT
+from nodeherd.model.retirement import Retire, RetirementMark, retirement_mark
+from nodeherd.model.selectors import Taint
+from nodeherd_actuator.steps.drain import activity_of, check_group, drain
+from nodeherd_actuator.steps.inform import tell
+from nodeherd_actuator.steps.terminate import is_terminated, terminate
+from nodeherd_actuator.work import Done, GiveUp, Wait, Work
+
+# A cloud controller deletes the Node of a terminated machine. After this long, we do.
+_NODE_DELETION_TIMEOUT = 300.0
+
+
+def advance(work: Work, retire: Retire) -> Done | Wait:
+    live = _our_node(work, retire)
+    if live is None:
+        return _finish_without_node(work, retire)
+    mark = retirement_mark(live.node)
+    if mark is None or mark.action != work.action.id:
+        return _claim_node(work, retire, live, mark)
+    work.reach("marked")
+    if mark.terminating:
+        return _see_it_through(work, retire, live)
+    if work.now > mark.tainted_at + retire.rules.timeout:
+        waited = format_duration(retire.rules.timeout)
+        raise GiveUp(f"{retire.node} did not drain in {waited}: {work.action.message}")
+    if not live.node.has_taint(RETIRING_TAINT):
+        raise GiveUp(f"someone took our taint off {retire.node}")
+    ruling = work.claim.ruling
+    if ruling and ruling.objection:
+        raise GiveUp(ruling.objection)
+    if (settling := mark.tainted_at + retire.rules.settle - work.now) > 0:
+        return Wait(settling, f"tainted {retire.node}")
+    if ruling is None or ruling.expires_at <= work.now:
+        return Wait(1.0, f"waiting for a plan to approve the drain of {retire.node}")
+    return (
+        drain(work, retire, ruling.approved)
+        or _deletion_delay(work, retire, live)
+        or _end_machine(work, retire, live, mark)
+    )
+
+
+def undo(work: Work, retire: Retire, why: str) -> bool:
+    live = _our_node(work, retire)
+    if live is None:
+        return retire.provider_id not in work.claim.target(retire.group).promised
+    mark = retirement_mark(live.node)
+    if mark is None or mark.action not in (work.action.id, retire.adopts):
+        return True
+    if mark.terminating:
+        return False
+    work.claim.renew(work.now)
+    edit = NodeEdit(
+        untaint=RETIRING_TAINT,
+        cordoned=False if mark.cordoned_by_us else None,
+        annotations={RETIREMENT_MARK: None},
+    )
+    work.world.cluster.edit_node(live, edit)
+    _tell(work, retire, "ScaleDownFailed", f"kept the node: {why}")
+    return True
+
+
+def _our_node(work: Work, retire: Retire) -> LiveNode | None:
+    live = work.world.cluster.node(retire.node)
+    return live if live and live.node.uid == retire.node_uid else None
+
+
+def _claim_node(
+    work: Work, retire: Retire, live: LiveNode, found: RetirementMark | None
+) -> Done | Wait:
+    """Write our mark and taint, or take over the mark of an action that the ledger lost."""
+    if "marked" in work.action.stages or (retire.adopts and found is None):
+        return Done(f"the mark on {retire.node} is gone", Outcome.UNDONE)
+    if found and found.action == retire.adopts:
+        work.claim.renew(work.now)
+        edit = _marking(replace(found, action=work.action.id))
+    elif RETIREMENT_MARK in live.node.annotations or live.node.has_taint(RETIRING_TAINT):
+        return Done(f"someone else is removing {retire.node}", Outcome.UNDONE)
+    else:
+        work.confirm(activity_of(retire), retire.group)
+        cordon = retire.rules.cordon and not live.node.cordoned
+        edit = replace(
+            _marking(RetirementMark(1, work.action.id, retire, work.now, cordon)),
+            taint=Taint(RETIRING_TAINT, "NoSchedule", str(int(work.now))),
+            cordoned=cordon or None,
+        )
+    work.world.cluster.edit_node(live, edit)
+    work.reach("marked")
+    _tell(work, retire, "ScaleDown", f"removing the node: {retire.message}")
+    return Wait(0.0, f"tainted {retire.node}")
+
+
+def _deletion_delay(work: Work, retire: Retire, live: LiveNode) -> Wait | None:
+    delays = [name for name in live.node.annotations if name.startswith(DELAY_DELETION)]
+    if delays and work.reach("drained") < retire.rules.deletion_delay:
+        return Wait(2.0, f"waiting for {delays[0]} to go")
+    return None
+
+
+def _end_machine(work: Work, retire: Retire, live: LiveNode, mark: RetirementMark) -> Wait:
+    with work.claim.group_lock(retire.group, work.now):
+        group = check_group(work, retire)
+        work.confirm(activity_of(retire), retire.group)
+        # The fence: a worker that stalled above finds that an undo has changed the Node.
+        work.world.cluster.edit_node(live, _marking(replace(mark, terminating=True)))
+        return _terminate_if_empty(work, retire, group)
+
+
+def _see_it_through(work: Work, retire: Retire, live: LiveNode) -> Wait:
+    if "terminated" not in work.action.stages:
+        with work.claim.group_lock(retire.group, work.now):
+            return _terminate_if_empty(work, retire, work.world.cloud.look(retire.group))
+    waited = work.reach("terminated")
+    overdue = waited > _NODE_DELETION_TIMEOUT
+    if overdue and work.world.cloud.look(retire.group).instance(retire.provider_id) is None:
+        work.world.cluster.delete_node(live.node)
+    return Wait(min(max(waited / 2, 0.5), 15.0), f"terminated {retire.node}")
+
+
+def _terminate_if_empty(work: Work, retire: Retire, group: LiveGroup) -> Wait:
+    if not is_terminated(work.claim.target(retire.group), retire.provider_id):
+        # There is no way back now, so a pod that tolerated the taint is evicted unasked.
+        if group.holds(retire.provider_id) and (wait := drain(work, retire, approved=None)):
+            return wait
+        terminate(work, group, retire.provider_id, activity_of(retire))
+    work.reach("terminated")
+    return Wait(0.5, f"terminated {retire.node}")
+
+
+def _finish_without_node(work: Work, retire: Retire) -> Done:
+    target = work.claim.target(retire.group)
+    if retire.provider_id in target.promised:
+        with work.claim.group_lock(retire.group, work.now):
+            group = work.world.cloud.look(retire.group)
+            terminate(work, group, retire.provider_id, activity_of(retire))
+    elif retire.provider_id not in target.removed and "terminated" not in work.action.stages:
+        return Done(f"{retire.node} went away by itself")
+    return Done(f"removed {retire.node}: {retire.message}")
+
+
+def _marking(mark: RetirementMark) -> NodeEdit:
+    return NodeEdit(annotations={RETIREMENT_MARK: msgspec.json.encode(mark).decode()})
+
+
+def _tell(work: Work, retire: Retire, reason: str, message: str) -> None:
+    warning = reason.endswith("Failed")
+    tell(work, Notice("Node", retire.node, retire.node_uid, reason, message, warning))

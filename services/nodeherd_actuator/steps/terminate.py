@@ -1,0 +1,69 @@
+"""Ends one instance by id, and lowers its group's size with it."""
+
+from contextlib import suppress
+
+from nodeherd.clouds.cloud import AtMinimum, LiveGroup
+from nodeherd.model.actions import Outcome, RemoveUnregistered
+from nodeherd.model.errors import NotFound
+from nodeherd.model.ledger import Target
+from nodeherd.model.pauses import Activity
+from nodeherd.model.sizes import believed_size, promise_removal, settle_removal, withdraw
+from nodeherd_actuator.work import Done, Work
+
+
+def size_of(work: Work, live: LiveGroup, target: Target) -> int:
+    return believed_size(target, live.target_size, work.now, work.world.read_lag)
+
+
+def is_terminated(target: Target, provider_id: str) -> bool:
+    return provider_id in target.removed and provider_id not in target.promised
+
+
+def terminate(work: Work, live: LiveGroup, provider_id: str, activity: Activity) -> None:
+    """The caller holds the group's lock, and has made sure that the machine may go."""
+    claim, cloud = work.claim, work.world.cloud
+
+    def promise(target: Target) -> Target:
+        if provider_id in target.removed:
+            return target
+        return promise_removal(target, provider_id, size_of(work, live, target), work.now)
+
+    kept_its_size = False
+    if live.holds(provider_id):
+        claim.change_target(live.name, promise)
+        work.confirm(activity, live.name)
+        with suppress(NotFound):
+            try:
+                cloud.remove(live, provider_id, lower_target=True)
+            except AtMinimum:
+                kept_its_size = True
+                work.confirm(activity, live.name)
+                cloud.remove(live, provider_id, lower_target=False)
+    if provider_id in claim.target(live.name).promised:
+        claim.change_target(
+            live.name, lambda target: settle_removal(target, provider_id, work.now, kept_its_size)
+        )
+    work.world.cloud_changed()
+
+
+def remove_unregistered(work: Work, removal: RemoveUnregistered) -> Done:
+    with work.claim.group_lock(removal.group, work.now):
+        live = work.world.cloud.look(removal.group)
+        if live.holds(removal.provider_id) and work.world.cluster.has_node_for(removal.provider_id):
+            _take_back(work, removal)
+            return Done(f"{removal.provider_id} has registered after all", Outcome.UNDONE)
+        terminate(work, live, removal.provider_id, Activity.SCALE_DOWN)
+    return Done(f"terminated {removal.provider_id}, which never became a node")
+
+
+def undo_unregistered(work: Work, removal: RemoveUnregistered, _why: str) -> bool:
+    with work.claim.group_lock(removal.group, work.now):
+        _take_back(work, removal)
+    return True
+
+
+def _take_back(work: Work, removal: RemoveUnregistered) -> None:
+    if removal.provider_id in work.claim.target(removal.group).promised:
+        work.claim.change_target(
+            removal.group, lambda target: withdraw(target, removal.provider_id, work.now)
+        )

@@ -1,0 +1,89 @@
+"""What a step is handed, and what it may answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from msgspec.structs import replace
+
+from nodeherd.clouds.cloud import Cloud
+from nodeherd.kube.cluster import Cluster
+from nodeherd.model.actions import Action, Outcome
+from nodeherd.model.keys import PAUSES_CONFIG
+from nodeherd.model.pauses import Activity, pause_on
+from nodeherd.store.claims import Claim
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Done:
+    message: str
+    outcome: Outcome = Outcome.DONE
+
+
+@dataclass(frozen=True)
+class Wait:
+    seconds: float
+    message: str
+
+
+class GiveUp(Exception):
+    """The action should not go on. The runner has it undone."""
+
+    def __init__(self, why: str, outcome: Outcome = Outcome.UNDONE) -> None:
+        super().__init__(why)
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class World:
+    cluster: Cluster
+    cloud: Cloud
+    clock: Callable[[], float]
+    read_lag: float
+    # Told after each write to the cloud, so that the watcher polls early.
+    cloud_changed: Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Work:
+    world: World
+    claim: Claim
+
+    @property
+    def action(self) -> Action:
+        return self.claim.action
+
+    @property
+    def now(self) -> float:
+        return self.world.clock()
+
+    def reach(self, stage: str) -> float:
+        """Record a stage if it is new, and return how long ago it was first reached."""
+        if stage not in self.action.stages:
+            self.restart(stage)
+        return self.now - self.action.stages[stage]
+
+    def restart(self, stage: str) -> None:
+        self.claim.save(replace(self.action, stages={**self.action.stages, stage: self.now}))
+
+    def confirm(self, activity: Activity, group: str) -> None:
+        """The last check before a write that cannot be taken back: no pause, and still our turn."""
+        config = self.world.cluster.config(PAUSES_CONFIG)
+        if pause := pause_on(config, activity, group, self.now):
+            raise GiveUp(str(pause))
+        self.claim.renew(self.now)
+
+
+def _nothing_to_undo(_work: Work, _intent: object, _why: str) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class Step(Generic[T]):
+    """How to carry out one kind of intent. Both functions may run again after any line."""
+
+    advance: Callable[[Work, T], Done | Wait]
+    # Puts back what `advance` did. False if that cannot be yet, and the action stays open.
+    undo: Callable[[Work, T, str], bool] = _nothing_to_undo

@@ -1,0 +1,106 @@
+"""`nodeherd run`: one service, or all of them."""
+
+from typing import Annotated, Literal
+
+import click
+
+from nodeherd.clouds.settings import CloudSettings
+from nodeherd.model.plans import LIVE_SCOPES, Scope
+from nodeherd.model.policy import Policy
+from nodeherd.model.setting import Section, setting
+from nodeherd.runtime.flower import FlowerSettings, run_flower
+from nodeherd.runtime.health import Health, serve_health
+from nodeherd.runtime.logs import configure_logs
+from nodeherd.runtime.settings import ServiceSettings
+from nodeherd_cli.settings_command import SettingsCommand, given_flags
+from nodeherd_cli.supervisor import supervise
+from nodeherd_janitor.settings import JanitorSettings
+
+SERVICES = ("watcher", "planner", "actuator", "janitor", "flower", "all")
+
+
+class RunSettings(Section, frozen=True):
+    """The planner"""
+
+    service: ServiceSettings = ServiceSettings()
+    cloud: CloudSettings = CloudSettings()
+    scope: Annotated[
+        Literal["both", "grow", "disrupt"], setting("Which scope a planner serves.")
+    ] = "both"
+    policy: Policy = Policy()
+    janitor: JanitorSettings = JanitorSettings()
+    flower: FlowerSettings = FlowerSettings()
+
+    @property
+    def manages_nodes(self) -> bool:
+        return self.policy.up.scaling
+
+
+def _problems(name: str, settings: RunSettings) -> list[str]:
+    if name == "actuator" or (name in ("watcher", "all") and settings.manages_nodes):
+        return settings.cloud.problems_to_connect()
+    return []
+
+
+@click.command(
+    "run",
+    cls=SettingsCommand,
+    section=RunSettings,
+    check=_problems,
+    epilog="""\b
+Examples:
+  nodeherd run all --nodes 0:20:general
+  nodeherd run watcher --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/prod
+  nodeherd run planner --scope grow""",
+)
+@click.argument("name", type=click.Choice(SERVICES))
+def command(name: str, settings: RunSettings) -> None:
+    """Run a service, or all that are configured, until SIGTERM or Ctrl-C."""
+    one_scope = name == "planner" and settings.scope != "both"
+    configure_logs(settings.service.logs, f"planner-{settings.scope}" if one_scope else name)
+    health = Health()
+    serve_health(health, settings.service.address)
+    if name in ("all", "planner") and not one_scope:
+        supervise(_commands(name, settings), health)
+    else:
+        _run_one(name, settings, health)
+
+
+def _commands(name: str, settings: RunSettings) -> dict[str, list[str]]:
+    planners = {f"planner-{scope}": ["planner", f"--scope={scope}"] for scope in LIVE_SCOPES}
+    others = ["flower"]
+    if settings.manages_nodes:
+        others += ["watcher", "actuator"]
+    elif name == "all":
+        planners = {}
+    if settings.janitor.configured:
+        others.append("janitor")
+    wanted = planners | ({other: [other] for other in others} if name == "all" else {})
+    # A child reads the same variables and file, so it needs only the flags again.
+    return {child: ["run", *given_flags(), *words] for child, words in wanted.items()}
+
+
+def _run_one(name: str, settings: RunSettings, health: Health) -> None:
+    # Each service imports only what it uses: a planner never loads a cloud or cluster client.
+    service, read_lag = settings.service, settings.policy.health.cloud_read_lag
+    match name:
+        case "watcher":
+            from nodeherd_watcher.service import run_watcher
+
+            run_watcher(
+                service, settings.cloud if settings.manages_nodes else None, health, read_lag
+            )
+        case "planner":
+            from nodeherd_planner.service import run_planner
+
+            run_planner(service, Scope(settings.scope), settings.policy, health)
+        case "actuator":
+            from nodeherd_actuator.service import run_actuator
+
+            run_actuator(service, settings.cloud, read_lag, health)
+        case "janitor":
+            from nodeherd_janitor.service import run_janitor
+
+            run_janitor(service, settings.janitor, health)
+        case "flower":
+            run_flower(service, settings.flower)

@@ -1,0 +1,44 @@
+"""Runs several services on one machine, each in a process of its own."""
+
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+import urllib3
+
+from nodeherd.model.errors import BadInput
+from nodeherd.runtime.health import Health
+from nodeherd.runtime.ports import HOST, reserve_port
+from nodeherd.runtime.processes import Child, stop_all, until_stopped
+
+NODEHERD = (sys.executable, "-m", "nodeherd_cli")
+
+_GRACE = 20.0
+_http = urllib3.PoolManager(retries=False, timeout=2.0)
+
+
+def supervise(commands: Mapping[str, Sequence[str]], health: Health) -> None:
+    """Returns on SIGTERM or Ctrl-C. If one service ends, all are stopped, and that is an error."""
+    children: list[Child] = []
+    with until_stopped(), ExitStack() as stack:
+        stack.callback(stop_all, children, _GRACE)
+        for name, arguments in commands.items():
+            address = f"{HOST}:{reserve_port(stack)}"
+            children.append(Child(name, [*NODEHERD, *arguments, "--address", address]))
+            health.delegate(name, partial(_ask, address))
+        while all(child.running for child in children):
+            time.sleep(0.25)
+        for child in children:
+            if child.process.returncode == 2:
+                raise BadInput(f"{child.name} could not start")
+            child.check()
+
+
+def _ask(address: str, path: str) -> list[str]:
+    try:
+        reply = _http.request("GET", f"http://{address}{path}")
+    except urllib3.exceptions.HTTPError:
+        return ["does not answer"]
+    return [] if reply.status == 200 else reply.data.decode().splitlines()

@@ -1,0 +1,173 @@
+"""What steps read from the cluster and write to it. Reads here are live, never from the mirror."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Protocol
+
+import msgspec
+
+from nodeherd.kube.api import KubeApi, TooManyRequests
+from nodeherd.kube.convert import Converter
+from nodeherd.model.actions import Nomination, Notice
+from nodeherd.model.base import Value
+from nodeherd.model.errors import Conflict, NotFound
+from nodeherd.model.nodes import Node
+from nodeherd.model.pods import Pod
+from nodeherd.model.selectors import Taint
+
+
+class LiveNode(Value, frozen=True):
+    node: Node
+    resource_version: str
+    # As the API server holds them, so that an edit keeps other people's taints as they are.
+    stored_taints: tuple[dict[str, str], ...] = ()
+
+
+class NodeEdit(Value, frozen=True):
+    taint: Taint | None = None
+    # The key of a taint to remove.
+    untaint: str = ""
+    cordoned: bool | None = None
+    annotations: dict[str, str | None] = {}
+
+
+class Cluster(Protocol):
+    def node(self, name: str) -> LiveNode | None: ...
+
+    def edit_node(self, live: LiveNode, edit: NodeEdit) -> LiveNode:
+        """Raises Conflict if the Node has changed since it was read."""
+
+    def delete_node(self, node: Node) -> None: ...
+
+    def has_node_for(self, provider_id: str) -> bool: ...
+
+    def pods_on(self, node: str) -> list[Pod]: ...
+
+    def evict(self, pod: Pod, grace_period: int) -> str | None:
+        """Evict that very pod. Returns why not, if a budget refuses."""
+
+    def nominate(self, nomination: Nomination) -> None:
+        """Does nothing to a pod that is gone, bound or already nominated."""
+
+    def record(self, notice: Notice, event_id: str, now: float) -> None:
+        """Write an Event. A repeat with the same id adds none."""
+
+    def config(self, name: str) -> dict[str, str]: ...
+
+    def set_config(self, name: str, entries: Mapping[str, str | None]) -> None: ...
+
+
+class KubeCluster:
+    def __init__(self, api: KubeApi, namespace: str) -> None:
+        self._api = api
+        self._namespace = namespace
+        self._configs = f"/api/v1/namespaces/{namespace}/configmaps"
+
+    def node(self, name: str) -> LiveNode | None:
+        try:
+            return _live_node(self._api.request("GET", f"/api/v1/nodes/{name}"))
+        except NotFound:
+            return None
+
+    def edit_node(self, live: LiveNode, edit: NodeEdit) -> LiveNode:
+        taints = [taint for taint in live.stored_taints if taint["key"] != edit.untaint]
+        spec: dict[str, object] = {"taints": [*taints, edit.taint] if edit.taint else taints}
+        if edit.cordoned is not None:
+            spec["unschedulable"] = edit.cordoned
+        metadata: dict[str, object] = {"resourceVersion": live.resource_version}
+        if edit.annotations:
+            metadata["annotations"] = edit.annotations
+        try:
+            patch = {"metadata": metadata, "spec": spec}
+            return _live_node(self._api.patch(f"/api/v1/nodes/{live.node.key}", patch))
+        except NotFound as error:
+            raise Conflict(f"node {live.node.key} is gone") from error
+
+    def delete_node(self, node: Node) -> None:
+        with suppress(NotFound):
+            options = {"preconditions": {"uid": node.uid}}
+            self._api.request("DELETE", f"/api/v1/nodes/{node.key}", options)
+
+    def has_node_for(self, provider_id: str) -> bool:
+        nodes = (_live_node(bytes(item)).node for item in self._api.items("/api/v1/nodes"))
+        return any(node.provider_id == provider_id for node in nodes)
+
+    def pods_on(self, node: str) -> list[Pod]:
+        converter = Converter(lenient=True)
+        items = self._api.items("/api/v1/pods", {"fieldSelector": f"spec.nodeName={node}"})
+        records = (record for item in items for record in converter.convert("Pod", item).records)
+        return [record for record in records if isinstance(record, Pod)]
+
+    def evict(self, pod: Pod, grace_period: int) -> str | None:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {
+                "gracePeriodSeconds": grace_period,
+                "preconditions": {"uid": pod.uid},
+            },
+        }
+        try:
+            self._api.request("POST", f"{_pod_path(pod.key)}/eviction", eviction)
+        except (NotFound, Conflict):
+            pass  # It is gone or has a successor. The next list of the node's pods tells.
+        except TooManyRequests as error:
+            return error.cause
+        return None
+
+    def nominate(self, nomination: Nomination) -> None:
+        path = _pod_path(nomination.pod)
+        with suppress(NotFound, Conflict):
+            pod = self._api.get(path)
+            taken = pod["spec"].get("nodeName") or pod["status"].get("nominatedNodeName")
+            if pod["metadata"]["uid"] == nomination.uid and not taken:
+                condition = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+                status = {"nominatedNodeName": nomination.node}
+                self._api.patch(f"{path}/status", {"metadata": condition, "status": status})
+
+    def record(self, notice: Notice, event_id: str, now: float) -> None:
+        namespace, _, name = notice.key.rpartition("/")
+        if notice.kind == "ConfigMap":
+            namespace = namespace or self._namespace
+        at = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        about = {"kind": notice.kind, "namespace": namespace, "name": name, "uid": notice.uid}
+        event = {
+            "metadata": {"name": f"nodeherd.{event_id}"},
+            "involvedObject": {"apiVersion": "v1", **about},
+            "reason": notice.reason,
+            "message": notice.message,
+            "type": "Warning" if notice.warning else "Normal",
+            "source": {"component": "nodeherd"},
+            "firstTimestamp": at,
+            "lastTimestamp": at,
+            "count": 1,
+        }
+        with suppress(Conflict):
+            self._api.request("POST", f"/api/v1/namespaces/{namespace or 'default'}/events", event)
+
+    def config(self, name: str) -> dict[str, str]:
+        try:
+            return self._api.get(f"{self._configs}/{name}").get("data") or {}
+        except NotFound:
+            return {}
+
+    def set_config(self, name: str, entries: Mapping[str, str | None]) -> None:
+        try:
+            self._api.patch(f"{self._configs}/{name}", {"data": entries})
+        except NotFound:
+            data = {entry: text for entry, text in entries.items() if text is not None}
+            self._api.request("POST", self._configs, {"metadata": {"name": name}, "data": data})
+
+
+def _pod_path(key: str) -> str:
+    namespace, _, name = key.partition("/")
+    return f"/api/v1/namespaces/{namespace}/pods/{name}"
+
+
+def _live_node(raw: bytes) -> LiveNode:
+    converted = Converter(lenient=True).convert("Node", raw)
+    (node,) = (record for record in converted.records if isinstance(record, Node))
+    spec: dict[str, Any] = msgspec.json.decode(raw).get("spec") or {}
+    return LiveNode(node, converted.resource_version, tuple(spec.get("taints") or ()))

@@ -1,0 +1,142 @@
+"""The ledger: every open action, each group's target and each scope's memory.
+
+This is the planner's side. `claims.py` is the actuator's.
+"""
+
+from dataclasses import dataclass
+
+from nodeherd.model.actions import (
+    Action,
+    CancelUnmet,
+    Grow,
+    Intent,
+    Nominate,
+    RemoveUnregistered,
+    Report,
+)
+from nodeherd.model.disrupt_memory import DisruptMemory
+from nodeherd.model.grow_memory import GrowMemory
+from nodeherd.model.ledger import LedgerView, Target
+from nodeherd.model.plans import Memory, Plan, Scope
+from nodeherd.model.retirement import Retire, Ruling
+from nodeherd.model.sizes import NO_TARGET, promise_growth
+from nodeherd.model.wakeups import Task, Wakeup
+from nodeherd.store.formats import pack, unpack
+from nodeherd.store.store import Store
+from nodeherd.store.timers import REFIRE_AFTER, Timers
+from nodeherd.store.transactions import Transaction, Transactions, as_dict
+
+ENDED_KEPT = 200
+_ENDED_KEPT_FOR = 3600.0
+# While the actuator is down, Events and hints beyond this many open actions are dropped.
+_MOST_OPEN_ACTIONS = 1000
+
+
+def subject_of(intent: Intent) -> str | None:
+    """What an action has to itself while it is open."""
+    match intent:
+        case Retire() | RemoveUnregistered():
+            return f"instance {intent.provider_id}"
+        case CancelUnmet():
+            return f"shortfall {intent.group}"
+    return None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The ledger at one instant. A plan made from it commits against it."""
+
+    epoch: str
+    view: LedgerView
+    memory: Memory
+    state: dict[str, bytes]
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self.state = store.key("ledger", "state")
+        self.actions = store.key("ledger", "actions")
+        self.subjects = store.key("ledger", "subjects")
+        self.rulings = store.key("ledger", "rulings")
+        self.targets = store.key("ledger", "targets")
+        self.locks = store.key("ledger", "locks")
+        self.ended = store.key("ledger", "ended")
+        self.timers = Timers(store)
+        tables = [self.actions, self.subjects, self.rulings, self.targets, self.locks, self.ended]
+        self.run = Transactions(store, [self.state, *tables]).run
+
+    def read(self, now: float) -> Reading:
+        """Raises EpochEnded while there is no epoch."""
+        reads = Transaction().do("LRANGE", self.ended, 0, -1)
+        for key in (self.state, self.actions, self.rulings, self.targets):
+            reads.do("HGETALL", key)
+        epoch, (stored_ended, *hashes) = self.run(reads)
+        state, actions, rulings, targets = map(as_dict, hashes)
+        ended = sorted((unpack(stored, Action) for stored in stored_ended), key=lambda a: a.id)
+        view = LedgerView(
+            actions=tuple(unpack(stored, Action) for stored in actions.values()),
+            ended=tuple(a for a in ended if now - (a.ended_at or 0) < _ENDED_KEPT_FOR),
+            rulings={name: unpack(stored, Ruling) for name, stored in rulings.items()},
+            targets={name: unpack(stored, Target) for name, stored in targets.items()},
+        )
+        empty = pack({})
+        memory = Memory(
+            unpack(state.get("grow memory", empty), GrowMemory),
+            unpack(state.get("disrupt memory", empty), DisruptMemory),
+        )
+        return Reading(epoch, view, memory, state)
+
+    def commit(
+        self, reading: Reading, scope: Scope, plan: Plan, decision: str, now: float
+    ) -> list[Action]:
+        """Open the plan's actions, all or none. Raises Conflict if it must be made again."""
+        commit = Transaction(reading.epoch)
+        version = self._advance(commit, reading, f"{scope} version")
+        memory = plan.memory.grow if scope is Scope.GROW else plan.memory.disrupt
+        commit.do("HSET", self.state, f"{scope} memory", pack(memory))
+        crowded = len(reading.view.actions) >= _MOST_OPEN_ACTIONS
+        intents = [i for i in plan.intents if not (crowded and isinstance(i, Report | Nominate))]
+        actions = [
+            Action(f"{reading.epoch}-{scope[0]}{version}-{number}", intent, decision, now)
+            for number, intent in enumerate(intents, 1)
+        ]
+        self._open(commit, reading, actions, now)
+        for action_id, ruling in plan.rulings.items():
+            # The action may end meanwhile. Its ruling then goes at the next commit.
+            commit.do("HSET", self.rulings, action_id, pack(ruling))
+        for action_id in reading.view.rulings.keys() - {a.id for a in reading.view.actions}:
+            commit.do("HDEL", self.rulings, action_id)
+        self.run(commit)
+        return actions
+
+    def _open(
+        self, commit: Transaction, reading: Reading, actions: list[Action], now: float
+    ) -> None:
+        # The plan checked the cluster's limits and the disruption budget against what it read.
+        # They still hold if no other plan, of either scope, has bought or retired since.
+        if any(isinstance(action.intent, Grow) for action in actions):
+            self._advance(commit, reading, "purchases")
+        if any(isinstance(action.intent, Retire) for action in actions):
+            self._advance(commit, reading, "retirements")
+        for action in actions:
+            if subject := subject_of(action.intent):
+                commit.expect(self.subjects, subject, None)
+                commit.do("HSET", self.subjects, subject, action.id)
+            if isinstance(grow := action.intent, Grow):
+                seen = reading.view.targets.get(grow.group, NO_TARGET)
+                self.swap_target(commit, grow.group, seen, promise_growth(seen, action.id, grow))
+            commit.do("HSET", self.actions, action.id, pack(action))
+            commit.do("ZADD", self.timers.key, now + REFIRE_AFTER, str(step_of(action.id)))
+
+    def swap_target(self, swap: Transaction, group: str, old: Target, new: Target) -> None:
+        swap.expect(self.targets, group, None if old is NO_TARGET else pack(old))
+        swap.do("HSET", self.targets, group, pack(new))
+
+    def _advance(self, commit: Transaction, reading: Reading, counter: str) -> int:
+        seen = reading.state.get(counter)
+        commit.expect(self.state, counter, seen).do("HINCRBY", self.state, counter, 1)
+        return int(seen or 0) + 1
+
+
+def step_of(action_id: str) -> Wakeup:
+    return Wakeup(Task.STEP, action_id)
