@@ -53,7 +53,7 @@ def read_checkpoint(store: Store, position: Position) -> Records:
     """Raises UnreadableFormat if it is damaged, incomplete or gone."""
     key = checkpoint_key(store, position)
     records = Records()
-    count = cast(int, store.redis.llen(key))
+    count = store.redis.llen(key)
     for index in range(count or 1):
         stored = cast(bytes | None, store.redis.lindex(key, index))
         if stored is None or (part := unpack(stored, _Part)).remaining != count - index - 1:

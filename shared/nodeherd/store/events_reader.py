@@ -35,7 +35,7 @@ return {id, fields[1], fields[2], fields[4], fields[5], events or 0}
 _END_EPOCH = """
 local epoch = redis.call('HMGET', KEYS[1], 'id', 'checkpoint')
 if epoch[1] ~= ARGV[1] or epoch[2] ~= ARGV[2] then return 0 end
-return redis.call('HDEL', KEYS[1], 'server')
+return redis.call('DEL', KEYS[1])
 """
 
 

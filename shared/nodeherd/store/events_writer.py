@@ -26,12 +26,12 @@ CHECKPOINT_EVENTS = 5000
 CHECKPOINT_BYTES = 16 * 2**20
 _BID_SECONDS = 30
 
-# Every script takes the keys epoch, stream, bid and checkpoint, and starts its arguments with the
-# epoch's id and the token.
+# Every script starts with the same keys and arguments. `kept` names the one checkpoint that does
+# not expire. It is no field of the epoch, so that ending an epoch leaves no checkpoint behind.
 _COMMON = (
     EPOCH_LUA
     + f"""
-local epoch, stream, bid, checkpoint = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local epoch, stream, bid, kept, checkpoint, draft = unpack(KEYS)
 local id, token = ARGV[1], ARGV[2]
 
 local function bid_stands()
@@ -44,10 +44,10 @@ local function refusal()
 end
 
 local function swap_checkpoint(number)
-  local old = redis.call('HGET', epoch, 'checkpoint_key')
+  local old = redis.call('GETSET', kept, checkpoint)
   if old then redis.call('EXPIRE', old, {SPARE_SECONDS}) end
   redis.call('PERSIST', checkpoint)
-  redis.call('HSET', epoch, 'checkpoint', number, 'checkpoint_key', checkpoint)
+  redis.call('HSET', epoch, 'checkpoint', number)
 end
 """
 )
@@ -93,8 +93,8 @@ _SWAP = (
     + """
 local previous = redis.call('HGET', epoch, 'checkpoint')
 if tonumber(ARGV[3]) <= tonumber(previous) then return end
-if redis.call('LLEN', KEYS[5]) ~= tonumber(ARGV[4]) then return 'incomplete' end
-redis.call('RENAME', KEYS[5], checkpoint)
+if redis.call('LLEN', draft) ~= tonumber(ARGV[4]) then return 'incomplete' end
+redis.call('RENAME', draft, checkpoint)
 swap_checkpoint(ARGV[3])
 redis.call('XTRIM', stream, 'MINID', previous + 1)
 redis.call('HSET', epoch, 'trimmed', previous)
@@ -189,7 +189,7 @@ class EventWriter:
     def _begin_at(self, position: Position, checkpoint: int, size: int) -> None:
         self.position = position
         self._checkpoint_number = checkpoint
-        self._size = size  # of the events since the checkpoint
+        self._size: int = size  # of the events since the checkpoint
         self._unconfirmed: list[tuple[float, bytes]] = []
 
     def _backlog(self) -> float:
@@ -211,7 +211,10 @@ class EventWriter:
 
     def _upload(self, key: str, parts: Iterator[bytes]) -> Iterator[None]:
         for part in parts:
-            self._store.redis.pipeline().rpush(key, part).expire(key, SPARE_SECONDS).execute()
+            both = self._store.redis.pipeline()
+            both.rpush(key, part)
+            both.expire(key, SPARE_SECONDS)
+            both.execute()
             yield
 
     def _run(
@@ -219,7 +222,8 @@ class EventWriter:
     ) -> object:
         store = self._store
         keys = [epoch_key(store), stream_key(store), store.key("watcher-bid")]
-        keys += [checkpoint_key(store, position), *([draft] if draft else [])]
+        keys += [store.key("checkpoint-kept"), checkpoint_key(store, position)]
+        keys += [draft] if draft else []
         refusal = self._scripts[script](keys, [position.epoch, self._token, *arguments])
         if refusal == b"ended":
             raise EpochEnded(f"epoch {position.epoch} is over")

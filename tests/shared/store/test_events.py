@@ -84,7 +84,7 @@ def test_the_stream_reaches_back_to_the_checkpoint_before_last(store):
     assert len(read_checkpoint(store, Position(epoch, 30))[Node]) == 35
     lasting = {key.decode() for key in store.redis.scan_iter() if store.redis.ttl(key) == -1}
     current = checkpoint_key(store, Position(epoch, 40))
-    assert lasting == {epoch_key(store), stream_key(store), current}
+    assert lasting == {epoch_key(store), stream_key(store), store.key("checkpoint-kept"), current}
 
 
 def test_bytes_also_make_a_checkpoint_due(store, monkeypatch):
@@ -207,6 +207,7 @@ def test_damage_ends_the_epoch(store, damage):
         cluster.writer.beat(None)
     cluster.writer.start_epoch(cluster.records, NOW)
     assert mirrored(store) == cluster.records[Node]
+    assert store.redis.ttl(checkpoint_key(store, cluster.start)) != -1
 
 
 def test_a_reader_of_another_format_waits_and_leaves_the_epoch_alone(store, monkeypatch):

@@ -1,0 +1,27 @@
+"""Rings the timers that other services set, and passes on their requests for a poll."""
+
+import time
+
+from nodeherd.model.wakeups import Wake
+from nodeherd.store.events import take_poll_request
+from nodeherd.store.store import Store
+from nodeherd.store.timers import Timers
+from nodeherd_watcher.cloud_poller import CloudPoller
+
+CHECK_EVERY = 0.25
+
+
+class Clockwork:
+    def __init__(self, store: Store, wake: Wake, poller: CloudPoller | None) -> None:
+        self._store = store
+        self._timers = Timers(store)
+        self._wake = wake
+        self._poller = poller
+
+    def step(self) -> None:
+        for wakeup in self._timers.take_due(time.time()):
+            self._wake(wakeup)
+        if self._poller and take_poll_request(self._store):
+            # The first poll may still be served a read from before the write.
+            self._poller.poll_soon()
+            self._poller.poll_once_settled()
