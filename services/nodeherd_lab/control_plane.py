@@ -10,9 +10,9 @@ import msgspec
 
 from nodeherd.kube.api import KubeApi
 from nodeherd.model.errors import Refused, Unavailable
+from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd_lab import servers
 from nodeherd_lab.crds import install_crds
-from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd_lab.server import Resources, Server
 
 _CONTROLLERS = (

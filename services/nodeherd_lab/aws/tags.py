@@ -1,0 +1,36 @@
+"""The tags by which a group of the lab is discovered, described and priced."""
+
+from nodeherd.model.durations import format_duration
+from nodeherd.model.groups import Group
+from nodeherd_lab.hardware import Hardware, exact_quantities
+
+CLUSTER_NAME = "lab"
+_AUTOSCALER = "k8s.io/cluster-autoscaler/"
+_TEMPLATE = _AUTOSCALER + "node-template/"
+_DISCOVERY_TAGS = {_AUTOSCALER + "enabled": "true", _AUTOSCALER + CLUSTER_NAME: "owned"}
+AUTO_DISCOVERY = "asg:tag=" + ",".join(_DISCOVERY_TAGS)
+
+
+def tags_of(group: Group, hardware: Hardware) -> dict[str, str]:
+    node = hardware.node
+    labels = (group.node_selector or {}) | (group.template.labels if group.template else {})
+    described = {
+        **{f"label/{key}": value for key, value in labels.items()},
+        **{f"taint/{taint.key}": f"{taint.value}:{taint.effect}" for taint in node.taints},
+        **{f"resources/{name}": text for name, text in exact_quantities(node.allocatable).items()},
+        **{f"autoscaling-options/{name}": text for name, text in _options(group).items()},
+    }
+    tags = _DISCOVERY_TAGS | {_TEMPLATE + key: value for key, value in described.items()}
+    if group.price:
+        tags["nodeherd/price-per-hour"] = repr(group.price.per_hour)
+    return tags
+
+
+def _options(group: Group) -> dict[str, str]:
+    return {
+        name.replace("_", ""): (
+            format_duration(value) if name.endswith("_time") else str(value).lower()
+        )
+        for name in group.options.__struct_fields__
+        if (value := getattr(group.options, name)) is not None
+    }

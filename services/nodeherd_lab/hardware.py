@@ -1,0 +1,69 @@
+"""The kind of machine that a group of the groups file stands for."""
+
+from dataclasses import dataclass
+
+from nodeherd.model import keys
+from nodeherd.model.errors import BadInput
+from nodeherd.model.groups import Group
+from nodeherd.model.nodes import NodeTemplate
+from nodeherd.model.quantities import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
+
+_GIB = 2**30
+_LEAST_RESERVED_MEMORY = 256 * 2**20
+_DEFAULT_POD_LIMIT = 110
+
+
+@dataclass(frozen=True)
+class Hardware:
+    instance_type: str
+    zones: tuple[str, ...]
+    # Has a capacity, and every label but the zone and the hostname.
+    node: NodeTemplate
+
+
+def hardware_of(group: Group, region: str, default_zone: str) -> Hardware:
+    if group.template is None:
+        raise BadInput(f"group {group.key}: template: the lab needs one to build machines from")
+    allocatable = {CPU: 0, MEMORY: 0, PODS: _DEFAULT_POD_LIMIT} | group.template.allocatable
+    capacity = _capacity_above(allocatable) | group.template.capacity
+    size = f"lab.{capacity[CPU] // 1000}c{capacity[MEMORY] // _GIB}g"
+    extras = sorted(set(capacity) - {CPU, MEMORY, PODS, EPHEMERAL_STORAGE})
+    size += "".join(f"-{capacity[name]}gpu" for name in extras if name.endswith("/gpu"))
+    given = (group.node_selector or {}) | group.template.labels
+    labels = {
+        keys.OS: "linux",
+        keys.ARCH: "amd64",
+        keys.REGION: region,
+        keys.INSTANCE_TYPE: group.instance_type
+        or size + (f"-{given[keys.ARCH]}" if keys.ARCH in given else ""),
+    } | given
+    labels.pop(keys.HOSTNAME, None)
+    zone = labels.pop(keys.ZONE, default_zone)
+    node = NodeTemplate(allocatable, labels, group.template.taints, capacity)
+    return Hardware(labels[keys.INSTANCE_TYPE], group.zones or (zone,), node)
+
+
+def exact_quantities(resources: Resources) -> dict[str, str]:
+    """As Kubernetes writes them, with nothing rounded."""
+    return {name: _exact(name, amount) for name, amount in resources.items()}
+
+
+def _exact(resource: str, amount: int) -> str:
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and resource in (MEMORY, EPHEMERAL_STORAGE):
+        for suffix, size in (("Gi", _GIB), ("Mi", 2**20)):
+            if amount % size == 0:
+                return f"{amount // size}{suffix}"
+    return str(amount)
+
+
+def _capacity_above(allocatable: Resources) -> Resources:
+    """Whole cores and whole GiB, with something always left for the system."""
+    capacity = allocatable | {
+        CPU: (allocatable[CPU] // 1000 + 1) * 1000,
+        MEMORY: ((allocatable[MEMORY] + _LEAST_RESERVED_MEMORY) // _GIB + 1) * _GIB,
+    }
+    if EPHEMERAL_STORAGE in allocatable:
+        capacity[EPHEMERAL_STORAGE] = (allocatable[EPHEMERAL_STORAGE] * 10 // 9 // _GIB + 1) * _GIB
+    return capacity
