@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,7 @@ class SettingsCommand(click.Command):
         file = ctx.params.pop("config")
         again = [f"--{flag.name}={text}" for flag in self._flags for text in given[flag.field]]
         ctx.meta["given flags"] = [*again, f"--config={file}"] if file else again
+        ctx.meta["load settings"] = partial(load_settings, self._section, given, os.environ, file)
         problems = ctx.meta["unknown flags"]
         try:
             ctx.params["settings"] = load_settings(

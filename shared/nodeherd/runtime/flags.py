@@ -13,6 +13,7 @@ from nodeherd.model.setting import Section
 
 S = TypeVar("S", bound=Section)
 
+_MAX_FILE_BYTES = 2**20
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
@@ -94,10 +95,12 @@ def load_settings(
     environment: Mapping[str, str],
     file: Path | None = None,
     check: Callable[[S], list[str]] = lambda _settings: [],
+    inherited: Mapping[str, Sequence[str]] | None = None,
 ) -> S:
     """Raises BadInput with every problem at once, those that `check` finds included.
 
-    `given` holds the flags' texts by field name.
+    `given` holds the flags' texts by field name. `inherited` holds another program's likewise,
+    which count where nothing else is said.
     """
     flags = list(flags_of(section))
     problems: list[str] = []
@@ -109,6 +112,7 @@ def load_settings(
             f"--{flag.name}": given.get(flag.field),
             flag.variable: variable and (variable.split() if flag.repeats else [variable]),
             f"{file}: {flag.name}": in_file.get(flag.field),
+            f"the inherited --{flag.name}": (inherited or {}).get(flag.field),
         }
         for source, texts in sources.items():
             if texts:
@@ -142,16 +146,17 @@ def _build(section: type[S], values: Mapping[str, object], problems: list[str]) 
 
 
 def _read_file(file: Path, flags: Sequence[Flag], problems: list[str]) -> dict[str, list[str]]:
-    import yaml
+    from nodeherd.files import read_text, yaml_documents
 
     try:
-        # BaseLoader leaves every scalar as text, so `0:10:name` is not read as a number.
-        content = yaml.load(file.read_bytes(), yaml.BaseLoader) or {}
-    except (OSError, yaml.YAMLError, RecursionError) as error:
-        problems.append(f"{file}: {' '.join(str(error).split())}")
+        text = read_text(file, _MAX_FILE_BYTES)
+        documents = [each for each in yaml_documents(text, str(file)) if each is not None]
+    except BadInput as error:
+        problems += error.problems
         return {}
-    if not isinstance(content, dict):
-        problems.append(f"{file}: expected lines such as `max-nodes-total: 100`")
+    content = documents[0] if documents else {}
+    if len(documents) > 1 or not isinstance(content, dict):
+        problems.append(f"{file}: expected one document of lines such as `max-nodes-total: 100`")
         return {}
     fields = {name: flag.field for flag in flags for name in flag.names}
     found = {}
@@ -159,10 +164,10 @@ def _read_file(file: Path, flags: Sequence[Flag], problems: list[str]) -> dict[s
         texts = value if isinstance(value, list) else [value]
         if (field := fields.get(key.replace("_", "-"))) is None:
             problems.append(f"{file}: {unknown_name(key, list(fields), 'setting')}")
-        elif not all(isinstance(text, str) for text in texts):
+        elif any(isinstance(text, dict | list) for text in texts):
             problems.append(f"{file}: {key}: expected a value or a list of values")
         else:
-            found[field] = [text for text in texts if text]
+            found[field] = [str(text) for text in texts if text]
     return found
 
 
