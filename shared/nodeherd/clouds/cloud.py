@@ -28,6 +28,8 @@ class LiveGroup(Value, frozen=True):
     instances: tuple[Instance, ...] = ()
     # The EKS node group that this belongs to, if any.
     owner: str = ""
+    # On Compute Engine, how the names of its instances begin.
+    instance_prefix: str = ""
 
     @property
     def running(self) -> list[Instance]:
@@ -89,7 +91,10 @@ class Cloud(Protocol):
         """Take an instance out of its group, still running, and have another launched for it."""
 
     def undo_replacement(self, group: LiveGroup, provider_id: str) -> None:
-        """Put a detached instance back, which raises the size by one. Refused at the maximum."""
+        """Put a detached instance back, which raises the size by one.
+
+        Refused at the maximum, and always on Compute Engine, whose groups adopt no machines.
+        """
 
     def terminate_detached(self, provider_id: str) -> None:
         """Terminate an instance that `begin_replacement` took out. Does nothing if it is gone."""

@@ -6,6 +6,15 @@ from collections.abc import Mapping
 
 from nodeherd.model.base import Tagged, Value
 
+GCE_NAME = re.compile(r"[a-z][-a-z0-9]{0,62}")
+# An old project may have a domain in front: example.com:shop.
+GCE_PROJECT = re.compile(r"[a-z0-9][-a-z0-9.:]{0,99}")
+MIG_URL = re.compile(
+    rf"https://[^/]+/(?:[^/]+/)*projects/(?P<project>{GCE_PROJECT.pattern})"
+    rf"/zones/(?P<zone>{GCE_NAME.pattern})"
+    rf"/instanceGroup(?:s|Managers)/(?P<name>{GCE_NAME.pattern})"
+)
+
 _NAMED_GROUP = re.compile(r"([0-9]{1,9}):([0-9]{1,9}):(.+)")
 
 
@@ -23,6 +32,15 @@ class TagDiscovery(Tagged, frozen=True):
         return all(key in tags and value in (None, tags[key]) for key, value in self.tags)
 
 
+class PrefixDiscovery(Tagged, frozen=True):
+    prefix: str
+    min_size: int
+    max_size: int
+
+    def covers(self, name: str) -> bool:
+        return re.match(f"(?:{self.prefix}).", name) is not None
+
+
 class NamedPrice(Value, frozen=True):
     name: str
     per_hour: float
@@ -38,10 +56,12 @@ def parse_named_group(text: str) -> NamedGroup:
     return group
 
 
-def parse_discovery(text: str) -> TagDiscovery:
+def parse_discovery(text: str) -> TagDiscovery | PrefixDiscovery:
     if text.startswith("asg:tag="):
         return _parse_tags(text)
-    raise ValueError(f"{text!r} is not asg:tag=KEY,KEY=VALUE")
+    if text.startswith("mig:"):
+        return _parse_prefix(text)
+    raise ValueError(f"{text!r} is not asg:tag=KEY,KEY=VALUE or mig:namePrefix=PREFIX,min=N,max=N")
 
 
 def parse_price(text: str) -> float:
@@ -67,6 +87,27 @@ def parse_max_pods(text: str) -> str | int:
     if not re.fullmatch(r"[1-9][0-9]{0,4}", text):
         raise ValueError(f"{text!r} is not auto, eni or a number of pods")
     return int(text)
+
+
+def parse_endpoint(text: str) -> str:
+    if not re.fullmatch(r"https?://[^/\s]+/?", text):
+        raise ValueError("expected https://HOST, with no path")
+    return text
+
+
+def _parse_prefix(text: str) -> PrefixDiscovery:
+    items = (item.partition("=") for item in text.removeprefix("mig:").split(","))
+    given = {"min": "0"} | {key.strip(): value.strip() for key, _, value in items}
+    if given.keys() != {"namePrefix", "min", "max"} or not given["namePrefix"]:
+        raise ValueError(f"{text!r} is not mig:namePrefix=PREFIX,min=N,max=N")
+    try:
+        re.compile(f"(?:{given['namePrefix']})")
+        spec = PrefixDiscovery(given["namePrefix"], int(given["min"]), int(given["max"]))
+    except (re.error, ValueError) as error:
+        raise ValueError(f"{text!r} needs a valid prefix, and whole numbers as bounds") from error
+    if not 0 <= spec.min_size <= spec.max_size > 0:
+        raise ValueError(f"{text!r} needs 0 <= min <= max, and a max of at least 1")
+    return spec
 
 
 def _parse_tags(text: str) -> TagDiscovery:

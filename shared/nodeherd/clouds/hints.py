@@ -3,18 +3,24 @@
 A hint that cannot be read is left out with a warning, and the rest still apply.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
 import structlog
 
+from nodeherd.clouds.flags import parse_price
 from nodeherd.model.durations import parse_duration
 from nodeherd.model.groups import GroupOptions
-from nodeherd.model.quantities import Resources, parse_quantity
-from nodeherd.model.selectors import Taint
+from nodeherd.model.nodes import NodeTemplate
+from nodeherd.model.quantities import CPU, MEMORY, Resources, parse_quantity
+from nodeherd.model.selectors import Labels, Taint
 
 T = TypeVar("T")
+
+MIB = 2**20
+GIB = 2**30
+KUBELET_MAX_PODS = 110
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
@@ -61,13 +67,38 @@ class HintReader:
 
     def taints(self, texts: Mapping[str, str]) -> tuple[Taint, ...]:
         """From `VALUE:EFFECT` by key."""
-        return tuple(self.each("the taint", texts, parse_taint).values())
+        return tuple(self.each("the taint", texts, _taint).values())
+
+    def price(self, name: str, text: str | None) -> float | None:
+        texts = {} if text is None else {name: text}
+        return self.each("the price in", texts, lambda _, price: parse_price(price)).get(name)
 
     def options(self, texts: Mapping[str, str]) -> GroupOptions:
         return msgspec.convert(dict(self.each("the option", texts, _option).values()), GroupOptions)
 
 
-def parse_taint(key: str, text: str) -> Taint:
+def least(all_resources: Sequence[Resources]) -> Resources:
+    """What a node is sure to have, when the cloud chooses among several types."""
+    return {
+        name: min(resources[name] for resources in all_resources)
+        for name in (all_resources[0] if all_resources else ())
+        if all(name in resources for resources in all_resources)
+    }
+
+
+def template_of(
+    allocatable: Resources, capacity: Resources, labels: Labels, taints: Sequence[Taint]
+) -> NodeTemplate | None:
+    """None unless CPU and memory are known. Of two taints that clash, the later counts."""
+    if CPU not in allocatable or MEMORY not in allocatable:
+        return None
+    if capacity:
+        capacity = {name: max(n, capacity.get(name, 0)) for name, n in allocatable.items()}
+    distinct = {(taint.key, taint.effect): taint for taint in taints}
+    return NodeTemplate(allocatable, labels, tuple(distinct.values()), capacity)
+
+
+def _taint(key: str, text: str) -> Taint:
     value, _, effect = text.rpartition(":")
     if effect not in _EFFECTS:
         raise ValueError(f"{text!r} is not VALUE:EFFECT, such as true:NoSchedule")

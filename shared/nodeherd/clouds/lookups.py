@@ -1,7 +1,7 @@
 """Facts about groups that change slowly, cost a call each, and that a poll can do without."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -86,3 +86,7 @@ class Lookups(Generic[K, V]):
             if isinstance(error, Forbidden) and self._pace.denied_as_a_whole:
                 self._resting_until = now + HOUR
         return True
+
+
+def batches(items: Sequence[V], size: int) -> Iterator[list[V]]:
+    return (list(items[start : start + size]) for start in range(0, len(items), size))

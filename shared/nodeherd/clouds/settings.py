@@ -4,10 +4,13 @@ from collections import Counter
 from typing import Annotated, Literal
 
 from nodeherd.clouds.flags import (
+    MIG_URL,
     NamedGroup,
     NamedPrice,
+    PrefixDiscovery,
     TagDiscovery,
     parse_discovery,
+    parse_endpoint,
     parse_max_pods,
     parse_named_group,
     parse_named_price,
@@ -18,17 +21,22 @@ from nodeherd.model.setting import Section, duration, setting
 class CloudSettings(Section, frozen=True):
     """Cloud"""
 
-    cloud_provider: Annotated[Literal["aws"], setting("Whose node groups to manage.")] = "aws"
+    cloud_provider: Annotated[Literal["aws", "gce"], setting("Whose node groups to manage.")] = (
+        "aws"
+    )
     nodes: Annotated[
         tuple[NamedGroup, ...],
         setting(
-            "A group to manage, and its bounds.", parse=parse_named_group, metavar="MIN:MAX:NAME"
+            "A group to manage, and its bounds. On GCE the name is its URL.",
+            parse=parse_named_group,
+            metavar="MIN:MAX:NAME",
         ),
     ] = ()
     node_group_auto_discovery: Annotated[
-        tuple[TagDiscovery, ...],
+        tuple[TagDiscovery | PrefixDiscovery, ...],
         setting(
-            "Manage every group that has all these tags: `asg:tag=KEY,KEY=VALUE`.",
+            "Manage every group that matches: `asg:tag=KEY,KEY=VALUE` on AWS,"
+            " `mig:namePrefix=PREFIX,min=N,max=N` on GCE.",
             parse=parse_discovery,
             metavar="SPEC",
         ),
@@ -48,15 +56,30 @@ class CloudSettings(Section, frozen=True):
         Literal["auto", "eni"] | int,
         setting(
             "The pod limit assumed for a group that has never had a node. `eni` is the AWS VPC"
-            " plugin's limit; `auto` reads the launch template's start-up script.",
+            " plugin's limit; `auto` reads the template's start-up script.",
             parse=parse_max_pods,
             metavar="auto|eni|N",
         ),
     ] = "auto"
+    cloud_config: Annotated[
+        str, setting("GCE: a `gce.conf` with the project and zone to search.", metavar="FILE")
+    ] = ""
+    gce_project: Annotated[str, setting("GCE: the project that discovery searches.")] = ""
+    gce_zone: Annotated[str, setting("GCE: the zone that discovery searches.")] = ""
+    regional: Annotated[bool, setting("GCE: search every zone of that zone's region.")] = False
+    gce_endpoint: Annotated[
+        str, setting("GCE: another address for the API.", parse=parse_endpoint, metavar="URL")
+    ] = ""
+    gce_token: Annotated[
+        str, setting("GCE: an access token, in place of the default credentials.")
+    ] = ""
 
     def problems(self) -> list[str]:
         counts = Counter(group.name for group in self.nodes)
-        return [f"--nodes: {name} is given twice" for name, count in counts.items() if count > 1]
+        twice = [f"--nodes: {name} is given twice" for name, count in counts.items() if count > 1]
+        return twice + (
+            self._gce_problems() if self.cloud_provider == "gce" else self._aws_problems()
+        )
 
     @property
     def names_groups(self) -> bool:
@@ -67,3 +90,32 @@ class CloudSettings(Section, frozen=True):
         if self.names_groups:
             return []
         return ["no groups to manage: give --nodes or --node-group-auto-discovery"]
+
+    def _aws_problems(self) -> list[str]:
+        for_gce = {
+            "--nodes with a URL": any(MIG_URL.fullmatch(group.name) for group in self.nodes),
+            "--node-group-auto-discovery=mig:": self._discovers_by(PrefixDiscovery),
+            "--cloud-config": self.cloud_config,
+            "--gce-project": self.gce_project,
+            "--gce-zone": self.gce_zone,
+            "--regional": self.regional,
+        }
+        return [f"{flag} needs --cloud-provider=gce" for flag, given in for_gce.items() if given]
+
+    def _gce_problems(self) -> list[str]:
+        problems = [
+            f"--nodes: {group.name!r} is not the URL of a zonal group, such as "
+            "https://www.googleapis.com/compute/v1/projects/PROJECT/zones/ZONE/instanceGroups/NAME"
+            for group in self.nodes
+            if not MIG_URL.fullmatch(group.name)
+        ]
+        for_aws = {
+            "--node-group-auto-discovery=asg:": self._discovers_by(TagDiscovery),
+            "--template-max-pods=eni": self.template_max_pods == "eni",
+        }
+        return problems + [
+            f"{f} needs --cloud-provider=aws" for f, given in for_aws.items() if given
+        ]
+
+    def _discovers_by(self, kind: type) -> bool:
+        return any(isinstance(spec, kind) for spec in self.node_group_auto_discovery)

@@ -1,6 +1,6 @@
 """The one way out to AWS, and what its errors mean to us."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -71,10 +71,6 @@ class Aws:
 
     def one(self, action: str, field: str, item: type[T], /, **params: object) -> T:
         return _read(action, self.call(action, **params).get(field), item)
-
-
-def batches(items: Sequence[T], size: int) -> Iterator[list[T]]:
-    return (list(items[start : start + size]) for start in range(0, len(items), size))
 
 
 def _read(action: str, found: object, item: type[T]) -> T:

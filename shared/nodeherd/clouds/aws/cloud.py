@@ -8,12 +8,12 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from nodeherd.clouds.aws.api import Aws, AwsApi, batches
+from nodeherd.clouds.aws.api import Aws, AwsApi
 from nodeherd.clouds.aws.eks import nodegroup_of, refuse_while_updating
 from nodeherd.clouds.aws.groups import Discovery, Member
 from nodeherd.clouds.aws.poll import Poller
 from nodeherd.clouds.cloud import AtMinimum, LiveGroup
-from nodeherd.clouds.lookups import Clock
+from nodeherd.clouds.lookups import Clock, batches
 from nodeherd.clouds.settings import CloudSettings
 from nodeherd.model.errors import Conflict, NotFound, Refused
 from nodeherd.model.groups import Group, InstanceState

@@ -7,10 +7,10 @@ wrong answer would replace a healthy node.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from nodeherd.clouds.aws.api import Aws, batches
+from nodeherd.clouds.aws.api import Aws
 from nodeherd.clouds.aws.groups import Asg, Member, Shape
 from nodeherd.clouds.aws.launches import Launch
-from nodeherd.clouds.lookups import DAY, Answer, Clock, Lookups, Pace
+from nodeherd.clouds.lookups import DAY, Answer, Clock, Lookups, Pace, batches
 
 SSM_PREFIX = "resolve:ssm:"
 

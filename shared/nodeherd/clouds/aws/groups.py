@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from nodeherd.clouds.aws.api import Aws, batches
+from nodeherd.clouds.aws.api import Aws
 from nodeherd.clouds.flags import TagDiscovery
+from nodeherd.clouds.lookups import batches
 from nodeherd.clouds.settings import CloudSettings
 from nodeherd.model.errors import NotFound
 from nodeherd.model.groups import Instance, InstanceState
@@ -138,7 +139,7 @@ class Discovery:
         self._aws = aws
         self.named = {group.name: group for group in settings.nodes}
         # As in Cluster Autoscaler, repeated flags add up to one list that must all match.
-        specs = settings.node_group_auto_discovery
+        specs = [s for s in settings.node_group_auto_discovery if isinstance(s, TagDiscovery)]
         self._by_tags = TagDiscovery(tuple(tag for spec in specs for tag in spec.tags))
 
     def all(self) -> list[Asg]:

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from nodeherd.clouds.aws.api import Aws
 from nodeherd.clouds.aws.groups import Requirements, Shape
 from nodeherd.clouds.aws.launches import Disk
+from nodeherd.clouds.hints import GIB, MIB
 from nodeherd.model.errors import NotFound
 from nodeherd.model.quantities import CPU, EPHEMERAL_STORAGE, GPU, MEMORY, PODS, Resources
-
-MIB = 2**20
-GIB = 2**30
 
 # What the hypervisor and the kernel keep. It varies by type, and AWS does not publish it.
 _MEMORY_UNSEEN = 0.05

@@ -6,22 +6,21 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from nodeherd.clouds.aws.activities import is_refreshing, newest_failure
 from nodeherd.clouds.aws.api import Aws
 from nodeherd.clouds.aws.drift import Drift, LaunchSpecs
 from nodeherd.clouds.aws.eks import Nodegroup, describe_nodegroup, nodegroup_of
-from nodeherd.clouds.aws.failures import newest_failure
 from nodeherd.clouds.aws.groups import Asg, Discovery
 from nodeherd.clouds.aws.hardware import Image, describe_image, describe_type, least_hardware
 from nodeherd.clouds.aws.launches import Launch, Launches
 from nodeherd.clouds.aws.prices import PRICE_TAG, Order, Prices
 from nodeherd.clouds.aws.templates import Machine, group_options, node_template, region_of
-from nodeherd.clouds.flags import parse_price
 from nodeherd.clouds.hints import HintReader, Warnings
 from nodeherd.clouds.lookups import DAY, MINUTE, Answer, Clock, Lookups, Pace
 from nodeherd.clouds.settings import CloudSettings
 from nodeherd.model import keys
 from nodeherd.model.errors import NotFound, Refused
-from nodeherd.model.groups import Group
+from nodeherd.model.groups import Group, Price
 
 _UNMANAGED = Answer(Nodegroup())
 
@@ -49,6 +48,13 @@ class Poller:
             clock,
             Pace(0, per_poll=10, denied_as_a_whole=True),
         )
+        # By name and launch spec, since a refresh most often follows a new template.
+        self._refreshes: Lookups[tuple[str, str], bool] = Lookups(
+            "instance refreshes",
+            lambda key: is_refreshing(aws, key[0]),
+            clock,
+            Pace(MINUTE / 2, per_poll=5, denied_as_a_whole=True),
+        )
 
     def poll(self) -> list[Group]:
         with self._lock:
@@ -66,16 +72,21 @@ class Poller:
         machines = self._machines(launches, aliases)
         nodegroups = self._nodegroups.answers(filter(None, map(nodegroup_of, asgs)))
         failures = self._failures.values(a.name for a in asgs if a.is_short and not a.unmanageable)
-        groups, orders, tagged = [], {}, {}
+        refreshes = self._refreshes.values(
+            (a.name, specs[a.name].group) for a in asgs if a.instances
+        )
+        groups, orders = [], {}
         for asg in asgs:
             answer = nodegroups.get(nodegroup_of(asg), _UNMANAGED)
             eks = answer.value or Nodegroup()
             group = self._group(asg, machines[asg.name], eks, specs[asg.name])
             group = _with_limits(group, asg, answers[asg.name].refusal, answer)
+            if refreshes.get((asg.name, group.launch_spec)):
+                reason = f"an instance refresh is replacing the machines of {asg.name}"
+                group = replace(group, updating=True, cannot_cycle=reason)
             groups.append(replace(group, launch_failure=failures.get(asg.name)))
             orders[asg.name] = _order(group, asg, launches[asg.name], eks)
-            tagged |= self._tagged_price(asg, eks)
-        prices = self._prices.of(orders, tagged)
+        prices = self._prices.of(orders)
         return [replace(group, price=prices.get(group.key)) for group in groups]
 
     def _machines(
@@ -105,12 +116,14 @@ class Poller:
             hints.warn("AZRebalance may terminate busy nodes after a scale-down: suspend it")
         members = sorted(asg.instances, key=lambda member: member.instance_id)
         launches = [machine.launch for machine in machines]
+        tagged = hints.price(PRICE_TAG, (asg.tags | eks.tags).get(PRICE_TAG))
         return Group(
             asg.name,
             *self._discovery.bounds(asg),
             target_size=asg.desired_capacity,
             instances=tuple(m.instance(specs.by_instance[m.instance_id]) for m in members),
             template=node_template(asg, machines, eks, self._max_pods, hints),
+            price=None if tagged is None else Price(tagged),
             instance_type=launches[0].instance_type if launches else "",
             zones=tuple(sorted(asg.availability_zones)),
             spot=_spot_share(asg, launches, eks) > 0,
@@ -118,14 +131,6 @@ class Poller:
             launch_spec=specs.group,
             updating=eks.updating,
         )
-
-    def _tagged_price(self, asg: Asg, eks: Nodegroup) -> dict[str, float]:
-        text = (asg.tags | eks.tags).get(PRICE_TAG)
-        try:
-            return {} if text is None else {asg.name: parse_price(text)}
-        except ValueError as error:
-            self._warnings.warn(asg.name, f"ignoring the tag {PRICE_TAG}: {error}")
-            return {}
 
 
 def _with_limits(
@@ -156,6 +161,7 @@ def _spot_share(asg: Asg, launches: Sequence[Launch], eks: Nodegroup) -> float:
 def _order(group: Group, asg: Asg, launches: Sequence[Launch], eks: Nodegroup) -> Order:
     types = tuple(launch.instance_type for launch in launches)
     return Order(
+        group.price,
         region_of(asg),
         group.zones,
         windows=group.template is not None and group.template.labels.get(keys.OS) == "windows",

@@ -19,6 +19,7 @@ PRICE_TAG = "nodeherd/price-per-hour"
 class Order(NamedTuple):
     """What a group buys."""
 
+    tagged_price: Price | None
     region: str
     zones: tuple[str, ...]
     windows: bool
@@ -62,10 +63,12 @@ class Prices:
         self._on_demand = Lookups("on-demand prices", self._fetch_on_demand, clock, daily)
         self._spot = Lookups("spot prices", self._fetch_spot, clock, hourly)
 
-    def of(self, orders: Mapping[str, Order], tagged: Mapping[str, float]) -> dict[str, Price]:
+    def of(self, orders: Mapping[str, Order]) -> dict[str, Price]:
         """By group. One whose price nobody knows is left out."""
-        stated = {**tagged, **self._given}
-        prices = {group: Price(stated[group]) for group in orders if group in stated}
+        prices = {
+            group: order.tagged_price for group, order in orders.items() if order.tagged_price
+        }
+        prices |= {group: Price(self._given[group]) for group in orders if group in self._given}
         rest = {group: order for group, order in orders.items() if group not in prices}
         on_demand = self._on_demand.values(
             product

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 
 from nodeherd.clouds.aws.eks import Nodegroup
 from nodeherd.clouds.aws.groups import Asg
-from nodeherd.clouds.aws.hardware import GIB, Hardware, Image, allocatable_of
+from nodeherd.clouds.aws.hardware import Hardware, Image, allocatable_of
 from nodeherd.clouds.aws.launches import Launch
-from nodeherd.clouds.hints import HintReader
+from nodeherd.clouds.hints import GIB, KUBELET_MAX_PODS, HintReader, least, template_of
 from nodeherd.model import keys
 from nodeherd.model.groups import GroupOptions
 from nodeherd.model.nodes import NodeTemplate
-from nodeherd.model.quantities import CPU, MEMORY, PODS, Resources
+from nodeherd.model.quantities import PODS, Resources
 from nodeherd.model.selectors import Labels
 
 _TAG_PREFIX = "k8s.io/cluster-autoscaler/node-template/"
-_KUBELET_MAX_PODS = 110
 # A Local Zone, such as us-west-2-lax-1a, is more than its region and a letter.
 _REGION = re.compile(r"[a-z-]+-[0-9]+")
 
@@ -38,19 +37,12 @@ def node_template(
     tagged = hints.resources(_under("resources", tags))
     pods_rule = tagged.get(PODS, max_pods)
     capacities = [_capacity(asg, machine, eks, pods_rule) for machine in machines]
-    allocatable = _least([allocatable_of(each) if each else {} for each in capacities]) | tagged
-    if CPU not in allocatable or MEMORY not in allocatable:
-        return None
-    allocatable.setdefault(PODS, max_pods if isinstance(max_pods, int) else _KUBELET_MAX_PODS)
-    capacity = _least(capacities)
-    taints = (*hints.taints(_under("taint", tags)), *eks.node_taints)
-    return NodeTemplate(
-        allocatable,
+    pods = {PODS: max_pods if isinstance(max_pods, int) else KUBELET_MAX_PODS}
+    return template_of(
+        pods | least([allocatable_of(each) if each else {} for each in capacities]) | tagged,
+        least(capacities),
         _labels(asg, machines, eks) | _under("label", tags) | eks.node_labels,
-        tuple({(taint.key, taint.effect): taint for taint in taints}.values()),
-        {name: max(amount, capacity.get(name, 0)) for name, amount in allocatable.items()}
-        if capacity
-        else {},
+        (*hints.taints(_under("taint", tags)), *eks.node_taints),
     )
 
 
@@ -72,14 +64,6 @@ def _under(kind: str, tags: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _least(all_resources: Sequence[Resources]) -> Resources:
-    return {
-        name: min(resources[name] for resources in all_resources)
-        for name in (all_resources[0] if all_resources else ())
-        if all(name in resources for resources in all_resources)
-    }
-
-
 def _capacity(asg: Asg, machine: Machine, eks: Nodegroup, rule: str | int) -> Resources:
     if machine.hardware is None:
         return {}
@@ -94,9 +78,9 @@ def _max_pods(launch: Launch, hardware: Hardware, rule: str | int, *, managed: b
     if rule == "auto" and launch.max_pods:
         return launch.max_pods
     if not (hardware.eni_pods and (rule == "eni" or managed or launch.eni_limited)):
-        return _KUBELET_MAX_PODS
+        return KUBELET_MAX_PODS
     if managed:
-        return min(hardware.eni_pods, _KUBELET_MAX_PODS if hardware.cores < 30 else 250)
+        return min(hardware.eni_pods, KUBELET_MAX_PODS if hardware.cores < 30 else 250)
     return hardware.eni_pods
 
 

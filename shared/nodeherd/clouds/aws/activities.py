@@ -1,4 +1,4 @@
-"""Why a group is short of its target. The resize succeeds either way: only activities tell."""
+"""What a group is doing of its own accord: failing to launch, or refreshing its instances."""
 
 import re
 from datetime import datetime
@@ -8,6 +8,7 @@ from nodeherd.clouds.aws.groups import Shape
 from nodeherd.model.groups import LaunchFailure
 
 _ACTIVITIES_READ = 20
+_REFRESH_ENDED = ("Successful", "Failed", "Cancelled", "RollbackFailed", "RollbackSuccessful")
 # Messages are free text, and many hold no code.
 _CODES = {
     "InsufficientInstanceCapacity": r"InsufficientInstanceCapacity|do not have sufficient",
@@ -25,8 +26,23 @@ class _Activity(Shape, frozen=True):
     status_message: str = ""
 
 
+class _Refresh(Shape, frozen=True):
+    status: str
+
+
+def is_refreshing(aws: Aws, group: str) -> bool:
+    newest = aws.page(
+        "autoscaling:DescribeInstanceRefreshes",
+        "InstanceRefreshes",
+        _Refresh,
+        AutoScalingGroupName=group,
+        MaxRecords=1,
+    )
+    return any(refresh.status not in _REFRESH_ENDED for refresh in newest)
+
+
 def newest_failure(aws: Aws, group: str) -> LaunchFailure | None:
-    """None once a later launch has succeeded."""
+    """A resize succeeds even so. None once a later launch has succeeded."""
     activities = aws.page(
         "autoscaling:DescribeScalingActivities",
         "Activities",

@@ -1,0 +1,5 @@
+"""Compute Engine's managed instance groups."""
+
+from nodeherd.clouds.gce.cloud import GceCloud
+
+__all__ = ["GceCloud"]

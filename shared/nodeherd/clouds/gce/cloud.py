@@ -1,0 +1,139 @@
+"""The Cloud protocol on managed instance groups.
+
+`resize` is never called, since it lets Compute Engine pick victims. Instances come and go by name,
+and new names follow from the caller's token, so that a repeated write adds nothing.
+"""
+
+import hashlib
+import re
+import string
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+
+from nodeherd.clouds.cloud import LiveGroup
+from nodeherd.clouds.flags import GCE_NAME, GCE_PROJECT
+from nodeherd.clouds.gce.api import Compute, GceApi
+from nodeherd.clouds.gce.groups import Discovery, Manager, Mig
+from nodeherd.clouds.gce.location import Location
+from nodeherd.clouds.gce.poll import Poller
+from nodeherd.clouds.lookups import Clock, batches
+from nodeherd.clouds.settings import CloudSettings
+from nodeherd.model.errors import Conflict, NotFound, Refused
+from nodeherd.model.groups import Group, InstanceState
+
+_PROVIDER_ID = re.compile(
+    f"gce://({GCE_PROJECT.pattern})/({GCE_NAME.pattern})/({GCE_NAME.pattern})"
+)
+_INSTANCES_PER_CALL = 1000
+_LONGEST_NAME = 63
+_ALPHABET = string.digits + string.ascii_lowercase
+
+
+class GceCloud:
+    """Safe to share between threads."""
+
+    def __init__(self, settings: CloudSettings, api: GceApi, clock: Clock) -> None:
+        self._compute = Compute(api)
+        self._discovery = Discovery(settings, self._compute)
+        self._poller = Poller(settings, self._compute, self._discovery, clock)
+
+    def poll(self) -> list[Group]:
+        return self._poller.poll()
+
+    def look(self, group: str) -> LiveGroup:
+        mig = self._discovery.one(group)
+        manager = self._compute.get(mig.path, Manager)
+        if manager.unmanageable:
+            raise NotFound(manager.unmanageable)
+        return LiveGroup(
+            group,
+            mig.min_size,
+            mig.max_size,
+            manager.target_size,
+            mig.instances(mig.members(self._compute)),
+            instance_prefix=manager.base_instance_name,
+        )
+
+    def grow(self, group: LiveGroup, target: int, token: str) -> None:
+        if target > group.target_size:
+            group.require_room_for(target)
+            places = range(group.target_size, target)
+            self._create(group, [_new_name(group, token, place) for place in places])
+
+    def remove(self, group: LiveGroup, provider_id: str, *, lower_target: bool) -> None:
+        group.require_member(provider_id)
+        if lower_target:
+            group.require_above_minimum()
+        else:
+            self._create_successor(group, provider_id)
+        self._delete(self._discovery.one(group.name), [_split(provider_id)[1]])
+
+    def shield(self, group: LiveGroup, provider_ids: Sequence[str], *, on: bool) -> None:
+        """Nothing to do: no write of ours lets Compute Engine choose."""
+
+    def cancel_unmet(self, group: LiveGroup) -> int:
+        mig = self._discovery.one(group.name)
+        unmet = [member.name for member in mig.members(self._compute) if member.is_unmet]
+        cancelled = unmet[: max(group.target_size - group.min_size, 0)]
+        self._delete(mig, cancelled)
+        return group.target_size - len(cancelled)
+
+    def begin_replacement(self, group: LiveGroup, provider_id: str) -> None:
+        if group.require_member(provider_id).state is not InstanceState.RUNNING:
+            raise Conflict(f"{provider_id} is not in service yet")
+        self._create_successor(group, provider_id)
+        mig = self._discovery.one(group.name)
+        body = {"instances": [_url(mig, _split(provider_id)[1])]}
+        self._compute.post(f"{mig.path}/abandonInstances", body)
+
+    def undo_replacement(self, group: LiveGroup, provider_id: str) -> None:
+        if not group.holds(provider_id):
+            raise Refused(f"Compute Engine cannot put {provider_id} back into {group.name}")
+
+    def terminate_detached(self, provider_id: str) -> None:
+        location, name = _split(provider_id)
+        for mig, manager in self._discovery.all():
+            could_hold = mig.location == location and name.startswith(manager.base_instance_name)
+            for member in mig.members(self._compute) if could_hold else ():
+                if member.name == name:
+                    raise Conflict(f"{provider_id} is in {mig.name}")
+        with suppress(NotFound):
+            self._compute.delete(f"{location.path}/instances/{name}")
+
+    def _create_successor(self, group: LiveGroup, provider_id: str) -> None:
+        """Comes before the old instance leaves: a crash between leaves too many, not too few."""
+        with suppress(Conflict):
+            self._create(group, [_new_name(group, provider_id, 0)])
+
+    def _create(self, group: LiveGroup, names: list[str]) -> None:
+        path = f"{self._discovery.one(group.name).path}/createInstances"
+        for batch in batches(names, _INSTANCES_PER_CALL):
+            request_id = uuid.uuid5(uuid.NAMESPACE_URL, f"{path}/{','.join(batch)}")
+            body = {"instances": [{"name": name} for name in batch]}
+            self._compute.post(path, body, str(request_id))
+
+    def _delete(self, mig: Mig, names: list[str]) -> None:
+        for batch in batches(names, _INSTANCES_PER_CALL):
+            urls = [_url(mig, name) for name in batch]
+            body = {"instances": urls, "skipInstancesOnValidationError": True}
+            self._compute.post(f"{mig.path}/deleteInstances", body)
+
+
+def _new_name(group: LiveGroup, token: str, place: int) -> str:
+    """The same for the same token and place in the group, and different for each place."""
+    digest = hashlib.blake2b(f"{group.name}/{token}".encode(), digest_size=8).digest()
+    number = int.from_bytes(digest) + place
+    length = min(8, _LONGEST_NAME - len(group.instance_prefix) - 1)
+    digits = (_ALPHABET[number // 36**power % 36] for power in reversed(range(length)))
+    return f"{group.instance_prefix}-{''.join(digits)}"
+
+
+def _url(mig: Mig, name: str) -> str:
+    return f"zones/{mig.location.zone}/instances/{name}"
+
+
+def _split(provider_id: str) -> tuple[Location, str]:
+    if (match := _PROVIDER_ID.fullmatch(provider_id)) is None:
+        raise Refused(f"{provider_id!r} is not the id of a Compute Engine instance")
+    return Location(match[1], match[2]), match[3]
