@@ -8,7 +8,7 @@ from nodeherd.model.keys import HOSTNAME
 from nodeherd.model.nodes import Node, NodeTemplate
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.records import Records
-from nodeherd.model.storage import Claim, CsiNode
+from nodeherd.model.storage import Attachment, Claim, CsiNode
 from nodeherd_planner.decide.scheduling import Cause, Simulation, simulation
 from nodeherd_planner.decide.snapshot import Snapshot
 from tests.support.random_cluster import THEMES, RandomCluster
@@ -36,7 +36,8 @@ def as_planned(records):
     nodes = [n for n in records[Node].values() if HOSTNAME in n.labels and not n.cordoned][::2]
     pods = [pod for pod in records[Pod].values() if can_be_planned(records, pod)]
     added = {node.key for node in nodes}
-    # A node that keeps one of its pods is no new node.
+    # A new node has no pods and no attachments of its own.
+    added -= {attachment.node for attachment in records[Attachment].values()}
     added -= {pod.node for pod in records[Pod].values() if pod not in pods}
     left_out = {(Node, name) for name in added} | {(Pod, pod.key) for pod in pods}
     planned = as_found(Records(r for r in records if (type(r), r.key) not in left_out))
@@ -104,12 +105,15 @@ def test_the_comparison_notices_a_missing_rule(asked, monkeypatch, broken):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("first_seed", [100, 130])
+@pytest.mark.parametrize("first_seed", [100, 130, 160])
 def test_many_clusters(scheduler, first_seed):
     clusters = []
     for seed in range(first_seed, first_seed + 30):
         clusters.append(scheduler.ask(RandomCluster(seed).objects))
         for prepare in (as_found, as_planned):
-            assert disagreements(clusters[-1:], prepare) == [], f"seed {seed}"
+            found = disagreements(clusters[-1:], prepare)
+            assert not found, "\n".join([f"seed {seed}", *found])
     seen = causes(clusters)
-    print(f"\n{seen.total()} verdicts, {seen[None]} accepted; refused: {seen.most_common()[1:]}")
+    pods = sum(key.partition("/")[0] != "held" for _, answers in clusters for key in answers)
+    print(f"\n{pods} pods, {seen.total()} verdicts, {seen.pop(None)} accepted")
+    print(", ".join(f"{cause} {count}" for cause, count in seen.most_common()))

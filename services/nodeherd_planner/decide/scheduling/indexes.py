@@ -7,21 +7,21 @@ import numpy as np
 
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
-from nodeherd.model.quantities import Resources
 from nodeherd.model.records import Record, Records
-from nodeherd.model.storage import Attachment, CsiNode, Volume
+from nodeherd.model.storage import Attachment, Claim, CsiNode, StorageClass, Volume
 from nodeherd.model.workloads import Namespace
 from nodeherd_planner.decide.scheduling.arrays import Amounts, zeros
 from nodeherd_planner.decide.scheduling.census import Census, Counts
+from nodeherd_planner.decide.scheduling.disks import DiskIndex
 from nodeherd_planner.decide.scheduling.node_table import Host, NodeTable
 from nodeherd_planner.decide.scheduling.queries import Query
-from nodeherd_planner.decide.scheduling.usage import MOUNTS, Usage, footprint
+from nodeherd_planner.decide.scheduling.usage import Usage, footprint
 
 R = TypeVar("R", Pod, Attachment, Volume)
 
 
 class Indexes:
-    """Sums are kept by *slot*, a number that a node's name has while any record mentions it.
+    """Sums are kept by *slot*, a number that a node's name has while a node or pod mentions it.
 
     Slots depend on history, so they stay in here: answers are by row, in order of name.
     """
@@ -34,6 +34,7 @@ class Indexes:
         self.volumes_by_claim: dict[str, dict[str, Volume]] = {}
         self.free_volumes_by_class: dict[str, dict[str, Volume]] = {}
         self.census = Census(records[Namespace])
+        self.disks = DiskIndex(records, self.pods_by_node, self.attachments_by_node)
         self._usage = Usage()
         self._slots = _Slots()
         self._table: NodeTable | None = None
@@ -60,6 +61,8 @@ class Indexes:
 
     def requested(self, resource: str) -> Amounts:
         """A new array, by row of the latest `table`."""
+        if resource not in self._usage:
+            return zeros(len(self._slot_by_row))
         return self._usage.of(resource, self._slots.count).take(self._slot_by_row)
 
     def tally(self, query: Query) -> Amounts:
@@ -76,38 +79,46 @@ class Indexes:
     def _count(self, record: Record, sign: int) -> None:
         match record:
             case Pod():
-                _file(self.pods_by_node, record.node, record, sign)
-                if record.node:
-                    shape = self.records[Shape][record.shape]
-                    slot = self._slots.mention(record.node, sign)
-                    self.census.add(shape, slot, sign, record.deleted_at is not None)
-                    self._use(slot, footprint(shape), sign)
-            case Attachment():
-                _file(self.attachments_by_node, record.node, record, sign)
-                self._use(self._slots.mention(record.node, sign), {MOUNTS: 1}, sign)
+                self._count_pod(record, sign)
             case Node():
                 self._table = None
                 self._slots.mention(record.key, sign)
+                self.disks.forget_node(record.key)
             case CsiNode():
                 self._table = None
             case Namespace():
                 self.census.forget_tallies()
-            case Volume() if record.claim:
-                _file(self.volumes_by_claim, record.claim, record, sign)
-            case Volume() if record.available:
-                _file(self.free_volumes_by_class, record.storage_class, record, sign)
+            case Attachment():
+                _file(self.attachments_by_node, record.node, record, sign)
+                self.disks.forget_node(record.node)
+            case Claim() | StorageClass():
+                self.disks.forget_readers_of(record)
+            case Volume():
+                self.disks.forget_readers_of(record)
+                if record.claim:
+                    _file(self.volumes_by_claim, record.claim, record, sign)
+                elif record.available:
+                    _file(self.free_volumes_by_class, record.storage_class, record, sign)
 
-    def _use(self, slot: int, amounts: Resources, sign: int) -> None:
-        self._usage.add(slot, amounts, sign)
+    def _count_pod(self, pod: Pod, sign: int) -> None:
+        _file(self.pods_by_node, pod.node, pod, sign)
+        if not pod.node:
+            return
+        shape = self.records[Shape][pod.shape]
+        slot = self._slots.mention(pod.node, sign)
+        self.census.add(shape, slot, sign, terminating=pod.deleted_at is not None)
+        self._usage.add(slot, footprint(shape), sign)
         if sign < 0:
-            self._usage.drop_unused(slot, amounts)
+            self._usage.drop_unused(slot, footprint(shape))
+        if shape.claims or shape.inline_disks:
+            self.disks.forget_node(pod.node)
 
     def _load_pods(self) -> None:
         """What `add` would do for every pod, many times faster."""
         by_node: dict[str, dict[str, Pod]] = defaultdict(dict)
         for key, pod in self.records[Pod].items():
             by_node[pod.node][key] = pod
-        self.pods_by_node = dict(by_node)
+        self.pods_by_node.update(by_node)
         by_node.pop("", None)
 
         staying: Counts = defaultdict(dict)

@@ -3,12 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
+import numpy as np
+
 from nodeherd.model.base import Value
-from nodeherd.model.pods import PodTerm, Shape
+from nodeherd.model.pods import Disk, PodTerm, Shape
 from nodeherd.model.storage import Volume
 from nodeherd.model.workloads import Namespace
 from nodeherd_planner.decide.scheduling.arrays import Amounts
 from nodeherd_planner.decide.scheduling.census import Census
+from nodeherd_planner.decide.scheduling.disks import NO_DISKS, NodeDisks, disks_of
 from nodeherd_planner.decide.scheduling.indexes import Indexes
 from nodeherd_planner.decide.scheduling.node_table import Host
 from nodeherd_planner.decide.scheduling.queries import Query
@@ -39,17 +42,16 @@ class Layout:
         # By row: pods placed less pods lifted, by shape key and whether they are terminating.
         self._moved: dict[int, Counter[tuple[str, bool]]] = defaultdict(Counter)
         self._moved_shapes: dict[str, Shape] = {}
+        self._moved_disks: dict[Disk, Counter[int]] = defaultdict(Counter)
+        self._disks_by_driver = Usage(self._disks_at_first)
         self._undo: list[Callable[[], object]] = []
 
     def allocatable(self, resource: str) -> Amounts:
         return self.nodes.column(_allocatable, resource).amounts()
 
-    def requested(self, resource: str) -> Amounts:
-        return self._usage.of(resource, len(self.nodes))
-
     def free(self, resource: str, priority: int | None = None) -> Amounts:
         """For a pod of this priority, which may take the room held for lesser ones."""
-        free = self.allocatable(resource) - self.requested(resource)
+        free = self.allocatable(resource) - self._usage.of(resource, len(self.nodes))
         for holder, held in self._held_by_priority.items():
             if priority is not None and holder < priority:
                 free += held.of(resource, len(self.nodes))
@@ -61,6 +63,14 @@ class Layout:
     def terms_against(self, shape: Shape) -> set[PodTerm]:
         """Anti-affinity terms that select the shape. The pods that have one may be lifted."""
         return self.indexes.census.terms_against(shape) | self._census.terms_against(shape)
+
+    def disk_counts(self, driver: str) -> Amounts:
+        return self._disks_by_driver.of(driver, len(self.nodes))
+
+    def rows_mounting(self, disk: Disk) -> list[int]:
+        self.disk_counts(disk.driver)  # Has the index read every node.
+        rows = {self.nodes.rows[node] for node in self.indexes.disks.nodes_mounting(disk)}
+        return [row for row in rows.union(self._moved_disks[disk]) if self._mounts(disk, row)]
 
     def pods_on(self, row: int) -> list[tuple[Shape, bool, int]]:
         """Shapes in order of key, each with whether those pods are terminating, and how many."""
@@ -116,6 +126,29 @@ class Layout:
         self._census.add(shape, row, count, terminating)
         self._moved[row][shape.key, terminating] += count
         self._moved_shapes[shape.key] = shape
+        if shape.claims or shape.inline_disks:
+            for disk in disks_of(self.records, shape):
+                self._move_disk(disk, row, count)
+
+    def _move_disk(self, disk: Disk, row: int, count: int) -> None:
+        was_mounted = self._mounts(disk, row)
+        self._moved_disks[disk][row] += count
+        if disk not in self._disks_on(row).attached:
+            self._disks_by_driver.add(row, {disk.driver: 1}, self._mounts(disk, row) - was_mounted)
+
+    def _mounts(self, disk: Disk, row: int) -> bool:
+        return self._disks_on(row).mounted[disk] + self._moved_disks[disk][row] > 0
+
+    def _disks_on(self, row: int) -> NodeDisks:
+        """As the snapshot has them."""
+        is_real = row < len(self.indexes.table)
+        return self.indexes.disks.on(self.nodes.names[row]) if is_real else NO_DISKS
+
+    def _disks_at_first(self, driver: str) -> Amounts:
+        on = self.indexes.disks.on
+        return np.array(
+            [on(n).by_driver.get(driver, 0) for n in self.indexes.table.names], np.int64
+        )
 
 
 def _allocatable(host: Host, resource: str) -> int:

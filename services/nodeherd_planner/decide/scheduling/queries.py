@@ -7,6 +7,8 @@ such that every shape it matches has a tag from each set. Any one lead is enough
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sized
 from typing import Generic, TypeVar
 
+from msgspec.structs import replace
+
 from nodeherd.model.base import Value
 from nodeherd.model.pods import HostPort, PodTerm, Shape
 from nodeherd.model.selectors import Selector, selects
@@ -98,6 +100,20 @@ class Mounting(Value, frozen=True):
 
 Query = Selected | Peers | Repelling | Listening | Mounting
 Q = TypeVar("Q", bound=Query)
+
+
+def selected_by(*terms: PodTerm) -> Selected:
+    """The pods that these terms select for the pod that is being scheduled.
+
+    kube-scheduler 1.34 also tries their namespace selectors on no labels at all, so one made only
+    of NotIn and DoesNotExist selects every namespace (kubernetes/kubernetes#141526).
+    """
+    return Selected(
+        tuple(
+            replace(term, namespace_selector=()) if selects(term.namespace_selector, {}) else term
+            for term in terms
+        )
+    )
 
 
 def tags_of(shape: Shape) -> list[Tag]:

@@ -13,9 +13,10 @@ from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.quantities import Resources
 from nodeherd.model.selectors import Labels, Taint, untolerated
 from nodeherd_planner.decide.scheduling.arrays import UNLIMITED, Amounts, Mask
+from nodeherd_planner.decide.scheduling.disks import claims_of, disks_of
 from nodeherd_planner.decide.scheduling.layout import Layout
 from nodeherd_planner.decide.scheduling.node_table import Host
-from nodeherd_planner.decide.scheduling.queries import Peers, Query, QueryIndex, Selected
+from nodeherd_planner.decide.scheduling.queries import Peers, Query, QueryIndex, selected_by
 from nodeherd_planner.decide.scheduling.refusals import Cause, Check, Refusal
 from nodeherd_planner.decide.scheduling.rules import (
     attach_limits,
@@ -183,7 +184,7 @@ class Simulation:
 
     def room(self, shape: Shape) -> Amounts:
         """How many copies each node would take, one after another, if no other node took any."""
-        room = np.full(len(self), 1 if self._has_exclusive_claim(shape) else UNLIMITED, np.int64)
+        room = np.full(len(self), self._most_copies(shape), np.int64)
         for check in self._checks(shape):
             np.minimum(room, check.copies(), out=room)
             room *= check.passes
@@ -209,9 +210,7 @@ class Simulation:
         """For each shape by itself: how many copies one new node would take, or why none."""
         mark = self.mark()
         row = self.add_node(_NEW_NODE, template, residents, attach_limits)
-        answers: list[int | Refusal] = []
-        for shape in shapes:
-            answers.append(self.refusal(shape, row) or int(self.room(shape)[row]))
+        answers = [self._room_on(shape, row) for shape in shapes]
         self.rollback(mark)
         return answers
 
@@ -221,7 +220,7 @@ class Simulation:
             bool(shape.affinity or shape.anti_affinity or shape.spread)
             or any(
                 not claim.volume or claims.is_exclusive(claim)
-                for claim in claims.claims_of(self._layout.records, shape)
+                for claim in claims_of(self._layout.records, shape)
             )
             or pod_affinity.is_repelled(self._layout, shape)
         )
@@ -238,7 +237,7 @@ class Simulation:
 
     def disks(self, shape: Shape) -> dict[str, int]:
         """How many volumes it attaches, by driver."""
-        disks = attach_limits.disks_of(self._layout.records, shape)
+        disks = disks_of(self._layout.records, shape)
         return dict(Counter(sorted(disk.driver for disk in disks)))
 
     def _checks(self, shape: Shape) -> Iterator[Check]:
@@ -248,13 +247,23 @@ class Simulation:
         for rule in _RULES:
             yield from rule(self._layout, shape)
 
+    def _room_on(self, shape: Shape, row: int) -> int | Refusal:
+        room = self._most_copies(shape)
+        for check in self._checks(shape):
+            if not check.passes[row]:
+                return check.refusal(row)
+            copies = check.copies()
+            room = min(room, copies if isinstance(copies, int) else int(copies[row]))
+        return room
+
     def _lift(self, shape: Shape, row: int, count: int, terminating: bool) -> None:
         self._layout.add_pods(shape, row, -count, terminating)
         if shape.claims:
             volumes.release(self._layout, shape)
 
-    def _has_exclusive_claim(self, shape: Shape) -> bool:
-        return any(map(claims.is_exclusive, claims.claims_of(self._layout.records, shape)))
+    def _most_copies(self, shape: Shape) -> int:
+        exclusive = any(map(claims.is_exclusive, claims_of(self._layout.records, shape)))
+        return 1 if exclusive else UNLIMITED
 
 
 def runs_on(shape: Shape, node: Node | NodeTemplate) -> bool:
@@ -271,9 +280,9 @@ def runs_on(shape: Shape, node: Node | NodeTemplate) -> bool:
 
 def _counted_by(shape: Shape) -> Iterator[Query]:
     if shape.affinity:
-        yield Selected(shape.affinity)
+        yield selected_by(*shape.affinity)
     for term in shape.anti_affinity:
-        yield Selected((term,))
+        yield selected_by(term)
     for constraint in shape.spread:
         if constraint.selector:
             yield Peers(shape.namespace, constraint.selector)

@@ -11,19 +11,13 @@ from nodeherd.model.quantities import PODS, Resources
 from nodeherd_planner.decide.scheduling.arrays import Amounts, padded, zeros
 from nodeherd_planner.decide.scheduling.census import Counts
 
-# Counted like a resource, as a quick upper bound on a node's attached volumes.
-MOUNTS = "volume mounts"
-
 
 def footprint(shape: Shape) -> Resources:
-    amounts = {**shape.requests, PODS: 1}
-    if shape.claims or shape.inline_disks:
-        amounts[MOUNTS] = len(shape.claims) + len(shape.inline_disks)
-    return amounts
+    return {**shape.requests, PODS: 1}
 
 
 class Usage:
-    """A simulation's usage copies a resource from what is `beneath` when it first changes it."""
+    """A simulation's usage starts each resource from a copy of what is `beneath`."""
 
     def __init__(self, beneath: Callable[[str], Amounts] = lambda _: zeros(0)) -> None:
         self._by_resource: dict[str, Amounts] = {}
@@ -39,13 +33,15 @@ class Usage:
         counts = np.fromiter(chain.from_iterable(map(dict.values, pods.values())), np.int64)
         nodes_per_shape = np.fromiter(map(len, pods.values()), np.int64)
         for resource, amounts in per_shape.items():
-            totals = self._by_resource[resource] = self._totals(resource, size)
+            totals = self._totals(resource, size)
             np.add.at(totals, nodes, amounts.repeat(nodes_per_shape) * counts)
 
     def add(self, node: int, amounts: Resources, count: int) -> None:
         for resource, amount in amounts.items():
-            totals = self._by_resource[resource] = self._totals(resource, node + 1)
-            totals[node] += amount * count
+            self._totals(resource, node + 1)[node] += amount * count
+
+    def __contains__(self, resource: str) -> bool:
+        return resource in self._by_resource
 
     def of(self, resource: str, size: int) -> Amounts:
         """For nodes 0 to `size` - 1. Do not change it."""
@@ -59,4 +55,7 @@ class Usage:
 
     def _totals(self, resource: str, size: int) -> Amounts:
         totals = self._by_resource.get(resource)
-        return padded(self._beneath(resource) if totals is None else totals, size)
+        if totals is None:
+            totals = self._beneath(resource)
+        totals = self._by_resource[resource] = padded(totals, size)
+        return totals

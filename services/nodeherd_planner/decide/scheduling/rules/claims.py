@@ -19,12 +19,6 @@ def obstacle(layout: Layout, shape: Shape) -> Refusal | None:
     return None
 
 
-def claims_of(records: Records, shape: Shape) -> list[Claim]:
-    """Those that exist, each once."""
-    keys = dict.fromkeys(f"{shape.namespace}/{name}" for name in shape.claims)
-    return [records[Claim][key] for key in keys if key in records[Claim]]
-
-
 def name_of(claim: Claim) -> str:
     return claim.key.partition("/")[2]
 

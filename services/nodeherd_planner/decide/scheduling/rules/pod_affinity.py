@@ -9,7 +9,7 @@ from nodeherd.model.keys import HOSTNAME
 from nodeherd.model.pods import PodTerm, Shape
 from nodeherd_planner.decide.scheduling.arrays import UNLIMITED, Amounts, Mask
 from nodeherd_planner.decide.scheduling.layout import Layout
-from nodeherd_planner.decide.scheduling.queries import Repelling, Selected
+from nodeherd_planner.decide.scheduling.queries import Repelling, selected_by
 from nodeherd_planner.decide.scheduling.refusals import Cause, Check, Refusal
 from nodeherd_planner.decide.scheduling.wording import describe_label, describe_pods
 
@@ -30,7 +30,7 @@ def is_repelled(layout: Layout, shape: Shape) -> bool:
 
 def _attracted(layout: Layout, shape: Shape) -> Iterator[Check]:
     # A pod counts only if it matches all the terms.
-    wanted = Selected(shape.affinity)
+    wanted = selected_by(*shape.affinity)
     near = [_near(layout, term.topology_key, layout.tally(wanted) > 0) for term in shape.affinity]
     # The first of pods that want each other's company has to start somewhere.
     is_first = not any(mask.any() for mask in near) and wanted.matches(shape, layout.namespaces)
@@ -49,7 +49,7 @@ def _lacks_company(layout: Layout, term: PodTerm, row: int) -> Refusal:
 
 
 def _keeps_away(layout: Layout, shape: Shape, term: PodTerm) -> Check:
-    key, unwanted = term.topology_key, Selected((term,))
+    key, unwanted = term.topology_key, selected_by(term)
 
     def refusal(row: int) -> Refusal:
         message = f"has anti-affinity to {describe_pods(term.selector)} {_domain(layout, key, row)}"

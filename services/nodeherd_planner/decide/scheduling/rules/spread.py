@@ -75,7 +75,7 @@ def _within_skew(layout: Layout, shape: Shape, spread: Spread, eligible: Mask) -
         if len(by_domain) == 1:
             return UNLIMITED
         # Filling the emptiest domain raises the minimum, as far as the next emptiest.
-        next_least = np.partition(by_domain, 1)[1]
-        return spread.max_skew + np.where(here == least, next_least, least) - here
+        floor: Amounts = np.where(here == least, np.partition(by_domain, 1)[1], least)
+        return floor + spread.max_skew - here
 
     return Check(here + int(counts_itself) - least <= spread.max_skew, refusal, copies)

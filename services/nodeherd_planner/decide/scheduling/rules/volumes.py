@@ -10,11 +10,12 @@ from nodeherd.model.pods import Shape
 from nodeherd.model.selectors import NodeTerm, selects
 from nodeherd.model.storage import Claim, StorageClass, Volume
 from nodeherd_planner.decide.scheduling.arrays import Mask
+from nodeherd_planner.decide.scheduling.disks import claims_of
 from nodeherd_planner.decide.scheduling.layout import Binding, Layout
 from nodeherd_planner.decide.scheduling.node_table import NodeTable
 from nodeherd_planner.decide.scheduling.queries import Mounting
 from nodeherd_planner.decide.scheduling.refusals import Cause, Check, Refusal
-from nodeherd_planner.decide.scheduling.rules.claims import claims_of, name_of
+from nodeherd_planner.decide.scheduling.rules.claims import name_of
 from nodeherd_planner.decide.scheduling.rules.node_affinity import (
     describe_unmet,
     meet_all,
@@ -42,9 +43,11 @@ def check(layout: Layout, shape: Shape) -> Iterator[Check]:
     for claim in claims:
         binding = layout.bindings.get(claim.key)
         if claim.volume:
-            yield from _reaches(layout, claim, layout.records[Volume][claim.volume])
+            volume = layout.records[Volume][claim.volume]
+            yield _reaches(layout.nodes, claim, volume)
+            yield from _in_labelled_places(layout.nodes, claim, volume)
         elif binding and binding.volume:
-            yield from _reaches(layout, claim, binding.volume)
+            yield _reaches(layout.nodes, claim, binding.volume)
         elif binding:
             yield _shares_zone(layout.nodes, claim, binding.row)
         elif claim.selected_node:
@@ -68,13 +71,14 @@ def release(layout: Layout, shape: Shape) -> None:
             layout.unbind(claim.key)
 
 
-def _reaches(layout: Layout, claim: Claim, volume: Volume) -> Iterator[Check]:
-    nodes = layout.nodes
-    if (terms := volume.node_terms) is not None:
-        yield Check(
-            _within_reach(nodes, volume),
-            lambda row: _refusal(claim, describe_unmet(terms, nodes.hosts[row].node)),
-        )
+def _reaches(nodes: NodeTable, claim: Claim, volume: Volume) -> Check:
+    return Check(
+        _within_reach(nodes, volume),
+        lambda row: _refusal(claim, describe_unmet(volume.node_terms or (), nodes.hosts[row].node)),
+    )
+
+
+def _in_labelled_places(nodes: NodeTable, claim: Claim, volume: Volume) -> Iterator[Check]:
     for key in _PLACE_LABELS:
         places = [place.strip() for place in volume.labels.get(key, "").split("__")]
         if all(places):
