@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import shutil
 import socket
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from nodeherd.model.errors import Refused, Unavailable
 from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd_lab import servers
 from nodeherd_lab.crds import install_crds
+from nodeherd_lab.directory import make_scratch
 from nodeherd_lab.server import Resources, Server
 
 _CONTROLLERS = (
@@ -47,19 +47,16 @@ class ControlPlane(Resources):
     def __init__(self, directory: Path, *, controllers: bool = True) -> None:
         super().__init__()
         self._directory = directory.absolute()
-        self._state = self._directory / "control-plane"
-        self._certificate = self._state / "apiserver.crt"
-        # The API server makes this key for its certificate, and then also signs tokens with it.
-        self._key = self._state / "apiserver.key"
         self._controllers = controllers
         self._servers: list[Server] = []
-        self.kubeconfig = self._directory / "kubeconfig"
 
     def _open(self) -> None:
         servers.find_all("etcd", "kube-apiserver", "kube-scheduler")
-        shutil.rmtree(self._state, ignore_errors=True)
-        self._state.mkdir(parents=True, mode=0o700)
-        self.callback(shutil.rmtree, self._state, ignore_errors=True)
+        self._state = make_scratch(self._directory, self)
+        self._certificate = self._state / "apiserver.crt"
+        # The API server makes this key for its certificate, and then also signs tokens with it.
+        self._key = self._state / "apiserver.key"
+        self.kubeconfig = self._state / "kubeconfig"
         self._port = reserve_port(self)
         token = secrets.token_hex(16)
         (self._state / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
@@ -71,7 +68,11 @@ class ControlPlane(Resources):
         self.scheduler = self._launch_client("kube-scheduler", [], "/readyz")
         if self._controllers:
             names = ",".join(f"{name}-controller" for name in _CONTROLLERS)
-            arguments = [f"--controllers={names}", "--pvclaimbinder-sync-period=2s"]
+            arguments = [
+                f"--controllers={names}",
+                "--pvclaimbinder-sync-period=2s",
+                "--node-monitor-period=1s",
+            ]
             self._launch_client("kube-controller-manager", arguments, _DEFAULT_ACCOUNT)
         install_crds(self.api)
         for server in self._servers:
@@ -184,7 +185,6 @@ class ControlPlane(Resources):
             "contexts": [{"name": "lab", "context": context}],
             "current-context": "lab",
         }
-        path.touch(mode=0o600)
         path.write_text(json.dumps(config, indent=2))
 
 

@@ -1,5 +1,6 @@
 """The kind of machine that a group of the groups file stands for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nodeherd.model import keys
@@ -11,6 +12,7 @@ from nodeherd.model.quantities import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Reso
 _GIB = 2**30
 _LEAST_RESERVED_MEMORY = 256 * 2**20
 _DEFAULT_POD_LIMIT = 110
+_MOST_FIRST_MACHINES = 1000
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,26 @@ class Hardware:
     node: NodeTemplate
 
 
+def check_groups(groups: Sequence[Group]) -> list[str]:
+    """What a groups file may say for `nodeherd plan`, but no cloud could hold."""
+    problems = []
+    for group in groups:
+        if group.template is None:
+            problems.append(f"group {group.key}: template: the lab builds its machines from it")
+        size = group.min_size if group.target_size is None else group.target_size
+        if not group.min_size <= size <= group.max_size:
+            problems.append(f"group {group.key}: targetSize: must be between minSize and maxSize")
+        elif size > _MOST_FIRST_MACHINES:
+            problems.append(
+                f"group {group.key}: the lab starts a group with at most "
+                f"{_MOST_FIRST_MACHINES} machines, not {size}"
+            )
+    return problems
+
+
 def hardware_of(group: Group, region: str, default_zone: str) -> Hardware:
     if group.template is None:
-        raise BadInput(f"group {group.key}: template: the lab needs one to build machines from")
+        raise BadInput(*check_groups([group]))
     allocatable = {CPU: 0, MEMORY: 0, PODS: _DEFAULT_POD_LIMIT} | group.template.allocatable
     capacity = _capacity_above(allocatable) | group.template.capacity
     size = f"lab.{capacity[CPU] // 1000}c{capacity[MEMORY] // _GIB}g"

@@ -1,11 +1,11 @@
 """A real Redis."""
 
-import shutil
 from pathlib import Path
 
 import redis
 
 from nodeherd.runtime.ports import HOST, reserve_port
+from nodeherd_lab.directory import make_scratch
 from nodeherd_lab.server import Resources, Server
 
 
@@ -18,9 +18,7 @@ class RedisServer(Resources):
         self._arguments = ["--appendonly", "yes" if persistent else "no", *arguments]
 
     def _open(self) -> None:
-        data = self._directory / "redis"
-        shutil.rmtree(data, ignore_errors=True)
-        data.mkdir(parents=True)
+        data = make_scratch(self._directory, self)
         self.port = reserve_port(self)
         self.url = f"redis://{HOST}:{self.port}/0"
         self.client = self.enter_context(redis.Redis(HOST, self.port, retry=None))

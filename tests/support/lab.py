@@ -6,6 +6,8 @@ import pytest
 
 from nodeherd.store.store import Store
 from nodeherd_lab.control_plane import ControlPlane
+from nodeherd_lab.default_groups import DEFAULT_GROUPS
+from nodeherd_lab.lab import Lab
 from nodeherd_lab.redis_server import RedisServer
 
 
@@ -42,3 +44,16 @@ def control_plane(tmp_path_factory):
     """Shared by all tests, with no machines and no controllers: delete what you create."""
     with ControlPlane(tmp_path_factory.mktemp("control-plane"), controllers=False) as plane:
         yield plane
+
+
+@pytest.fixture
+def start_lab(tmp_path_factory):
+    """`start_lab(groups, boot_time=1.0, cloud="aws")` gives a running `Lab`."""
+    with ExitStack() as stack:
+
+        def start(groups=DEFAULT_GROUPS, boot_time=1.0, cloud="aws"):
+            lab = stack.enter_context(Lab(tmp_path_factory.mktemp("lab"), groups, boot_time, cloud))
+            stack.callback(lab.kubelets.check)
+            return lab
+
+        yield start

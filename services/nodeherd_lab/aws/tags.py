@@ -2,9 +2,9 @@
 
 from nodeherd.model.durations import format_duration
 from nodeherd.model.groups import Group
+from nodeherd_lab.directory import CLUSTER_NAME
 from nodeherd_lab.hardware import Hardware, exact_quantities
 
-CLUSTER_NAME = "lab"
 _AUTOSCALER = "k8s.io/cluster-autoscaler/"
 _TEMPLATE = _AUTOSCALER + "node-template/"
 _DISCOVERY_TAGS = {_AUTOSCALER + "enabled": "true", _AUTOSCALER + CLUSTER_NAME: "owned"}

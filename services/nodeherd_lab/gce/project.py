@@ -1,0 +1,150 @@
+"""What the project holds, and its own behaviour: giving each managed instance a machine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from nodeherd.clouds.flags import GCE_NAME
+from nodeherd.clouds.gce.api import GceError
+from nodeherd.model.errors import BadInput
+from nodeherd.model.groups import Group
+from nodeherd_lab.datacenter import NEVER, Chooser, Datacenter, Machine
+from nodeherd_lab.faults import Document, Faults
+from nodeherd_lab.gce.templates import image_of, properties_of
+from nodeherd_lab.hardware import Hardware, hardware_of
+
+PROJECT = "nodeherd-lab"
+REGION = "europe-west1"
+PROJECT_URL = f"https://www.googleapis.com/compute/v1/projects/{PROJECT}"
+# The project was set up this long ago, so its first machines are ready. No read is staler.
+_AGE = 3600.0
+_LONGEST_BASE_NAME = 58
+
+
+@dataclass
+class Managed:
+    """A named place in a group, which may still lack a machine."""
+
+    name: str
+    template: str
+    created_at: float
+    machine: Machine | None = None
+    recreated: bool = False
+    # DELETING or ABANDONING, from `left_at` until `released_at`.
+    leaving_by: str = ""
+    left_at: float = NEVER
+    released_at: float = NEVER
+
+    def action(self, now: float) -> str:
+        if self.left_at <= now:
+            return self.leaving_by
+        if self.machine is None or now < self.machine.running_at:
+            return "RECREATING" if self.recreated else "CREATING"
+        return "RECREATING" if self.machine.terminated_at <= now else "NONE"
+
+
+@dataclass
+class Manager:
+    name: str
+    zone: str
+    hardware: Hardware
+    template: str
+    # Compute Engine keeps no bounds. These are for the flags that the lab hands out.
+    min_size: int
+    max_size: int
+    places: list[Managed] = field(default_factory=list)
+    # Fields of the resource that are shown but have no effect here. Tests put them in.
+    settings: Document = field(default_factory=dict)
+
+    @property
+    def url(self) -> str:
+        return f"{PROJECT_URL}/zones/{self.zone}/instanceGroups/{self.name}"
+
+    def listed(self, now: float) -> list[Managed]:
+        return [place for place in self.places if place.created_at <= now < place.released_at]
+
+    def counted(self, now: float) -> list[Managed]:
+        return [place for place in self.places if place.created_at <= now < place.left_at]
+
+
+class Project:
+    def __init__(self, groups: Sequence[Group], datacenter: Datacenter, faults: Faults) -> None:
+        self.datacenter = datacenter
+        self.managers: dict[str, Manager] = {}
+        # Each template's properties, by name.
+        self.templates: dict[str, Document] = {}
+        self.operations: dict[str, Document] = {}
+        # What a launch fails with when its group is out of capacity.
+        self.shortage = "ZONE_RESOURCE_POOL_EXHAUSTED"
+        # The instant of the current step. One call happens all at once.
+        self.now = datacenter.clock() - _AGE - datacenter.boot_time
+        self._faults = faults
+        for group in groups:
+            self._create(group)
+        self._settle()
+
+    @property
+    def read_time(self) -> float:
+        return self.now - min(self._faults.read_lag, _AGE)
+
+    def manager(self, params: Document) -> Manager:
+        manager = self.managers.get(params["instanceGroupManager"])
+        if manager is None or manager.zone != params["zone"]:
+            raise not_found(f"instanceGroupManagers/{params['instanceGroupManager']}")
+        return manager
+
+    def advance(self) -> None:
+        self.now = max(self.now, self.datacenter.clock())
+        self._settle()
+
+    def add(self, manager: Manager, name: str = "") -> None:
+        name = name or f"{manager.name}-{len(manager.places) + 1:04}"
+        manager.places.append(Managed(name, manager.template, self.now))
+
+    def release(self, place: Managed, action: str) -> None:
+        place.leaving_by, place.left_at = action, self.now
+        place.released_at = self.now + (self.datacenter.boot_time / 2 if place.machine else 0)
+
+    def delete(self, place: Managed, chosen_by: Chooser, cause: str) -> None:
+        self.release(place, "DELETING")
+        if place.machine:
+            self.datacenter.terminate(place.machine, chosen_by, cause, at=self.now)
+
+    def _create(self, group: Group) -> None:
+        if not GCE_NAME.fullmatch(group.key) or len(group.key) > _LONGEST_BASE_NAME:
+            raise BadInput(
+                f"group {group.key}: name: Compute Engine takes up to {_LONGEST_BASE_NAME} "
+                "lower-case letters, digits and dashes"
+            )
+        hardware = hardware_of(group, REGION, f"{REGION}-b")
+        self.templates[group.key] = properties_of(group, hardware)
+        manager = Manager(
+            group.key, hardware.zones[0], hardware, group.key, group.min_size, group.max_size
+        )
+        self.managers[group.key] = manager
+        for _ in range(group.min_size if group.target_size is None else group.target_size):
+            self.add(manager)
+
+    def _settle(self) -> None:
+        for manager in self.managers.values():
+            for place in manager.counted(self.now):
+                # A machine that dies comes back under the same name, from the same template.
+                if place.machine and place.machine.gone_at <= self.now:
+                    place.machine, place.recreated = None, True
+                if place.machine is None:
+                    place.machine = self.datacenter.launch(
+                        place.name,
+                        f"gce://{PROJECT}/{manager.zone}/{place.name}",
+                        group=manager.name,
+                        zone=manager.zone,
+                        image=image_of(self.templates[place.template]),
+                        hardware=manager.hardware,
+                        at=self.now,
+                    )
+
+
+def not_found(resource: str) -> GceError:
+    return GceError("notFound", f"The resource '{resource}' was not found", 404)
+
+
+def invalid(message: str) -> GceError:
+    return GceError("invalid", message)
