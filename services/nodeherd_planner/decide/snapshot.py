@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from nodeherd.model.ledger import LedgerView
-from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.pods import Owner, Pod, Shape
 from nodeherd.model.records import RECORD_TYPES, Change, Records
 from nodeherd_planner.decide.scheduling.indexes import Indexes
 
@@ -42,6 +42,10 @@ class Snapshot:
 
     def unbound_pods(self) -> list[Pod]:
         return self.pods_on("")
+
+    def pods_of(self, namespace: str, owner: Owner) -> int:
+        """How many pods it has that are not terminating."""
+        return self.indexes.pods_by_owner[namespace, owner]
 
     def shape_of(self, pod: Pod) -> Shape:
         return self.records[Shape][pod.shape]

@@ -2,6 +2,75 @@
 
 from nodeherd.model.base import Value
 
+# How many pods of each shape are planned for one node.
+Load = dict[str, int]
+
+
+class Backoff(Value, frozen=True):
+    failed_at: float
+    until: float
+    duration: float
+    message: str
+    timed_out: bool = False
+
+
+class Launches(Value, frozen=True):
+    """How a group's launches are going. A group in good order has none of this."""
+
+    # Since when the machines that the group lacks have been asked for.
+    asked_at: float | None = None
+    # How many of them we no longer expect.
+    unmet: int = 0
+    # By provider id: when an instance was first seen without a Node.
+    unregistered_since: dict[str, float] = {}
+    backoff: Backoff | None = None
+
+
+class Seats(Value, frozen=True):
+    """How pods were packed on the nodes that are on their way."""
+
+    by_node: dict[str, Load] = {}
+    # For the machines that have no Node yet: each load, and how many machines carry it.
+    by_group: dict[str, tuple[tuple[Load, int], ...]] = {}
+
+
+class Trial(Value, frozen=True):
+    """Nodes were bought for a shape, and none of its pods has been scheduled since."""
+
+    groups: tuple[str, ...]
+    # The pods that waited: their number, and when the newest was created.
+    waiting: int
+    newest: float
+    purchases: int = 1
+    # Set once buying has stopped.
+    until: float | None = None
+
+
+class Batch(Value, frozen=True):
+    """The pods that need new nodes, while more are expected."""
+
+    size: int
+    began_at: float
+    grew_at: float
+
+
+class Nominated(Value, frozen=True):
+    at: float
+    rounds: int
+
 
 class GrowMemory(Value, frozen=True):
     last_scale_up_at: float | None = None
+    # By group.
+    launches: dict[str, Launches] = {}
+    seats: Seats = Seats()
+    # By shape.
+    trials: dict[str, Trial] = {}
+    batch: Batch | None = None
+    # By node.
+    nominated: dict[str, Nominated] = {}
+    # A checksum of what each pending pod was last told, by a checksum of its UID.
+    told: dict[int, int] = {}
+    # When templates were last held against their ConfigMap, and a checksum of what was then sent.
+    templates_checked_at: float | None = None
+    templates_sent: int = 0

@@ -37,6 +37,8 @@ class Cost(Value, frozen=True):
     lower_bound_per_hour: float = 0.0
     # Whether a price in these figures is an estimate.
     estimated: bool = False
+    # What the same pods would cost without `--expander`. None when that is not set.
+    cheapest_mix_per_hour: float | None = None
 
 
 class Plan(Value, frozen=True):

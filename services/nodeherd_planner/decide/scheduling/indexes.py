@@ -1,12 +1,12 @@
 """What a snapshot keeps up to date, record by record, so that no plan has to scan all pods."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import TypeVar
 
 import numpy as np
 
 from nodeherd.model.nodes import Node
-from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.pods import Owner, Pod, Shape
 from nodeherd.model.records import Record, Records
 from nodeherd.model.storage import Attachment, Claim, CsiNode, StorageClass, Volume
 from nodeherd.model.workloads import Namespace
@@ -38,6 +38,7 @@ class Indexes:
         self._usage = Usage()
         self._slots = _Slots()
         self._table: NodeTable | None = None
+        self._pods_by_owner: Counter[tuple[str, Owner | None]] | None = None
         self._slot_by_row = zeros(0)
         self._load_pods()
         for kind in (Node, Attachment, Volume):
@@ -58,6 +59,14 @@ class Indexes:
                 ]
             )
         return self._table
+
+    @property
+    def pods_by_owner(self) -> Counter[tuple[str, Owner | None]]:
+        """By namespace and owner, without terminating pods. Counted when first needed."""
+        if self._pods_by_owner is None:
+            staying = (pod for pod in self.records[Pod].values() if pod.deleted_at is None)
+            self._pods_by_owner = Counter((pod.namespace, pod.owner) for pod in staying)
+        return self._pods_by_owner
 
     def requested(self, resource: str) -> Amounts:
         """A new array, by row of the latest `table`."""
@@ -102,6 +111,10 @@ class Indexes:
 
     def _count_pod(self, pod: Pod, sign: int) -> None:
         _file(self.pods_by_node, pod.node, pod, sign)
+        if self._pods_by_owner is not None and pod.deleted_at is None:
+            self._pods_by_owner[pod.namespace, pod.owner] += sign
+            if not self._pods_by_owner[pod.namespace, pod.owner]:
+                del self._pods_by_owner[pod.namespace, pod.owner]
         if not pod.node:
             return
         shape = self.records[Shape][pod.shape]

@@ -1,0 +1,143 @@
+"""All groups and nodes at one moment, and the cluster as it will be once machines have arrived."""
+
+from collections import Counter, defaultdict
+from functools import cached_property
+from itertools import count, islice
+
+from nodeherd.model.groups import Group
+from nodeherd.model.grow_memory import GrowMemory, Launches
+from nodeherd.model.nodes import Node
+from nodeherd.model.policy import Policy
+from nodeherd.model.quantities import Resources
+from nodeherd.model.records import CloudPoll
+from nodeherd.model.retirement import Retire
+from nodeherd_planner.decide.fleet.arrivals import add_node, mature
+from nodeherd_planner.decide.fleet.census import take_census
+from nodeherd_planner.decide.fleet.groups import GroupState, state_at, too_many_unready
+from nodeherd_planner.decide.fleet.node_states import NodeState, is_down
+from nodeherd_planner.decide.fleet.totals import share_of_totals
+from nodeherd_planner.decide.scheduling import Simulation
+from nodeherd_planner.decide.snapshot import Snapshot
+
+# A mistyped target must not fill the planner's memory with imaginary nodes.
+_MOST_UPCOMING = 5000
+
+
+class Fleet:
+    def __init__(self, snapshot: Snapshot, memory: GrowMemory, policy: Policy, now: float) -> None:
+        self._snapshot, self._policy, self._now = snapshot, policy, now
+        self._nodes = snapshot.records[Node]
+        self._census = census = take_census(snapshot, policy.health)
+        by_group: dict[str, dict[str, NodeState]] = defaultdict(dict)
+        # Every node that is not READY.
+        self.states = self._known_states()
+        for name, state in self.states.items():
+            by_group[census.group_by_node.get(name, "")][name] = state
+        self.groups: dict[str, GroupState] = {}
+        for name, group in sorted(snapshot.records[Group].items()):
+            launches = memory.launches.get(name) or Launches()
+            self.groups[name] = GroupState(
+                snapshot, census, group, by_group[name], launches, policy, now
+            )
+            self.states |= self.groups[name].states
+
+    def group_of(self, node: str) -> GroupState | None:
+        return self.groups.get(self._census.group_by_node.get(node, ""))
+
+    def state_of(self, node: str) -> NodeState:
+        return self.states.get(node, NodeState.READY)
+
+    def nodes_in(self, state: NodeState) -> list[str]:
+        return sorted(name for name, found in self.states.items() if found is state)
+
+    @property
+    def unhealthy(self) -> str:
+        unready, total = len(self.nodes_in(NodeState.UNREADY)), len(self._nodes)
+        if too_many_unready(unready, total, self._policy.health):
+            return f"{unready} of {total} nodes are unready"
+        return ""
+
+    @property
+    def awaiting_poll(self) -> str:
+        """An older poll may miss a write of ours that the ledger has lost."""
+        ledger = self._snapshot.ledger
+        poll = self._snapshot.records[CloudPoll].get("cloud")
+        trusted_from = ledger.epoch_started_at + self._policy.health.cloud_read_lag
+        if ledger.fresh_at is None or (poll and poll.started_at >= trusted_from):
+            return ""
+        return "the cloud has not been read since the start"
+
+    @cached_property
+    def upcoming(self) -> dict[str, str]:
+        """A name for each machine that is expected and has no Node yet, with its group."""
+        upcoming = {}
+        for state in self.groups.values():
+            if state.on_their_way and state.template:
+                names = (f"{state.name}-upcoming-{number}" for number in count(1))
+                unused = (name for name in names if name not in self._nodes)
+                expected = min(state.on_their_way, _MOST_UPCOMING)
+                upcoming |= dict.fromkeys(islice(unused, expected), state.name)
+        return upcoming
+
+    @property
+    def size(self) -> int:
+        """Counts every machine that was asked for, since even a failed launch may yet land."""
+        return len(self._nodes) + sum(state.missing for state in self.groups.values())
+
+    @cached_property
+    def totals(self) -> Resources:
+        """The sum of `share_of_totals` over all Nodes."""
+        return dict(sorted((+self._census.totals).items()))
+
+    @cached_property
+    def expected_totals(self) -> Resources:
+        """The same, with the machines that `size` adds and the GPUs that have yet to show."""
+        totals = Counter(self.totals)
+        for state in self.groups.values():
+            if (state.missing or state.starting) and state.template:
+                share = Counter(share_of_totals(state.template.node))
+                totals.update({name: amount * state.missing for name, amount in share.items()})
+                for name, found in state.states.items():
+                    if found is NodeState.STARTING:
+                        totals += share - Counter(share_of_totals(self._nodes[name]))
+        return totals
+
+    def simulation(self, *, without_evicted: bool = False) -> Simulation:
+        simulation = Simulation(self._snapshot)
+        for name, state in sorted(self.states.items()):
+            if not self._takes_pods(name, state):
+                simulation.close(simulation.row_of(name))
+            if without_evicted and state is NodeState.LEAVING:
+                for pod in self._snapshot.pods_on(name):
+                    if pod.deleted_at is not None:
+                        simulation.lift_pod(pod)
+        self._add_arrivals(simulation)
+        return simulation
+
+    def _add_arrivals(self, simulation: Simulation) -> None:
+        for group in self.groups.values():
+            for name in group.young:
+                if group.template and self._takes_pods(name, state := self.state_of(name)):
+                    starting = state is NodeState.STARTING
+                    mature(simulation, self._snapshot, self._nodes[name], group.template, starting)
+        for name, group_name in self.upcoming.items():
+            if template := self.groups[group_name].template:
+                add_node(simulation, name, template)
+
+    def _takes_pods(self, name: str, state: NodeState) -> bool:
+        if state is NodeState.READY:
+            return True
+        if state is NodeState.STARTING and name in self._census.group_by_node:
+            return True
+        return state in (NodeState.STARTING, NodeState.UNREADY) and not is_down(self._nodes[name])
+
+    def _known_states(self) -> dict[str, NodeState]:
+        states = {
+            name: state_at(self._nodes[name], state, self._policy.health, self._now)
+            for name, state in self._census.troubled.items()
+        }
+        intents = (action.intent for action in self._snapshot.ledger.actions)
+        for name in (intent.node for intent in intents if isinstance(intent, Retire)):
+            if name in self._nodes and states.get(name) is not NodeState.INTERRUPTED:
+                states[name] = NodeState.LEAVING
+        return states

@@ -1,0 +1,214 @@
+"""One group: its target, its instances and its Nodes, held against each other."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice, takewhile
+
+from nodeherd.model.actions import CancelUnmet, Grow
+from nodeherd.model.groups import Group, Price
+from nodeherd.model.grow_memory import Backoff, Launches
+from nodeherd.model.keys import PAUSES_CONFIG
+from nodeherd.model.nodes import Node
+from nodeherd.model.pauses import Activity, pause_on
+from nodeherd.model.policy import Policy
+from nodeherd.model.policy.health import HealthPolicy
+from nodeherd.model.records import CloudPoll
+from nodeherd_planner.decide.fleet.census import Census
+from nodeherd_planner.decide.fleet.launches import follow_launches, provision_time
+from nodeherd_planner.decide.fleet.node_states import (
+    UNREACHABLE,
+    NodeState,
+    falls_short,
+    is_terminating,
+)
+from nodeherd_planner.decide.fleet.prices import price_of
+from nodeherd_planner.decide.fleet.templates import Template, make_template
+from nodeherd_planner.decide.snapshot import Snapshot
+
+_SAMPLES = 5
+
+
+def too_many_unready(unready: int, total: int, policy: HealthPolicy) -> bool:
+    return (
+        unready > policy.ok_total_unready_count
+        and unready * 100 > total * policy.max_total_unready_percentage
+    )
+
+
+def state_at(node: Node, state: NodeState, policy: HealthPolicy, now: float) -> NodeState:
+    """A young node that is not ready is starting, unless its kubelet has fallen silent."""
+    young = now < node.created_at + policy.max_node_startup_time
+    if state is NodeState.UNREADY and young and not node.has_taint(UNREACHABLE):
+        return NodeState.STARTING
+    return state
+
+
+class GroupState:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        census: Census,
+        group: Group,
+        states: dict[str, NodeState],
+        launches: Launches,
+        policy: Policy,
+        now: float,
+    ) -> None:
+        """`states` holds those of the group's nodes that are known not to be ready."""
+        self.name = group.key
+        self.group = group
+        self._snapshot, self._policy, self._now = snapshot, policy, now
+        self._members = members = census.members[self.name]
+        self._all_nodes = snapshot.records[Node]
+        self.nodes = members.nodes
+        self.young = tuple(takewhile(self._is_young, members.newest))
+
+        written = snapshot.ledger.targets.get(self.name)
+        removed = written.removed.keys() if written else set()
+        gone = self._gone(states, {census.node_by_provider_id.get(one, "") for one in removed})
+        self.states = states | dict.fromkeys(gone, NodeState.LEAVING)
+        self.states |= dict.fromkeys(self._still_starting(), NodeState.STARTING)
+        counts = Counter(self.states.values())
+        self.ready = len(self.nodes) - len(self.states)
+        self.starting = counts[NodeState.STARTING]
+        self.unready = counts[NodeState.UNREADY]
+
+        self.target = self._target()
+        self.unregistered = tuple(one for one in members.unregistered if one not in removed)
+        # What the target counts, and no Node stands for.
+        self.missing = max(0, self.target - len(self.nodes) + len(gone))
+        self.shortfall = max(0, self.missing - len(self.unregistered))
+        self.launches = self._follow(launches)
+        patience = provision_time(group, policy.health)
+        since = self.launches.unregistered_since
+        self.overdue = tuple(one for one in self.unregistered if since[one] + patience <= now)
+        self.on_their_way = max(0, self.missing - self.launches.unmet - len(self.overdue))
+
+    @cached_property
+    def template(self) -> Template | None:
+        """Learned from nodes that have long been ready, or failing those from younger ones."""
+        current = self._members.newest
+        settled = self._samples(current[len(self.young) :])
+        samples = settled or self._samples(self.young)
+        health = self._policy.health
+        template = make_template(self._snapshot, self.group, samples, bool(settled), health)
+        if template is None and current:
+            samples = [self._all_nodes[name] for name in current[:_SAMPLES]]
+            template = make_template(self._snapshot, self.group, samples, False, health)
+        return template
+
+    @cached_property
+    def price(self) -> Price:
+        return self.group.price or price_of(self.group, self.template and self.template.node)
+
+    @property
+    def backoff(self) -> Backoff | None:
+        """The back-off that is in force."""
+        backoff = self.launches.backoff
+        return backoff if backoff and self._now < backoff.until else None
+
+    @cached_property
+    def cancelling(self) -> bool:
+        intent = CancelUnmet(self.name)
+        return any(action.intent == intent for action in self._snapshot.ledger.actions)
+
+    @cached_property
+    def held_back(self) -> str:
+        """Why the group cannot grow now. Empty if it can."""
+        pauses = self._snapshot.records.config(PAUSES_CONFIG)
+        if pause := pause_on(pauses, Activity.SCALE_UP, self.name, self._now):
+            return str(pause)
+        if self.group.cannot_grow:
+            return self.group.cannot_grow
+        if self.backoff:
+            return f"backed off: {self.backoff.message}"
+        if self.cancelling:
+            return "its failed launches are being cancelled"
+        if too_many_unready(self.unready, self.target, self._policy.health):
+            return f"{self.unready} of its {self.target} nodes are unready"
+        if self.target >= self.group.max_size:
+            return f"at its maximum size of {self.group.max_size}"
+        if not (self.group.template or self.nodes or self.template):
+            return "has no template, and no node to learn one from"
+        return ""
+
+    @property
+    def room(self) -> int:
+        return 0 if self.held_back else self.group.max_size - self.target
+
+    @property
+    def out_of_step(self) -> str:
+        if self.overdue:
+            return f"{len(self.overdue)} of its instances never became Nodes"
+        if self.launches.unmet:
+            return f"the cloud has not launched {self.launches.unmet} of its {self.target} machines"
+        return ""
+
+    def deadlines(self) -> Iterator[float]:
+        """When this state changes with time alone."""
+        health = self._policy.health
+        patience = provision_time(self.group, health)
+        if self.backoff:
+            yield self.backoff.until
+        if self.launches.asked_at is not None:
+            yield self.launches.asked_at + patience
+        for seen in self.launches.unregistered_since.values():
+            yield seen + patience
+        if self.young:
+            yield self._all_nodes[self.young[-1]].created_at + health.max_node_startup_time
+
+    def _is_young(self, name: str) -> bool:
+        created_at = self._all_nodes[name].created_at
+        return self._now < created_at + self._policy.health.max_node_startup_time
+
+    def _gone(self, states: dict[str, NodeState], removed: set[str]) -> set[str]:
+        """The nodes that the group's size no longer counts."""
+        marked = {name for name in states if is_terminating(self._all_nodes[name])}
+        removed.discard("")
+        return marked | self._members.departing | (removed and removed.intersection(self.nodes))
+
+    def _still_starting(self) -> list[str]:
+        template = self.young and self.template
+        if not template:
+            return []
+        return [
+            name
+            for name in self.young
+            if name not in self.states
+            and name not in self._members.outdated
+            and falls_short(self._all_nodes[name], template.node, self._policy.health)
+        ]
+
+    def _samples(self, names: tuple[str, ...]) -> list[Node]:
+        usable = (
+            self._all_nodes[name]
+            for name in names
+            if name not in self.states and name not in self._members.outdated
+        )
+        return list(islice((node for node in usable if not node.cordoned), _SAMPLES))
+
+    def _target(self) -> int:
+        read = len(self.nodes) if self.group.target_size is None else self.group.target_size
+        written = self._snapshot.ledger.targets.get(self.name)
+        poll = self._snapshot.records[CloudPoll].get("cloud")
+        read_at = poll.started_at if poll else 0.0
+        if written and written.outranks(read, read_at, self._policy.health.cloud_read_lag):
+            return written.size
+        return read
+
+    def _follow(self, before: Launches) -> Launches:
+        grows = [
+            action
+            for action in self._snapshot.ledger.ended
+            if isinstance(action.intent, Grow) and action.intent.group == self.name
+        ]
+        return follow_launches(
+            self.group,
+            before,
+            self.shortfall,
+            self.unregistered,
+            grows,
+            self._policy.health,
+            self._now,
+        )

@@ -1,0 +1,57 @@
+"""The one function behind the live planner, `nodeherd plan` and replay."""
+
+from msgspec.structs import replace
+
+from nodeherd.model.actions import Grow, Intent
+from nodeherd.model.plans import Memory, Plan, Scope
+from nodeherd.model.policy import Policy
+from nodeherd_planner.decide.scale_down import plan_scale_down
+from nodeherd_planner.decide.scale_up import plan_scale_up, seat_pending
+from nodeherd_planner.decide.scheduling import Simulation
+from nodeherd_planner.decide.situation import Situation
+from nodeherd_planner.decide.snapshot import Snapshot
+
+
+def plan(snapshot: Snapshot, memory: Memory, policy: Policy, now: float, scope: Scope) -> Plan:
+    situation = Situation(snapshot, memory, policy, now, preview=scope is Scope.PREVIEW)
+    simulation = situation.fleet.simulation(without_evicted=scope is Scope.GROW)
+    if scope is Scope.DISRUPT:
+        return _disrupt(situation, simulation, seat_pending(situation, simulation).seats)
+    grown, seats = plan_scale_up(situation, simulation) if policy.up.scaling else (Plan(memory), {})
+    if scope is Scope.GROW:
+        return grown
+    return _together(grown, _disrupt(situation, simulation, seats))
+
+
+def _disrupt(situation: Situation, simulation: Simulation, seats: dict[str, str]) -> Plan:
+    return plan_scale_down(situation, simulation, seats)
+
+
+def _together(grown: Plan, disrupted: Plan) -> Plan:
+    grows: dict[str, Grow] = {}
+    others: list[Intent] = []
+    for intent in grown.intents + disrupted.intents:
+        if not isinstance(intent, Grow):
+            others.append(intent)
+        elif first := grows.get(intent.group):
+            grows[first.group] = Grow(
+                first.group, first.add + intent.add, first.target + intent.add
+            )
+        else:
+            grows[intent.group] = intent
+    up, down = grown.cost, disrupted.cost
+    cheapest = up.cheapest_mix_per_hour
+    return replace(
+        disrupted,
+        memory=Memory(grown.memory.grow, disrupted.memory.disrupt),
+        intents=(*(grows[name] for name in sorted(grows)), *others),
+        pods=grown.pods,
+        groups=grown.groups,
+        cost=replace(
+            down,
+            added_per_hour=round(up.added_per_hour + down.added_per_hour, 6),
+            lower_bound_per_hour=round(up.lower_bound_per_hour + down.lower_bound_per_hour, 6),
+            estimated=up.estimated or down.estimated,
+            cheapest_mix_per_hour=cheapest and round(cheapest + down.added_per_hour, 6),
+        ),
+    )

@@ -1,0 +1,179 @@
+"""A purchase in the making: the pods that wait, the seats they have, and the nodes to buy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
+from itertools import count
+from typing import NamedTuple
+
+from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.quantities import CPU, MEMORY
+from nodeherd_planner.decide.fleet import Template
+from nodeherd_planner.decide.fleet.arrivals import add_node
+from nodeherd_planner.decide.scale_up.allowance import Allowance
+from nodeherd_planner.decide.scheduling import Simulation
+from nodeherd_planner.decide.situation import Situation
+
+_NEW = "-new-"
+# For ordering pods by size: a millicore weighs as much as this many bytes.
+_BYTES_PER_MILLICORE = 4 << 20
+
+
+class NewNode(NamedTuple):
+    name: str
+    group: str
+
+
+class Seat(NamedTuple):
+    shape: str
+    row: int
+    pods: int
+
+
+class Basket:
+    """Pods are counted by shape. Only `seats_by_pod` tells them apart."""
+
+    def __init__(
+        self,
+        situation: Situation,
+        simulation: Simulation,
+        pods: Sequence[Pod],
+        groups: Collection[str] | None = None,
+        barred: Mapping[str, Collection[str]] | None = None,
+    ) -> None:
+        """`barred` holds, by shape, the groups that must not be bought for it."""
+        self.situation = situation
+        self.fleet = situation.fleet
+        self.simulation = simulation
+        self.pods = pods
+        self.barred = barred or {}
+        self.expanders = situation.policy.up.expanders()
+        shapes = {pod.shape: situation.snapshot.shape_of(pod) for pod in pods}
+        self.shapes = {shape.key: shape for shape in sorted(shapes.values(), key=_turn)}
+        self.entangled = simulation.entangled(self.shapes.values())
+        self.waiting = Counter(pod.shape for pod in pods)
+        self.seats: list[Seat] = []
+        # By row.
+        self.new_nodes: dict[int, NewNode] = {}
+        # By group: rows of nodes on their way, which are handed out as if they were new.
+        self.reserve: dict[str, list[int]] = {}
+        self.allowance = Allowance.of(situation, groups)
+        self._bought: Counter[str] = Counter()
+        first_bought = len(situation.snapshot.node_names()) + len(self.fleet.upcoming)
+        for row in range(first_bought, len(simulation)):
+            group = simulation.node(row).key.rpartition(_NEW)[0]
+            if group in self.fleet.groups:
+                self._count(group)
+
+    def waiting_shapes(self) -> list[Shape]:
+        return [shape for key, shape in self.shapes.items() if self.waiting[key]]
+
+    def template(self, group: str) -> Template:
+        template = self.fleet.groups[group].template
+        assert template is not None, f"{group} was offered without a template"
+        return template
+
+    def size_of(self, group: str) -> int:
+        spared = len(self.reserve.get(group, ()))
+        return self.fleet.groups[group].target + self._bought[group] - spared
+
+    @property
+    def per_hour(self) -> float:
+        groups = self.fleet.groups
+        return round(sum(groups[node.group].price.per_hour for node in self.new_nodes.values()), 9)
+
+    def put(self, shape: Shape, row: int, pods: int) -> None:
+        self.simulation.place(shape, row, pods)
+        self.waiting[shape.key] -= pods
+        self.seats.append(Seat(shape.key, row, pods))
+
+    def open(self, group: str) -> int:
+        if self.reserve.get(group):
+            self.allowance.spend(group)
+            return self.reserve[group].pop(0)
+        names = (f"{group}{_NEW}{number}" for number in count(self._bought[group] + 1))
+        name = next(name for name in names if not self.has_node(name))
+        row = add_node(self.simulation, name, self.template(group))
+        self.new_nodes[row] = NewNode(name, group)
+        self._count(group)
+        return row
+
+    def set_aside(self, group: str, rows: list[int]) -> None:
+        """Plan as if these nodes had not been bought yet."""
+        self.reserve[group] = rows
+        self.allowance.spend(group, -len(rows))
+
+    def attempt(self, way: Callable[["Basket"], object]) -> "Basket":
+        """The basket that `way` would leave. Changes nothing until it is adopted."""
+        trial = copy(self)
+        trial.waiting, trial._bought = self.waiting.copy(), self._bought.copy()
+        trial.seats, trial.new_nodes = list(self.seats), dict(self.new_nodes)
+        trial.reserve = {group: list(rows) for group, rows in self.reserve.items()}
+        trial.allowance = self.allowance.copy()
+        mark = self.simulation.mark()
+        way(trial)
+        self.simulation.rollback(mark)
+        used = {seat.row for seat in trial.seats}.union(self.new_nodes)
+        trial.new_nodes = {row: node for row, node in trial.new_nodes.items() if row in used}
+        return trial
+
+    def adopt(self, trial: "Basket") -> None:
+        seats = trial.seats[len(self.seats) :]
+        used = {seat.row for seat in seats}
+        for group, spare in self.reserve.items():
+            self.reserve[group] = [row for row in spare if row not in used]
+            self.allowance.spend(group, len(spare) - len(self.reserve[group]))
+        reserve, self.reserve = self.reserve, {}
+        added = [(row, node) for row, node in trial.new_nodes.items() if row not in self.new_nodes]
+        rows = {row: self.open(node.group) for row, node in added}
+        self.reserve = reserve
+        for shape, row, pods in seats:
+            self.put(self.shapes[shape], rows.get(row, row), pods)
+
+    def score(self) -> tuple[list[int], float, int]:
+        """Lower is better: pods left waiting, highest priority first, then cost, then nodes."""
+        left: Counter[int] = Counter()
+        for key, shape in self.shapes.items():
+            left[shape.priority] += self.waiting[key]
+        return list(left.values()), self.per_hour, len(self.new_nodes)
+
+    def seats_by_pod(self) -> dict[str, str]:
+        """A pod keeps the node that it is nominated to. Otherwise the oldest are served first."""
+        free: dict[str, Counter[str]] = defaultdict(Counter)
+        for shape, row, pods in self.seats:
+            free[shape][self.simulation.node(row).key] += pods
+        seats = {}
+        pods_in_turn = sorted(self.pods, key=lambda pod: (pod.created_at, pod.key))
+        for pod in pods_in_turn:
+            if pod.nominated_node and free[pod.shape][pod.nominated_node]:
+                free[pod.shape][pod.nominated_node] -= 1
+                seats[pod.key] = pod.nominated_node
+        queues = {shape: nodes.elements() for shape, nodes in free.items()}
+        for pod in pods_in_turn:
+            if pod.key not in seats and (node := next(queues.get(pod.shape, iter(())), None)):
+                seats[pod.key] = node
+        return seats
+
+    def _count(self, group: str) -> None:
+        self._bought[group] += 1
+        self.allowance.spend(group)
+
+    def has_node(self, name: str) -> bool:
+        try:
+            self.simulation.row_of(name)
+        except KeyError:
+            return False
+        return True
+
+
+def best_of(trials: Iterable[Basket]) -> Basket:
+    return min(trials, key=Basket.score)
+
+
+def _turn(shape: Shape) -> tuple[int, bool, int, str]:
+    """By priority, as in the scheduler. Then the choosy and the large, which are hard to seat."""
+    choosy = bool(shape.node_selector or shape.node_terms or shape.claims) or any(
+        "/" in resource for resource in shape.requests
+    )
+    size = shape.requests.get(CPU, 0) * _BYTES_PER_MILLICORE + shape.requests.get(MEMORY, 0)
+    return -shape.priority, not choosy, -size, shape.key

@@ -1,0 +1,49 @@
+"""A lone pod is served at once. A burst is cheaper when it is planned whole."""
+
+from nodeherd.model.grow_memory import Batch
+from nodeherd.model.pod_verdicts import PodReason
+from nodeherd.model.workloads import Controller
+from nodeherd_planner.decide.fleet import NodeState
+from nodeherd_planner.decide.scale_up.basket import Basket
+from nodeherd_planner.decide.scale_up.demand import Demand
+from nodeherd_planner.decide.situation import Situation
+
+# A StatefulSet makes its next pod only when the last one runs, so waiting for it is no use.
+_BURSTING_KINDS = ("Job", "ReplicaSet", "ReplicationController")
+
+
+def follow_batch(situation: Situation, size: int) -> Batch:
+    batch, now = situation.memory.grow.batch, situation.now
+    if batch is not None and batch.size == size:
+        return batch
+    if batch is None or now >= batch.grew_at + situation.policy.up.batch_idle_duration:
+        return Batch(size, now, now)
+    return Batch(size, batch.began_at, now)
+
+
+def closes_at(situation: Situation, batch: Batch) -> float:
+    policy = situation.policy.up
+    return min(
+        batch.grew_at + policy.batch_idle_duration, batch.began_at + policy.batch_max_duration
+    )
+
+
+def reason_to_wait(seated: Basket, demand: Demand) -> str:
+    """Why the pods that are left without a seat may soon be others. Empty if there is no sign."""
+    situation = seated.situation
+    snapshot = situation.snapshot
+    owners = {(pod.namespace, pod.owner) for pod in demand.asking if seated.waiting[pod.shape]}
+    for namespace, owner in owners:
+        if owner and owner.kind in _BURSTING_KINDS:
+            controller = snapshot.records[Controller].get(f"{owner.kind}/{namespace}/{owner.name}")
+            if controller and (controller.replicas or 0) > snapshot.pods_of(namespace, owner):
+                return "more replicas are being created"
+    unjudged = sum(verdict.reason is PodReason.AWAITING_SCHEDULER for verdict in demand.verdicts)
+    if unjudged and len(demand.asking) > 1:
+        return "the scheduler has more pods to judge"
+    awaited = {row for _, row, _ in seated.seats if row < len(snapshot.node_names())}
+    for name in (snapshot.node_names()[row] for row in awaited):
+        state = situation.fleet.group_of(name)
+        if state and name in state.young and situation.fleet.state_of(name) is NodeState.READY:
+            return "the scheduler is filling new nodes"
+    return ""

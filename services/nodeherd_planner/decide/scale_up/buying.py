@@ -1,0 +1,97 @@
+"""Finds the cheapest nodes for the pods that wait, by trying the ways that suit them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from nodeherd_planner.decide.scale_up.basket import Basket, best_of
+from nodeherd_planner.decide.scale_up.in_bulk import buy_in_bulk
+from nodeherd_planner.decide.scale_up.market import follows_others, survey
+from nodeherd_planner.decide.scale_up.one_by_one import (
+    Taste,
+    best_value,
+    buy_one_by_one,
+    favouring,
+    lowest_price,
+)
+from nodeherd_planner.decide.scale_up.packing import pack
+
+# Further tastes are tried while the pods that they must seat add up to no more than this.
+_SEATS_TO_TRY = 400
+_SETTLING_ROUNDS = 3
+
+
+def shop(basket: Basket, open_rows: Sequence[int] = ()) -> None:
+    """`open_rows` are nodes that we have already, whose room is packed along with the new."""
+    if len({shape.priority for shape in basket.waiting_shapes()}) <= 1:
+        _shop(basket, open_rows)
+        return
+    trials = [basket.attempt(partial(_shop, open_rows=open_rows))]
+    if trials[0].waiting.total():
+        trials.append(basket.attempt(partial(_shop_by_priority, open_rows=open_rows)))
+    basket.adopt(best_of(trials))
+
+
+def lower_bound(before: Basket, after: Basket) -> float:
+    """What any nodes would cost at least, for the pods that `after` seats on new ones."""
+    served: Counter[str] = Counter()
+    for shape, row, pods in after.seats:
+        if row in after.new_nodes:
+            served[shape] += pods
+    if not served:
+        return 0.0
+    return min(round(pack(survey(before, served).problem).lower_bound, 6), after.per_hour)
+
+
+def _shop_by_priority(basket: Basket, open_rows: Sequence[int]) -> None:
+    """Where a limit leaves some pods out, it should be the least important."""
+    waiting, basket.waiting = basket.waiting, Counter()
+    for priority in sorted({shape.priority for shape in basket.shapes.values()}, reverse=True):
+        for key, shape in basket.shapes.items():
+            if shape.priority == priority:
+                basket.waiting[key] = waiting[key]
+        _shop(basket, open_rows)
+
+
+def _shop(basket: Basket, open_rows: Sequence[int]) -> None:
+    shapes = basket.waiting_shapes()
+    trials = []
+    if not any(map(follows_others, shapes)):
+        went_well = []
+        keys = [shape.key for shape in shapes]
+        trials.append(
+            basket.attempt(lambda one: went_well.append(buy_in_bulk(one, keys, open_rows)))
+        )
+        if all(went_well):
+            basket.adopt(trials[0])
+            return
+    entangled = sum(basket.waiting[key] for key in basket.entangled)
+    tastes: list[Taste] = [best_value, lowest_price]
+    tastes += [favouring(name) for name in basket.fleet.groups if basket.allowance.allows(name)]
+    for taste in tastes[: max(1, _SEATS_TO_TRY // max(entangled, len(basket.pods) // 2, 20))]:
+        trials.append(_settled(basket, open_rows, taste))
+    basket.adopt(best_of(trials))
+
+
+def _settled(basket: Basket, open_rows: Sequence[int], taste: Taste) -> Basket:
+    """Seats that spread allows while nodes come one by one may be refused once all are there."""
+    spreads = any(shape.spread for shape in basket.waiting_shapes())
+    bought: list[str] = []
+
+    def buy(trial: Basket) -> None:
+        for group in bought:
+            trial.open(group)
+        shapes = trial.waiting_shapes()
+        buy_one_by_one(trial, [one for one in shapes if one.key in trial.entangled], taste)
+        free = [one.key for one in shapes if one.key not in trial.entangled]
+        fitted = buy_in_bulk(trial, free, open_rows)
+        if not fitted or (free and spreads and trial.waiting.total()):
+            buy_one_by_one(trial, trial.waiting_shapes(), taste)
+
+    for _ in range(_SETTLING_ROUNDS):
+        trial = basket.attempt(buy)
+        added = [node.group for row, node in trial.new_nodes.items() if row not in basket.new_nodes]
+        if not spreads or added == bought or basket.reserve:
+            break
+        bought = added
+    return trial

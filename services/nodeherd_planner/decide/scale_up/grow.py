@@ -1,0 +1,108 @@
+"""The grow scope, from pending pods to a plan."""
+
+from msgspec.structs import replace
+
+from nodeherd.model.actions import Intent
+from nodeherd.model.grow_memory import GrowMemory
+from nodeherd.model.plans import Cost, Plan
+from nodeherd.model.pod_verdicts import GroupVerdict
+from nodeherd_planner.decide.fleet import Fleet
+from nodeherd_planner.decide.scale_up.allowance import THIS_PLAN
+from nodeherd_planner.decide.scale_up.basket import Basket
+from nodeherd_planner.decide.scale_up.demand import read_demand
+from nodeherd_planner.decide.scale_up.nominations import nominate
+from nodeherd_planner.decide.scale_up.notices import tell_pods
+from nodeherd_planner.decide.scale_up.purchase import Purchase
+from nodeherd_planner.decide.scale_up.remembered import remember_seats
+from nodeherd_planner.decide.scale_up.serving import serve
+from nodeherd_planner.decide.scale_up.trials import barred_groups, record_trials, review_trials
+from nodeherd_planner.decide.scale_up.upkeep import (
+    cancellations,
+    launches_after,
+    raise_to_minimum,
+    save_templates,
+)
+from nodeherd_planner.decide.scale_up.verdicts import seated_verdicts, unplaced_verdicts
+from nodeherd_planner.decide.scheduling import Simulation
+from nodeherd_planner.decide.situation import Situation
+
+
+def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, dict[str, str]]:
+    """Returns the plan, and the node that the simulation now has for each seated pod."""
+    fleet, before = situation.fleet, situation.memory.grow
+    demand = read_demand(situation, simulation)
+    trials = review_trials(situation, demand.asking)
+    basket = Basket(situation, simulation, demand.asking, barred=barred_groups(situation, trials))
+    if not fleet.awaiting_poll:
+        raise_to_minimum(basket)
+    service = serve(basket, demand)
+    purchase = Purchase.of(basket, service.lower_bound)
+
+    verdicts = demand.verdicts + seated_verdicts(basket, purchase.seats)
+    if service.put_off:
+        verdicts += [replace(service.put_off, pod=pod.key) for pod in purchase.unplaced]
+    else:
+        verdicts += unplaced_verdicts(basket, purchase.unplaced, trials)
+    verdicts.sort(key=lambda verdict: verdict.pod)
+
+    grows = purchase.grows(fleet)
+    memory = replace(
+        before,
+        last_scale_up_at=situation.now if grows else before.last_scale_up_at,
+        launches=launches_after(situation, grows),
+        seats=remember_seats(basket),
+        trials=record_trials(situation, trials, demand.asking, purchase),
+        batch=service.batch,
+    )
+    estimated = any(fleet.groups[grow.group].price.estimated for grow in grows)
+    plan = Plan(
+        replace(situation.memory, grow=memory),
+        grows,
+        pods=tuple(verdicts),
+        groups=_group_verdicts(fleet),
+        cost=Cost(purchase.per_hour, 0.0, purchase.lower_bound, estimated, service.cheapest_mix),
+    )
+    if not situation.preview:
+        cut_short = bool(purchase.unplaced) and basket.allowance.shared.get(THIS_PLAN) == 0
+        plan = _go_live(situation, plan, purchase, memory, cut_short)
+    return plan, demand.held | purchase.seats
+
+
+def _go_live(
+    situation: Situation, plan: Plan, purchase: Purchase, memory: GrowMemory, cut_short: bool
+) -> Plan:
+    """Adds the writes and the timers that a preview has no use for."""
+    fleet, now = situation.fleet, situation.now
+    grows = purchase.grows(fleet)
+    reports, told = tell_pods(situation, plan.pods, grows)
+    nominations, nominated, deadlines = nominate(situation, purchase.seats)
+    intents: list[Intent] = [*grows, *cancellations(situation, grows), *nominations, *reports]
+    memory = replace(memory, told=told, nominated=nominated)
+    if not grows:  # A purchase does not wait for housekeeping.
+        writes, memory = save_templates(situation, memory)
+        intents += writes
+    deadlines += [verdict.until for verdict in plan.pods if verdict.until]
+    deadlines += [at for state in fleet.groups.values() for at in state.deadlines()]
+    return replace(
+        plan,
+        memory=replace(plan.memory, grow=memory),
+        intents=tuple(intents),
+        wake_at=now if cut_short else min((at for at in deadlines if at > now), default=None),
+    )
+
+
+def _group_verdicts(fleet: Fleet) -> tuple[GroupVerdict, ...]:
+    return tuple(
+        GroupVerdict(
+            name,
+            state.group.min_size,
+            state.group.max_size,
+            state.target,
+            state.ready,
+            state.unready,
+            state.on_their_way + state.starting,
+            state.price,
+            state.held_back,
+        )
+        for name, state in fleet.groups.items()
+    )

@@ -1,0 +1,152 @@
+"""Turns waiting pods, and the nodes that could take them, into a packing problem."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from nodeherd.model.pods import Shape
+from nodeherd.model.quantities import PODS
+from nodeherd_planner.decide.fleet.arrivals import add_node
+from nodeherd_planner.decide.scale_up.basket import Basket
+from nodeherd_planner.decide.scale_up.packing.problem import Counts, Problem
+from nodeherd_planner.decide.scheduling import runs_on
+
+# Host ports and attached volumes are packed as resources, under names that no real one has.
+_PORT = "port "
+_DISKS = "disks "
+# A group that costs nothing still ranks after the nodes that we have already.
+_LEAST_PRICE = 1e-6
+
+
+@dataclass(frozen=True)
+class Market:
+    problem: Problem
+    # By item: the shapes that pack alike.
+    items: list[list[Shape]]
+    # The first kinds of bin are new nodes of these groups. The rest are these rows, for free.
+    groups: list[str]
+    rows: list[list[int]]
+
+
+def survey(basket: Basket, demand: Mapping[str, int], open_rows: Sequence[int] = ()) -> Market:
+    """Leaves out affinity and spread, so a packing may be more hopeful than the scheduler."""
+    shapes = [shape for key, shape in basket.shapes.items() if demand.get(key)]
+    groups = _groups_on_offer(basket, shapes)
+    needs = [_needs(basket, shape, demand[shape.key]) for shape in shapes]
+    resources = sorted({PODS}.union(*needs))
+    capacity, most = _measure(basket, shapes, resources, groups, open_rows)
+
+    items: dict[tuple[object, ...], list[int]] = defaultdict(list)
+    for index in np.flatnonzero(most.any(axis=0)).tolist():
+        vector = tuple(needs[index].get(resource, 0) for resource in resources)
+        # A shape that limits its own copies on a node does not share that limit with another.
+        alone = shapes[index].key if shapes[index].anti_affinity else ""
+        items[vector, most[:, index].tobytes(), alone].append(index)
+    firsts = [indexes[0] for indexes in items.values()]
+    counts = _counts([sum(demand[shapes[i].key] for i in indexes) for indexes in items.values()])
+    most = np.minimum(most[:, firsts], counts)
+
+    offered = [index for index in range(len(groups)) if most[index].any()]
+    free: dict[bytes, list[int]] = defaultdict(list)
+    for index in range(len(groups), len(capacity)):
+        if most[index].any():
+            free[capacity[index].tobytes() + most[index].tobytes()].append(index)
+    kinds = offered + [indexes[0] for indexes in free.values()]
+    rows = [[open_rows[index - len(groups)] for index in indexes] for indexes in free.values()]
+    groups = [groups[index] for index in offered]
+    prices = [max(basket.fleet.groups[name].price.per_hour, _LEAST_PRICE) for name in groups]
+    limit = _counts([basket.allowance.rooms[name] for name in groups] + [len(one) for one in rows])
+    limit = np.minimum(limit, counts.sum())
+    vectors = [[needs[index].get(resource, 0) for resource in resources] for index in firsts]
+    problem = Problem(
+        counts,
+        _counts(vectors).reshape(len(firsts), len(resources)),
+        capacity[kinds],
+        np.array(prices + [0.0] * len(rows)),
+        limit,
+        most[kinds],
+        *_shared_limits(basket, groups, limit, int(counts.sum())),
+    )
+    return Market(problem, [[shapes[i] for i in one] for one in items.values()], groups, rows)
+
+
+def _groups_on_offer(basket: Basket, shapes: Sequence[Shape]) -> list[str]:
+    return [
+        name
+        for name, state in basket.fleet.groups.items()
+        if basket.allowance.allows(name)
+        and state.template
+        and any(runs_on(shape, state.template.node) for shape in shapes)
+    ]
+
+
+def _needs(basket: Basket, shape: Shape, pods: int) -> Counter[str]:
+    needs = +Counter(shape.requests | {PODS: 1})
+    for port in shape.host_ports:
+        if port.address == "0.0.0.0":
+            needs[f"{_PORT}{port.port}/{port.protocol}"] = 1
+    # Pods of one shape share their claims, and a shared volume is attached once.
+    if pods == 1 and (shape.claims or shape.inline_disks):
+        needs.update({_DISKS + name: n for name, n in basket.simulation.disks(shape).items()})
+    return needs
+
+
+def _measure(
+    basket: Basket,
+    shapes: Sequence[Shape],
+    resources: Sequence[str],
+    groups: Sequence[str],
+    open_rows: Sequence[int],
+) -> tuple[Counts, Counts]:
+    """For a new node of each group, then each open row: what it has free, and what it takes."""
+    simulation = basket.simulation
+    mark = simulation.mark()
+    rows = [add_node(simulation, f"a new {name}", basket.template(name)) for name in groups]
+    rows += open_rows
+    capacity = _counts([_free(basket, resource, rows) for resource in resources]).T
+    most = np.zeros((len(rows), len(shapes)), np.int64)
+    for index, shape in enumerate(shapes):
+        alone = replace(shape, affinity=(), spread=()).keyed() if follows_others(shape) else shape
+        most[:, index] = simulation.room(alone)[rows]
+        for name in basket.barred.get(shape.key, ()):
+            if name in groups:
+                most[groups.index(name), index] = 0
+    simulation.rollback(mark)
+    return np.maximum(capacity, 0), most
+
+
+def follows_others(shape: Shape) -> bool:
+    """Whether seating other pods can open a node to this one."""
+    return bool(shape.affinity or shape.spread)
+
+
+def _free(basket: Basket, resource: str, rows: list[int]) -> Counts:
+    simulation = basket.simulation
+    if resource.startswith(_PORT):
+        return np.ones(len(rows), np.int64)
+    if resource.startswith(_DISKS):
+        driver = resource.removeprefix(_DISKS)
+        return _counts([simulation.attach_limits(row).get(driver, 1 << 20) for row in rows])
+    return simulation.free(resource)[rows]
+
+
+def _shared_limits(
+    basket: Basket, groups: Sequence[str], limit: Counts, pods: int
+) -> tuple[Counts, Counts]:
+    """Only those that could be reached."""
+    shared = basket.allowance.shared
+    uses = np.zeros((len(limit), len(shared)), np.int64)
+    for kind, name in enumerate(groups):
+        used = basket.allowance.uses(name)
+        uses[kind] = [used[one] for one in shared]
+    budget = _counts(list(shared.values()))
+    sizes = uses.astype(np.float64)
+    reachable = np.minimum(limit @ sizes, pods * sizes.max(axis=0, initial=0)) > budget
+    return uses[:, reachable], budget[reachable]
+
+
+def _counts(values: object) -> Counts:
+    return np.array(values, np.int64)

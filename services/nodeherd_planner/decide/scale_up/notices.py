@@ -1,0 +1,46 @@
+"""Events for pending pods: one for each pod and cause."""
+
+from collections.abc import Sequence
+from zlib import crc32
+
+from nodeherd.model.actions import Grow, Notice, Report
+from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
+from nodeherd.model.pods import Pod
+from nodeherd_planner.decide.situation import Situation
+
+# Pods beyond this many are told nothing until others have been scheduled.
+MOST_PODS_TOLD = 1000
+_REFUSALS = (PodReason.EXPENDABLE, PodReason.OTHER_SCHEDULER, PodReason.UNSUPPORTED)
+
+
+def tell_pods(
+    situation: Situation, verdicts: Sequence[PodVerdict], grows: Sequence[Grow]
+) -> tuple[list[Report], dict[int, int]]:
+    """Returns what to say, and all that the pending pods have then been told."""
+    pods, before = situation.snapshot.records[Pod], situation.memory.grow.told
+    marks = [crc32(f"{pods[verdict.pod].uid}/{verdict.pod}".encode()) for verdict in verdicts]
+    told = {mark: before[mark] for mark in marks if mark in before}
+    by_group = {grow.group: grow for grow in grows}
+    notices = []
+    for mark, verdict in zip(marks, verdicts, strict=True):
+        pod = pods[verdict.pod]
+        if _is_worth_telling(verdict, pod) and (mark in told or len(told) < MOST_PODS_TOLD):
+            cause = crc32(f"{verdict.reason} {verdict.group}".encode())
+            if told.get(mark) != cause:
+                told[mark] = cause
+                notices.append(_notice(pod, verdict, by_group.get(verdict.group)))
+    return [Report(tuple(notices))] if notices else [], told
+
+
+def _is_worth_telling(verdict: PodVerdict, pod: Pod) -> bool:
+    if verdict.outcome in (PodOutcome.NEW_NODE, PodOutcome.UNPLACEABLE):
+        return True
+    return verdict.reason in _REFUSALS and pod.unschedulable is not None
+
+
+def _notice(pod: Pod, verdict: PodVerdict, grow: Grow | None) -> Notice:
+    if grow:
+        message = f"pod triggered scale-up: {grow.group} {grow.target - grow.add}->{grow.target}"
+        return Notice("Pod", pod.key, pod.uid, "TriggeredScaleUp", message)
+    message = f"pod didn't trigger scale-up: {verdict.message}"
+    return Notice("Pod", pod.key, pod.uid, "NotTriggerScaleUp", message)

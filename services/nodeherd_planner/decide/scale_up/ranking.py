@@ -1,0 +1,95 @@
+"""Which groups come first. The cheapest mix is taken among those of the best rank."""
+
+import re
+from functools import lru_cache
+
+import msgspec
+
+from nodeherd.model.groups import Group
+from nodeherd.model.keys import PRIORITIES_CONFIG
+from nodeherd.model.policy.scale_up import Expander
+from nodeherd.model.quantities import CPU, MEMORY
+from nodeherd_planner.decide.fleet import GroupState
+from nodeherd_planner.decide.scale_up.basket import Basket
+from nodeherd_planner.decide.scale_up.market import Market
+from nodeherd_planner.decide.scale_up.packing.greedy import pack_greedily
+from nodeherd_planner.decide.situation import Situation
+
+Rank = tuple[float, ...]
+
+
+def rank_groups(basket: Basket, market: Market) -> dict[str, Rank]:
+    """Lower is better."""
+    situation = basket.situation
+    failing = [state.group for state in basket.fleet.groups.values() if state.backoff]
+    ranks = {}
+    for kind, name in enumerate(market.groups):
+        state = basket.fleet.groups[name]
+        rank: list[float] = [_is_doubtful(situation, state, failing)]
+        for expander in basket.expanders:
+            if expander in (Expander.PRICE, Expander.RANDOM):
+                break
+            rank.append(_score(basket, market, kind, expander))
+        rank.append(state.group.spot and not situation.policy.up.prefer_spot)
+        ranks[name] = tuple(rank)
+    return ranks
+
+
+def _is_doubtful(situation: Situation, state: GroupState, failing: list[Group]) -> bool:
+    last = state.launches.backoff
+    # Without this, a group that fails slowly would be back before the next had had its turn.
+    slow_to_fail = (
+        last is not None
+        and last.timed_out
+        and situation.now < last.until + situation.policy.health.max_node_provision_time
+    )
+    return (
+        slow_to_fail
+        or state.group.updating
+        or any(_same_machines(state.group, other) for other in failing)
+    )
+
+
+def _same_machines(one: Group, other: Group) -> bool:
+    """Whether both draw on one pool of the cloud's."""
+    return (
+        bool(one.instance_type)
+        and (one.instance_type, one.spot) == (other.instance_type, other.spot)
+        and set(one.zones) <= set(other.zones)
+    )
+
+
+def _score(basket: Basket, market: Market, kind: int, expander: Expander) -> float:
+    name = market.groups[kind]
+    if expander is Expander.PRIORITY:
+        text = basket.situation.snapshot.records.config(PRIORITIES_CONFIG).get("priorities", "")
+        matched = (level for level, pattern in _priorities(text) if pattern.search(name))
+        return -max(matched, default=float("-inf"))
+    # The others judge what the group would do by itself.
+    bins = pack_greedily(market.problem.only([kind]))
+    pods = market.problem.demand - market.problem.after(bins).demand
+    nodes = sum(one.number for one in bins)
+    if expander is Expander.MOST_PODS:
+        return -int(pods.sum())
+    if expander is Expander.LEAST_NODES:
+        return nodes
+    node = basket.template(name).node
+    size = node.allocatable | node.capacity
+    waste = 0.0
+    for resource in (CPU, MEMORY):
+        requests = [shapes[0].requests.get(resource, 0) for shapes in market.items]
+        waste += 1 - float(pods @ requests) / max(1, nodes * size.get(resource, 0))
+    return round(waste, 9)
+
+
+@lru_cache(maxsize=1)
+def _priorities(text: str) -> list[tuple[int, re.Pattern[str]]]:
+    """Like Cluster Autoscaler, takes a map that cannot be read to prefer no group."""
+    import yaml
+
+    try:
+        content = yaml.load(text, yaml.BaseLoader)
+        levels = msgspec.convert(content, dict[int, list[str]], strict=False)
+        return [(level, re.compile(one)) for level, patterns in levels.items() for one in patterns]
+    except (yaml.YAMLError, msgspec.ValidationError, re.error, RecursionError):
+        return []

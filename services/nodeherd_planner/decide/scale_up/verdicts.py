@@ -1,0 +1,121 @@
+"""Says what becomes of each pod that asks for a node."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from nodeherd.model.grow_memory import Trial
+from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
+from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.quantities import format_quantity
+from nodeherd_planner.decide.fleet import NodeState, Template
+from nodeherd_planner.decide.scale_up.basket import Basket
+from nodeherd_planner.decide.scheduling import Cause, Refusal
+
+_CAUSES_IN_MESSAGE = 6
+_NAMES_IN_MESSAGE = 3
+
+
+def seated_verdicts(basket: Basket, seats: Mapping[str, str]) -> list[PodVerdict]:
+    bought = dict(basket.new_nodes.values())
+    by_node = {node: _seat_verdict(basket, node, bought) for node in set(seats.values())}
+    verdicts = []
+    for pod in basket.pods:
+        if pod.key in seats:
+            verdict = by_node[seats[pod.key]]
+            message = verdict.message
+            if pod.node:
+                message = f"{pod.node} is being interrupted; {message}"
+            elif verdict.reason is PodReason.FITS_EXISTING_NODE and pod.unschedulable:
+                message += f"; the scheduler last said: {pod.unschedulable}"
+            verdicts.append(replace(verdict, pod=pod.key, message=message))
+    return verdicts
+
+
+def unplaced_verdicts(
+    basket: Basket, pods: Sequence[Pod], trials: Mapping[str, Trial]
+) -> list[PodVerdict]:
+    said = {pod.shape: pod.unschedulable or "" for pod in pods}
+    shapes = [basket.shapes[key] for key in said]
+    refusals = {
+        name: _probe(basket, shapes, state.template)
+        for name, state in basket.fleet.groups.items()
+        if shapes and state.template
+    }
+    by_shape = {}
+    for index, shape in enumerate(shapes):
+        of_shape = {name: found[index] for name, found in refusals.items()}
+        verdict = _unplaced_verdict(basket, shape, of_shape)
+        if verdict.reason is PodReason.SCHEDULER_DISAGREES:
+            message = f"nodes were bought for it in vain; the scheduler says: {said[shape.key]}"
+            until = trials[shape.key].until or 0.0
+            resting = until > basket.situation.now
+            verdict = replace(verdict, message=message, until=until if resting else None)
+        by_shape[shape.key] = verdict
+    return [replace(by_shape[pod.shape], pod=pod.key) for pod in pods]
+
+
+def _seat_verdict(basket: Basket, node: str, bought: Mapping[str, str]) -> PodVerdict:
+    fleet = basket.fleet
+    if group := bought.get(node):
+        message = f"needs a new node of {group}"
+        return PodVerdict("", PodOutcome.NEW_NODE, PodReason.NEEDS_NEW_NODE, message, group, node)
+    state = fleet.group_of(node)
+    group = state.name if state else fleet.upcoming.get(node, "")
+    if node in fleet.upcoming:
+        reason, message = PodReason.NODE_ON_ITS_WAY, f"a node of {group} is on its way"
+    elif fleet.state_of(node) is NodeState.STARTING:
+        reason, message = PodReason.NODE_ON_ITS_WAY, f"{node} is starting"
+    else:
+        reason, message = PodReason.FITS_EXISTING_NODE, f"fits on {node}"
+    return PodVerdict("", PodOutcome.EXISTING_NODE, reason, message, group, node)
+
+
+def _probe(basket: Basket, shapes: Sequence[Shape], template: Template) -> list[str]:
+    """Why a new node refuses each shape. Empty where it does not."""
+    residents = template.residents.values()
+    answers = basket.simulation.probe(shapes, template.node, residents, template.attach_limits)
+    return [_in_words(one, template) if isinstance(one, Refusal) else "" for one in answers]
+
+
+def _in_words(refusal: Refusal, template: Template) -> str:
+    if refusal.cause is not Cause.RESOURCES:
+        return refusal.message
+    has = format_quantity(refusal.subject, max(refusal.available, 0))
+    lessened = refusal.available < template.node.allocatable.get(refusal.subject, 0)
+    return f"needs {refusal.need}, a new node has {has}{' after DaemonSets' if lessened else ''}"
+
+
+def _unplaced_verdict(basket: Basket, shape: Shape, refusals: Mapping[str, str]) -> PodVerdict:
+    if obstacle := basket.simulation.obstacle(shape):
+        return PodVerdict(
+            "", PodOutcome.UNPLACEABLE, PodReason.VOLUME_UNAVAILABLE, obstacle.message
+        )
+    barred = basket.barred.get(shape.key, ())
+    fitting = [name for name, refusal in refusals.items() if not refusal]
+    causes = {
+        name: "its new nodes did not serve this pod"
+        if name in barred
+        else refusals.get(name) or basket.allowance.why_not(name) or "its new nodes are full"
+        for name in [*fitting, *basket.fleet.groups]
+    }
+    reason = PodReason.GROUPS_HELD_BACK if fitting else PodReason.NO_GROUP_FITS
+    if barred:
+        reason = PodReason.SCHEDULER_DISAGREES
+    return PodVerdict("", PodOutcome.UNPLACEABLE, reason, _summary(causes), causes=causes)
+
+
+def _summary(causes: Mapping[str, str]) -> str:
+    groups_by_cause = defaultdict(list)
+    for name, cause in causes.items():
+        groups_by_cause[cause].append(name)
+    parts = [f"{_listed(names)}: {cause}" for cause, names in groups_by_cause.items()]
+    if len(parts) > _CAUSES_IN_MESSAGE:
+        parts[_CAUSES_IN_MESSAGE:] = [f"and {len(parts) - _CAUSES_IN_MESSAGE} more causes"]
+    return "; ".join(parts) or "no node has room, and there is no group to grow"
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _NAMES_IN_MESSAGE
+    return ", ".join(names[:_NAMES_IN_MESSAGE]) + (f" and {more} more" if more > 0 else "")
