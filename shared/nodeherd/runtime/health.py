@@ -56,11 +56,12 @@ class Health:
 
     def working(self, part: str) -> None:
         with self._lock:
-            self._problems.pop(part, None)
+            problem = self._problems.pop(part, None)
             self._progress_at[part] = time.monotonic()
             if part in self._failing:
                 self._failing.discard(part)
-                log.info("working again", part=part)
+                if problem not in self._problems.values():
+                    log.info("working again", part=part)
 
     def failing(self, part: str, error: Exception) -> None:
         """Logs one line for an outage, however many parts and retries it hits."""
