@@ -52,8 +52,6 @@ class DisruptMemory(Value, frozen=True):
     no_room: dict[str, NoRoom] = {}
     # By pod: the node that it was to go to.
     destinations: dict[str, str] = {}
-    # By provider id.
-    unregistered_since: dict[str, float] = {}
     last: LastChanges = LastChanges()
     # By action id: since when a drain has waited for a PodDisruptionBudget with no progress.
     stalled_since: dict[str, float] = {}

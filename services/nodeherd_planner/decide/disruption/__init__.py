@@ -1,0 +1,1 @@
+"""What every retirement shares, whether for scale-down, replacement or cycling."""

@@ -1,0 +1,140 @@
+"""The marks on a node, and the pods on it, that scale-down must leave alone."""
+
+from nodeherd.model.durations import parse_duration
+from nodeherd.model.keys import AUTOSCALER, DO_NOT_DISRUPT
+from nodeherd.model.node_verdicts import NodeReason
+from nodeherd.model.nodes import Node
+from nodeherd.model.pods import DEFAULT_SCHEDULER, Pod
+from nodeherd.model.records import Listed
+from nodeherd.model.workloads import Controller, DaemonSet
+from nodeherd_planner.decide.disruption.drained_pods import is_expendable, is_resident, is_stuck
+from nodeherd_planner.decide.disruption.keep import Keep, kept_by
+from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets
+from nodeherd_planner.decide.situation import Situation
+
+_SCALE_DOWN_DISABLED = AUTOSCALER + "scale-down-disabled"
+_SAFE_TO_EVICT = AUTOSCALER + "safe-to-evict"
+_SAFE_VOLUMES = AUTOSCALER + "safe-to-evict-local-volumes"
+
+REPLICA_KINDS = ("ReplicaSet", "ReplicationController")
+_BUILT_IN_KINDS = (*REPLICA_KINDS, "StatefulSet", "Job")
+
+
+def node_protection(node: Node) -> Keep | None:
+    for key in (_SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
+        if node.annotations.get(key) == "true":
+            return Keep(NodeReason.PROTECTED, f"it has the annotation {key}=true")
+    return None
+
+
+def pod_blocker(situation: Situation, budgets: PodBudgets, pod: Pod) -> Keep | None:
+    """Why this pod may not be evicted. What its budget allows just now is left to the caller."""
+    if is_stuck(pod, situation.now):
+        return None
+    if keep := _do_not_disrupt(pod, situation.now):
+        return keep
+    if pod.static:
+        return None
+    if is_expendable(situation, pod):
+        # It keeps no node by what it is: only by what someone has said about it.
+        return None if is_resident(pod) else _not_safe(pod) or budgets.forbids(pod)
+    if keep := _lost_controller(situation, pod):
+        return keep
+    if is_resident(pod):
+        return None
+    if pod.annotations.get(_SAFE_TO_EVICT) != "true":
+        keep = (
+            _not_safe(pod)
+            or _not_replicated(situation, pod)
+            or _system_pod(situation, budgets, pod)
+            or _local_storage(situation, pod)
+        )
+    return keep or budgets.forbids(pod) or _unsupported(situation, pod)
+
+
+def _do_not_disrupt(pod: Pod, now: float) -> Keep | None:
+    value = pod.annotations.get(DO_NOT_DISRUPT)
+    if value is None or pod.deleted_at is not None:
+        return None
+    until = None
+    if value != "true":
+        try:
+            lasts = parse_duration(value)
+        except ValueError:
+            return None
+        until = None if pod.started_at is None else pod.started_at + lasts
+        if lasts <= 0 or (until is not None and until <= now):
+            return None
+    fact = f"has the annotation {DO_NOT_DISRUPT}={value}"
+    return kept_by(pod, NodeReason.NOT_SAFE_TO_EVICT, fact, until)
+
+
+def _not_safe(pod: Pod) -> Keep | None:
+    value = pod.annotations.get(_SAFE_TO_EVICT)
+    if value not in ("false", "on-completion"):
+        return None
+    fact = f"has the annotation {_SAFE_TO_EVICT}={value}"
+    return kept_by(pod, NodeReason.NOT_SAFE_TO_EVICT, fact)
+
+
+def _lost_controller(situation: Situation, pod: Pod) -> Keep | None:
+    records = situation.snapshot.records
+    if pod.owner is None:
+        return None
+    kind, name = pod.owner.kind, f"{pod.namespace}/{pod.owner.name}"
+    controller = records[Controller].get(f"{kind}/{name}")
+    if kind == "DaemonSet":
+        missing = name not in records[DaemonSet]
+    else:
+        missing = kind in _BUILT_IN_KINDS and controller is None
+    if missing and kind in records[Listed]:
+        fact = f"belongs to {kind} {name}, which no longer exists"
+        return kept_by(pod, NodeReason.CONTROLLER_NOT_FOUND, fact)
+    fewest = situation.policy.down.min_replica_count
+    replicas = controller.replicas if controller and kind in REPLICA_KINDS else None
+    if replicas is not None and replicas < fewest:
+        fact = f"belongs to {kind} {name}, whose {replicas} is below --min-replica-count={fewest}"
+        return kept_by(pod, NodeReason.MIN_REPLICAS_REACHED, fact)
+    return None
+
+
+def _not_replicated(situation: Situation, pod: Pod) -> Keep | None:
+    if pod.owner is None:
+        return kept_by(pod, NodeReason.NOT_REPLICATED, "has no controller to start it again")
+    skip_custom = situation.policy.down.skip_nodes_with_custom_controller_pods
+    if skip_custom and pod.owner.kind not in _BUILT_IN_KINDS:
+        fact = f"belongs to {pod.owner.kind} {pod.owner.name}, a custom controller"
+        return kept_by(pod, NodeReason.NOT_REPLICATED, fact)
+    return None
+
+
+def _system_pod(situation: Situation, budgets: PodBudgets, pod: Pod) -> Keep | None:
+    policy = situation.policy.down
+    if not policy.skip_nodes_with_system_pods or pod.namespace != "kube-system":
+        return None
+    # With no creation time, its age is unknown.
+    until = pod.created_at + policy.blocking_system_pod_distruption_timeout
+    if budgets.covering(pod) or (pod.created_at and until <= situation.now):
+        return None
+    fact = "is a young kube-system pod that no PodDisruptionBudget covers"
+    return kept_by(pod, NodeReason.SYSTEM_POD, fact, until if pod.created_at else None)
+
+
+def _local_storage(situation: Situation, pod: Pod) -> Keep | None:
+    if not pod.local_volumes or not situation.policy.down.skip_nodes_with_local_storage:
+        return None
+    safe = pod.annotations.get(_SAFE_VOLUMES, "").split(",")
+    if at_risk := [name for name in pod.local_volumes if name not in safe]:
+        fact = f"has local storage in volume {', '.join(at_risk)}"
+        return kept_by(pod, NodeReason.LOCAL_STORAGE, fact)
+    return None
+
+
+def _unsupported(situation: Situation, pod: Pod) -> Keep | None:
+    shape = situation.snapshot.shape_of(pod)
+    cause = shape.unsupported
+    if not cause and shape.scheduler != DEFAULT_SCHEDULER:
+        cause = f"it is placed by the scheduler {shape.scheduler}"
+    if not cause:
+        return None
+    return kept_by(pod, NodeReason.UNSUPPORTED_POD, f"cannot be simulated: {cause}")

@@ -1,0 +1,93 @@
+"""PodDisruptionBudgets, counted as the Eviction API counts them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from nodeherd.model.node_verdicts import NodeReason
+from nodeherd.model.pods import Pod
+from nodeherd.model.selectors import selects
+from nodeherd.model.workloads import PodBudget
+from nodeherd_planner.decide.disruption.keep import Keep, kept_by
+from nodeherd_planner.decide.snapshot import Snapshot
+
+_UNHEALTHY_POLICIES = ("IfHealthyBudget", "AlwaysAllow")
+
+
+class PodBudgets:
+    """What each budget allows, and how much of that other drains have a claim on."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._by_namespace: dict[str, list[PodBudget]] = defaultdict(list)
+        for key, budget in sorted(snapshot.records[PodBudget].items()):
+            self._by_namespace[key.partition("/")[0]].append(budget)
+        self._by_shape: dict[str, list[PodBudget]] = {}
+        self._claimed: Counter[str] = Counter()
+
+    def covering(self, pod: Pod) -> list[PodBudget]:
+        if pod.shape not in self._by_shape:
+            labels = self._snapshot.shape_of(pod).labels
+            self._by_shape[pod.shape] = [
+                budget
+                for budget in self._by_namespace[pod.namespace]
+                if selects(budget.selector, labels)
+            ]
+        return self._by_shape[pod.shape]
+
+    def forbids(self, pod: Pod) -> Keep | None:
+        """Why the API would refuse to evict this pod, however much its budgets allow."""
+        budgets = self._guarding(pod)
+        if len(budgets) > 1:
+            names = " and ".join(budget.key for budget in budgets)
+            fact = f"is under PodDisruptionBudgets {names}; a pod under several cannot be evicted"
+            return kept_by(pod, NodeReason.OVERLAPPING_PDBS, fact)
+        if budgets and not pod.ready and budgets[0].unhealthy_policy not in _UNHEALTHY_POLICIES:
+            fact = f"has an unknown unhealthyPodEvictionPolicy, and pod {pod.key} is not Ready"
+            return _kept_by_budget(budgets[0], fact)
+        return None
+
+    def charged_for(self, pod: Pod) -> PodBudget | None:
+        """The budget that evicting this pod spends."""
+        budgets = self._guarding(pod)
+        if not budgets:
+            return None
+        budget = budgets[0]
+        spares_unready = (
+            budget.unhealthy_policy == "AlwaysAllow"
+            or budget.current_healthy >= budget.desired_healthy > 0
+        )
+        return None if spares_unready and not pod.ready else budget
+
+    def exhausted(self, pods: Iterable[Pod]) -> Keep | None:
+        """Why a drain of these pods could not even begin."""
+        for pod in pods:
+            budget = self.charged_for(pod)
+            if budget and budget.disruptions_allowed < 1:
+                return _kept_by_budget(budget, f"allows no disruption, and covers pod {pod.key}")
+        return None
+
+    def contested(self, pods: Iterable[Pod]) -> Keep | None:
+        """Why these pods cannot be drained beside those that have claimed their share.
+
+        A drain that has a budget to itself may need more than it allows: its pods go in turn.
+        """
+        needed: Counter[str] = Counter()
+        for pod in pods:
+            if budget := self.charged_for(pod):
+                needed[budget.key] += 1
+                claimed, allowed = self._claimed[budget.key], budget.disruptions_allowed
+                if claimed and claimed + needed[budget.key] > allowed:
+                    fact = f"allows {allowed} at once, and other removals take {claimed}"
+                    return _kept_by_budget(budget, f"{fact}, so pod {pod.key} must wait")
+        return None
+
+    def claim(self, pods: Iterable[Pod]) -> None:
+        self._claimed.update(budget.key for pod in pods if (budget := self.charged_for(pod)))
+
+    def _guarding(self, pod: Pod) -> list[PodBudget]:
+        return self.covering(pod) if pod.running and pod.deleted_at is None else []
+
+
+def _kept_by_budget(budget: PodBudget, fact: str) -> Keep:
+    name = f"PodDisruptionBudget {budget.key}"
+    return Keep(NodeReason.NOT_ENOUGH_PDB, f"{name} {fact}", name)
