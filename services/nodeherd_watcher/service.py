@@ -16,6 +16,7 @@ from nodeherd.runtime.processes import until_stopped
 from nodeherd.runtime.settings import ServiceSettings
 from nodeherd.runtime.tasks import celery_app, waker
 from nodeherd.store.store import Store, redis_errors
+from nodeherd_watcher.container_ends import ContainerEnds
 from nodeherd_watcher.sources import PodObserver
 from nodeherd_watcher.term import PolledCloud, Surroundings, Term
 
@@ -36,16 +37,18 @@ def run_watcher(
 ) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     with until_stopped():
+        store = Store.connect(service.redis_url, service.cluster_name)
+        wake = waker(celery_app(service))
         world = Surroundings(
             KubeApi(service.kube.kubeconfig, service.kube.context),
             service.namespace,
-            Store.connect(service.redis_url, service.cluster_name),
-            waker(celery_app(service)),
+            store,
+            wake,
             health,
             PolledCloud(connect_cloud(cloud), cloud.scan_interval, cloud_read_lag)
             if cloud
             else None,
-            pod_observers,
+            [*pod_observers, ContainerEnds(store, wake)],
         )
         with watching(world):
             threading.Event().wait()

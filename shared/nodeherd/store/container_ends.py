@@ -1,6 +1,5 @@
 """Pods in which the watcher saw a container end. A deleted pod leaves no other trace of that."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import cast
 
@@ -14,10 +13,10 @@ MOST_KEPT = 10_000
 
 
 @redis_errors()
-def record_ends(store: Store, pods: Iterable[Host], now: float) -> None:
+def record_end(store: Store, pod: Host, now: float) -> None:
     key = store.key("container-ends")
     pipeline = store.redis.pipeline()
-    pipeline.zadd(key, {pack(pod): now for pod in pods})
+    pipeline.zadd(key, {pack(pod): now})
     pipeline.zremrangebyscore(key, "-inf", now - KEPT_FOR)
     pipeline.zremrangebyrank(key, 0, -MOST_KEPT - 1)
     pipeline.expire(key, KEPT_FOR)
@@ -25,10 +24,10 @@ def record_ends(store: Store, pods: Iterable[Host], now: float) -> None:
 
 
 @redis_errors()
-def read_ends(store: Store, since: float) -> list[Host]:
+def read_ends(store: Store, now: float) -> list[Host]:
     """Each pod as it was last recorded."""
     latest = {}
-    recorded = store.redis.zrangebyscore(store.key("container-ends"), since, "+inf")
+    recorded = store.redis.zrangebyscore(store.key("container-ends"), now - KEPT_FOR, "+inf")
     for stored in cast(list[bytes], recorded):
         with suppress(UnreadableFormat):
             pod = unpack(stored, Host)

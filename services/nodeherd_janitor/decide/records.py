@@ -1,0 +1,98 @@
+"""What a sweep has read from Resque. Payloads and records hold job arguments: never log these."""
+
+from nodeherd.model.base import Value
+
+
+class Moment(Value, frozen=True):
+    """When something happened. Rounding, or a zone such as CST, makes that a range."""
+
+    earliest: float
+    latest: float
+
+
+class Job(Value, frozen=True):
+    queue: str
+    # Exactly as Redis held it.
+    payload: bytes
+    # The payload's class and, after it, the one inside ActiveJob's wrapper.
+    classes: tuple[str, ...]
+    # The same for equal jobs, however a worker has encoded them.
+    fingerprint: str
+
+    @property
+    def class_name(self) -> str:
+        return self.classes[-1]
+
+
+class InFlight(Value, frozen=True):
+    """The record of the job that a worker has taken, which is the only copy of that job."""
+
+    worker_id: str
+    # `host:pid`, which is all that node-resque writes in a failure.
+    worker_name: str
+    raw: bytes
+    job: Job
+    run_at: Moment
+
+
+class Failure(Value, frozen=True):
+    # The failed list, without the namespace, and the record's place in it when it was read.
+    list_name: str
+    index: int
+    raw: bytes
+    job: Job
+    exception: str
+    worker_id: str
+    worker_name: str
+    failed_at: Moment
+    retried: bool
+
+    def is_outcome_of(self, record: InFlight) -> bool:
+        """Whether one run of one job left both. Equal payloads alone do not show that."""
+        return (
+            self.worker_name == record.worker_name
+            and self.job.fingerprint == record.job.fingerprint
+            and self.failed_at.latest >= record.run_at.earliest
+        )
+
+
+class WorkerId(Value, frozen=True):
+    text: str
+    host: str
+    name: str
+    queues: tuple[str, ...]
+
+
+class Signs(Value, frozen=True):
+    """A worker's signs of life as Redis held them. A purge checks that they have not changed."""
+
+    started: bytes | None = None
+    heartbeat: bytes | None = None
+    ping: bytes | None = None
+
+
+class Worker(Value, frozen=True):
+    id: WorkerId
+    # False while it boots, and after a peer has pruned it.
+    registered: bool = True
+    started: Moment | None = None
+    # node-resque's ping counts as one.
+    heartbeat: Moment | None = None
+    in_flight: InFlight | None = None
+    signs: Signs = Signs()
+
+    @property
+    def last_sign(self) -> Moment | None:
+        known = (self.started, self.heartbeat, self.in_flight and self.in_flight.run_at)
+        return max(filter(None, known), key=lambda moment: moment.earliest, default=None)
+
+
+class History(Value, frozen=True):
+    """What earlier sweeps, and resque-retry, have recorded of a job."""
+
+    requeues: int = 0
+    # By worker name: when its in-flight record was requeued.
+    taken_from: dict[str, float] = {}
+    # resque-retry is counting this job's attempts.
+    has_retry_counter: bool = False
+    class_uses_retry: bool = False

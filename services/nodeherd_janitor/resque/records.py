@@ -1,0 +1,148 @@
+"""Parses Resque's records. No error repeats a record's content, which holds job arguments."""
+
+import hashlib
+import json
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from nodeherd_janitor.decide.records import Failure, InFlight, Job, Moment, WorkerId
+from nodeherd_janitor.resque.times import failure_time, parse_time
+
+T = TypeVar("T")
+
+# The pid of a node-resque MultiWorker is `1+2`. Queue names may hold colons.
+_WORKER_ID = re.compile(r"(([^:\s]+):[0-9][^:\s]*):(.*)")
+_ABSENT = msgspec.Raw()
+
+
+class Unreadable(Exception):
+    """The record is reported, and left as it is."""
+
+
+class FailureHead(msgspec.Struct, gc=False):
+    """A failure record, decoded just far enough to tell whether it matters."""
+
+    exception: str
+    queue: str
+    payload: msgspec.Raw
+    worker: str | None = None
+    failed_at: str | float | None = None
+    retried_at: msgspec.Raw = _ABSENT
+
+
+class _InFlight(msgspec.Struct):
+    queue: str
+    payload: msgspec.Raw
+    run_at: str | float
+    worker: str | None = None
+
+
+class _Ping(msgspec.Struct):
+    time: float
+
+
+_FAILURE = msgspec.json.Decoder(FailureHead)
+_IN_FLIGHT = msgspec.json.Decoder(_InFlight)
+_PING = msgspec.json.Decoder(_Ping)
+
+
+def parse_worker_id(raw: bytes) -> WorkerId:
+    text = raw.decode(errors="replace")
+    found = _WORKER_ID.fullmatch(text)
+    if not found or text.encode() != raw:
+        raise Unreadable("the id is not HOST:PID:QUEUES")
+    return WorkerId(text, host=found[2], name=found[1], queues=tuple(found[3].split(",")))
+
+
+def parse_moment(written: bytes | str | float | None, what: str) -> Moment:
+    text = written.decode(errors="replace") if isinstance(written, bytes) else str(written)
+    if (moment := parse_time(text[:200])) is None:
+        raise Unreadable(f"{what} is not a time")
+    return moment
+
+
+def parse_ping(raw: bytes) -> Moment:
+    return parse_moment(_decode(_PING, raw, "time").time, "the ping")
+
+
+def parse_in_flight(worker_id: str, raw: bytes) -> InFlight:
+    record = _decode(_IN_FLIGHT, raw, "queue, run_at and payload")
+    return InFlight(
+        worker_id,
+        record.worker or _name_of(worker_id),
+        raw,
+        parse_job(record.queue, bytes(record.payload)),
+        parse_moment(record.run_at, "run_at"),
+    )
+
+
+def parse_failure_head(raw: bytes) -> FailureHead:
+    return _decode(_FAILURE, raw, "exception, queue and payload")
+
+
+def parse_failure(list_name: str, index: int, raw: bytes, head: FailureHead) -> Failure:
+    return Failure(
+        list_name,
+        index,
+        raw,
+        parse_job(head.queue, bytes(head.payload)),
+        head.exception,
+        worker_id=head.worker or "",
+        worker_name=_name_of(head.worker or ""),
+        failed_at=parse_moment(head.failed_at, "failed_at"),
+        retried=len(head.retried_at) > 0,
+    )
+
+
+def parse_job(queue: str, payload: bytes) -> Job:
+    try:
+        content = json.loads(payload.decode(errors="surrogateescape"))
+        canonical = json.dumps([queue, _as_cjson_leaves_it(content)], sort_keys=True)
+    except (ValueError, RecursionError):
+        raise Unreadable("the payload cannot be decoded") from None
+    if not (queue and isinstance(content, dict) and isinstance(content.get("class"), str)):
+        raise Unreadable("the job has no queue or no class")
+    names = [content["class"]]
+    match content.get("args"):
+        case [{"job_class": str(wrapped)}, *_] if "JobWrapper" in content["class"]:
+            names.append(wrapped)
+    classes = tuple(name.encode(errors="replace").decode() for name in names)
+    fingerprint = hashlib.blake2b(canonical.encode(), digest_size=16).hexdigest()
+    return Job(queue, payload, classes, fingerprint)
+
+
+def failure_record(record: InFlight, exception: str, error: str, now: float) -> bytes:
+    """As Resque writes one, so that its web page can show and retry the job."""
+    return msgspec.json.encode(
+        {
+            "failed_at": failure_time(now),
+            "payload": msgspec.Raw(record.job.payload),
+            "exception": exception,
+            "error": error,
+            "backtrace": [],
+            "worker": record.worker_id,
+            "queue": record.job.queue,
+        }
+    )
+
+
+def _decode(decoder: "msgspec.json.Decoder[T]", raw: bytes, members: str) -> T:
+    try:
+        return decoder.decode(raw)
+    except (ValueError, RecursionError):
+        raise Unreadable(f"it is not a JSON object with {members}") from None
+
+
+def _name_of(worker_id: str) -> str:
+    return ":".join(worker_id.split(":", 2)[:2])
+
+
+def _as_cjson_leaves_it(value: Any) -> Any:
+    """node-resque's in-flight record has `{}` where its failure record has `[]`."""
+    if isinstance(value, dict):
+        return {key: _as_cjson_leaves_it(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_as_cjson_leaves_it(item) for item in value] or {}
+    return value

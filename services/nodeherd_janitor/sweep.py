@@ -1,0 +1,237 @@
+"""One pass over one Resque server.
+
+The order of the reads matters. Workers come before pods, so that a pod which starts in between
+does not look dead. Failures come after pods, so that a dead worker has written all of its own.
+"""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import redis
+
+from nodeherd.kube.api import KubeApi
+from nodeherd.model.errors import Conflict, Forbidden, Refused, Unavailable
+from nodeherd.model.hosts import Host
+from nodeherd.runtime.settings import KubeSettings
+from nodeherd_janitor import cluster
+from nodeherd_janitor.decide import fates, liveness
+from nodeherd_janitor.decide.fates import Fate, Witnesses
+from nodeherd_janitor.decide.liveness import Cluster, Pods, WorkerVerdict
+from nodeherd_janitor.decide.policy import FORCE_CLEANED, SweepPolicy
+from nodeherd_janitor.decide.records import Failure, History, InFlight, Worker
+from nodeherd_janitor.report import Report
+from nodeherd_janitor.resque.archive import given_up_id
+from nodeherd_janitor.resque.changes import Changes
+from nodeherd_janitor.resque.history import learn_retried_classes, read_histories
+from nodeherd_janitor.resque.keys import Keys
+from nodeherd_janitor.resque.reader import Reader
+from nodeherd_janitor.resque.records import FailureHead
+from nodeherd_janitor.resque.step import Outcome, Step, WrongType
+from nodeherd_janitor.servers import Server
+from nodeherd_janitor.settings import ResqueSettings, kubeconfig_path
+
+# Bounds a sweep's memory. Older dirty exits wait for the next one.
+_MOST_DIRTY_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Janitor:
+    """All that a sweep of one server needs."""
+
+    server: Server
+    client: redis.Redis
+    api: KubeApi
+    policy: SweepPolicy
+    # Where nodeherd keeps its pauses.
+    own_namespace: str
+    dry_run: bool = False
+
+    @property
+    def keys(self) -> Keys:
+        return Keys(self.server.namespace)
+
+    def sweep(
+        self,
+        ends: Sequence[Host] = (),
+        look_back: float = math.inf,
+        heard_until: float = math.inf,
+    ) -> Report:
+        """`ends` come from the watcher. Failures older than `look_back` need not be read.
+
+        Silence after `heard_until` counts against no worker. A sweep that had to stop says so in
+        the report's `problem`.
+        """
+        report = Report(self.server.name, held_back="dry run" if self.dry_run else "")
+        try:
+            _Pass(self, report, ends, heard_until).run(look_back)
+        except redis.RedisError as error:
+            report.problem = str(Unavailable("Resque's Redis", error))
+        except (Conflict, Refused, Unavailable) as error:
+            report.problem = str(error)
+        return report
+
+
+def janitors_for(settings: ResqueSettings, kube: KubeSettings, own_namespace: str) -> list[Janitor]:
+    """One for each server. Nothing is called yet."""
+    servers = settings.servers(os.environ)
+    policy = settings.sweep_policy(os.environ)
+    api = KubeApi(kubeconfig_path(kube, os.environ), kube.context)
+    return [
+        Janitor(server, server.connect(), api, policy, own_namespace, settings.dry.dry_run)
+        for server in servers
+    ]
+
+
+@dataclass
+class _Failures:
+    dirty: list[Failure] = field(default_factory=list)
+    # The stranded records whose run also left a failure, dirty or not.
+    explained: set[InFlight] = field(default_factory=set)
+
+
+class _Pass:
+    def __init__(
+        self, janitor: Janitor, report: Report, ends: Sequence[Host], heard_until: float
+    ) -> None:
+        self._janitor = janitor
+        self._policy = janitor.policy
+        self._report = report
+        self._ends = ends
+        self._reader = Reader(janitor.client, janitor.keys, report.add_unreadable)
+        self._now = self._reader.now()
+        self._clock = min(self._now, heard_until)
+        self._lists = self._reader.failed_lists()
+        self._changes = Changes(self._reader.keys, self._policy, self._now, len(self._lists) > 1)
+
+    def run(self, look_back: float) -> None:
+        janitor, reader = self._janitor, self._reader
+        verdicts = self._judge_workers(reader.workers())
+        stranded = [verdict.stranded for verdict in verdicts if verdict.stranded]
+        failures = self._read_failures(stranded, look_back)
+        witnesses = self._hear_witnesses(verdicts, failures.dirty)
+        records: list[InFlight | Failure] = [*stranded, *failures.dirty]
+        histories = read_histories(reader, (record.job for record in records))
+        if pause := cluster.read_pause(janitor.api, janitor.own_namespace, self._now):
+            self._report.held_back = str(pause)
+        for verdict in verdicts:
+            self._settle_worker(verdict, failures.explained, histories)
+        self._settle_failures(failures.dirty, witnesses, histories)
+        if not self._report.held_back:
+            records += filter(None, (verdict.worker.in_flight for verdict in verdicts))
+            learn_retried_classes(janitor.client, reader, (record.job for record in records))
+
+    def _judge_workers(self, workers: Sequence[Worker]) -> list[WorkerVerdict]:
+        world = self._read_cluster(workers)
+        clock = liveness.heartbeat_clock(workers, world, self._policy, self._clock)
+        if clock < self._now:
+            self._clock = clock
+            self._report.notes.append(
+                "workers fell silent together, as after an outage or a restore of Redis, so that "
+                "silence does not count against them"
+            )
+        verdicts = [liveness.judge(worker, world, self._policy, clock) for worker in workers]
+        if problem := liveness.misconfiguration(verdicts, world.listed, self._policy):
+            raise Refused(problem)
+        return verdicts
+
+    def _read_cluster(self, workers: Sequence[Worker]) -> Cluster:
+        api, scope = self._janitor.api, self._janitor.server.pods
+        listed = Pods(cluster.list_pods(api, scope))
+        ended = (pod for pod in cluster.in_scope(self._ends, scope) if pod.uid not in listed.uids)
+        silent = liveness.silent_pods(workers, listed, self._now - self._policy.heartbeat_expiry)
+        try:
+            nodes = cluster.read_nodes(api, (pod.node for pod in silent))
+        except Forbidden:
+            self._report.notes.append("may not get nodes, so silent workers in live pods are kept")
+            nodes = {}
+        return Cluster(listed, Pods(ended), nodes)
+
+    def _read_failures(self, stranded: Sequence[InFlight], look_back: float) -> _Failures:
+        by_worker: dict[str | None, list[InFlight]] = {}
+        for record in stranded:
+            for name in {record.worker_id, record.worker_name}:
+                by_worker.setdefault(name, []).append(record)
+
+        def wanted(head: FailureHead) -> bool:
+            return head.worker in by_worker or self._policy.is_dirty(head.exception)
+
+        since = min([self._now - look_back, *(record.run_at.earliest for record in stranded)])
+        found, room = _Failures(), _MOST_DIRTY_BYTES
+        for list_name in self._lists:
+            for failure in self._reader.failures(list_name, wanted, since):
+                suspects = by_worker.get(failure.worker_id, ())
+                found.explained.update(filter(failure.is_outcome_of, suspects))
+                if not self._policy.is_dirty(failure.exception):
+                    continue
+                if verdict := fates.kept_outright(failure, self._policy, self._now):
+                    self._report.add_job(failure, verdict)
+                elif room > 0:
+                    room -= len(failure.raw)
+                    found.dirty.append(failure)
+        if room <= 0:
+            self._report.notes.append("more dirty exits wait for the next sweep")
+        found.dirty.reverse()
+        return found
+
+    def _hear_witnesses(
+        self, verdicts: Sequence[WorkerVerdict], dirty: Sequence[Failure]
+    ) -> Witnesses:
+        cleaned = {failure.worker_name for failure in dirty if failure.exception == FORCE_CLEANED}
+        # Read again: a worker may have taken the job, and lost its child, since the first read.
+        in_flight = self._reader.in_flight(failure.worker_id for failure in dirty)
+        in_flight += self._reader.left_by_force_clean(cleaned)
+        expired_by = self._clock - self._policy.heartbeat_expiry
+        return Witnesses(verdicts, in_flight, self._reader.pings(cleaned), expired_by)
+
+    def _settle_worker(
+        self, verdict: WorkerVerdict, explained: set[InFlight], histories: dict[str, History]
+    ) -> None:
+        record = verdict.stranded
+        if not (record or verdict.dead):
+            self._report.add_worker(verdict)
+            return
+        step = self._changes.for_worker(verdict)
+        if record:
+            history = histories[record.job.fingerprint]
+            fate = fates.judge_in_flight(record, explained, history, self._policy, self._now)
+            job_id = self._changes.settle_in_flight(step, record, fate, history)
+        if verdict.dead:
+            self._changes.unregister(step, verdict.worker)
+        if self._run(step):
+            self._report.add_worker(verdict)
+            if record:
+                self._report.add_job(record, fate, "" if self._report.held_back else job_id)
+
+    def _settle_failures(
+        self, dirty: Sequence[Failure], witnesses: Witnesses, histories: dict[str, History]
+    ) -> None:
+        keys = self._reader.keys
+        ids = [given_up_id(failure.raw) for failure in dirty]
+        on_record = self._reader.each("EXISTS", [*map(keys.archived, ids)])
+        removed: Counter[str] = Counter()
+        for failure, own_id, given_up in zip(dirty, ids, on_record, strict=True):
+            history = histories[failure.job.fingerprint]
+            fate = fates.judge_dirty_exit(failure, witnesses, history, given_up, self._policy)
+            if fate.fate is Fate.KEEP:
+                self._report.add_job(failure, fate, own_id if given_up else "")
+                continue
+            step, index = Step(), failure.index - removed[failure.list_name]
+            job_id = self._changes.settle_failure(step, failure, fate, history, index)
+            if twin := witnesses.twin(failure):
+                step.drop(keys.in_flight(twin.worker_id), only_if=twin.raw)
+            if self._run(step):
+                removed[failure.list_name] += fate.fate is not Fate.GIVE_UP
+                self._report.add_job(failure, fate, "" if self._report.held_back else job_id)
+
+    def _run(self, step: Step) -> bool:
+        """Whether the step was carried out, or would have been."""
+        try:
+            if self._report.held_back or step.run(self._janitor.client) is Outcome.DONE:
+                return True
+            self._report.count("changedMeanwhile")
+        except WrongType as error:
+            self._report.add_unreadable(str(error), "a key has the wrong type")
+        return False

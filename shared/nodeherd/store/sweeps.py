@@ -1,0 +1,36 @@
+"""The janitor's last sweep of each Resque server."""
+
+from contextlib import suppress
+from typing import cast
+
+from nodeherd.model.base import Value
+from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.store import Store, redis_errors
+
+KEPT_FOR = 86_400
+
+
+class LastSweep(Value, frozen=True):
+    server: str
+    at: float
+    counts: dict[str, int]
+    # Why it changed nothing: a dry run or a pause. Empty if it acted.
+    held_back: str = ""
+    # Why it did not finish. Empty if it did.
+    problem: str = ""
+
+
+@redis_errors()
+def record_sweep(store: Store, sweep: LastSweep) -> None:
+    key = store.key("sweeps")
+    store.redis.pipeline().hset(key, sweep.server, pack(sweep)).expire(key, KEPT_FOR).execute()
+
+
+@redis_errors()
+def read_last_sweeps(store: Store, now: float) -> list[LastSweep]:
+    sweeps = []
+    for stored in cast(list[bytes], store.redis.hvals(store.key("sweeps"))):
+        with suppress(UnreadableFormat):
+            sweeps.append(unpack(stored, LastSweep))
+    recent = (sweep for sweep in sweeps if now - sweep.at <= KEPT_FOR)
+    return sorted(recent, key=lambda sweep: sweep.server)
