@@ -1,7 +1,6 @@
 """Reading the files that people give us: bytes into text, and YAML into plain values."""
 
 import sys
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +34,7 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
         with xopen(source, "rb", threads=0) as file:
             content = file.read(limit + 1)
-    except (OSError, EOFError, ImportError, zlib.error) as error:
+    except Exception as error:  # Each decompressor has errors of its own.
         cause = getattr(error, "strerror", None) or error
         raise BadInput(f"{name_of(path)}: cannot be read: {cause}") from error
     if len(content) > limit:

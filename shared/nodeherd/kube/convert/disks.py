@@ -66,7 +66,7 @@ def in_tree_disk(volume: Mapping[str, msgspec.Raw]) -> Disk | None:
     source = _present(volume)
     for name, plugin in _IN_TREE.items():
         if name in source:
-            handle = str(_field(source, name, dict[str, object]).get(plugin.handle_field, ""))
+            handle = str(_field(source, name, dict[str, object]).get(plugin.handle_field) or "")
             if handle.startswith("aws://"):
                 handle = handle.rpartition("/")[2]
             return Disk(plugin.driver, handle)

@@ -44,7 +44,7 @@ class BadField(ValueError):
         self.problem = problem
 
     def under(self, parent: str) -> "BadField":
-        return BadField(f"{parent}.{self.field}" if self.field else parent, self.problem)
+        return BadField(".".join(filter(None, (parent, self.field))), self.problem)
 
 
 class BadObject(BadInput):

@@ -31,6 +31,7 @@ _FINISHED = ("Succeeded", "Failed")
 _MIRROR = "kubernetes.io/config.mirror"
 _DAEMON = AUTOSCALER + "daemonset-pod"
 _ABSENT = Raw()
+_NULL = Raw(b"null")
 _NO_ANNOTATIONS: dict[str, str] = {}
 
 
@@ -229,7 +230,7 @@ def _shape_source(pod: _Pod, resize_infeasible: bool) -> bytes:
         # Every pod has a projected volume of a random name, for its token.
         kept = []
         for volume in spec.volumes:
-            if "projected" not in volume:
+            if volume.get("projected", _NULL) == _NULL:
                 kept.append(volume)
                 if "ephemeral" in volume:
                     name = meta.name

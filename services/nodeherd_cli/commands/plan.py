@@ -1,0 +1,126 @@
+"""`nodeherd plan`."""
+
+import gc
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nodeherd.model.errors import BadInput
+from nodeherd.model.policy import Policy
+from nodeherd.model.setting import Section
+from nodeherd.runtime.settings import KubeSettings, OwnNamespace
+from nodeherd_cli.render.text import plain
+from nodeherd_cli.settings_command import SettingsCommand
+
+if TYPE_CHECKING:
+    from nodeherd_cli.preview import Preview
+
+_FILE = click.Path(path_type=Path, readable=False)
+
+_EXAMPLES = """\b
+Examples:
+  nodeherd plan
+  nodeherd plan -f cluster.json --groups groups.yaml -o json
+  helm template shop ./chart | nodeherd plan --add -
+  nodeherd plan --replace-with-cheaper -o html > plan.html
+"""
+
+
+class PlanSettings(Section, frozen=True):
+    """A live cluster"""
+
+    namespace: OwnNamespace = "kube-system"
+    kube: KubeSettings = KubeSettings()
+    policy: Policy = Policy()
+
+
+@click.command("plan", cls=SettingsCommand, section=PlanSettings, epilog=_EXAMPLES)
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    type=_FILE,
+    multiple=True,
+    metavar="FILE",
+    help="What `kubectl get -o json|yaml` prints: a file, a folder, or - for standard input. "
+    "May be repeated. Without it, the cluster of the current kubeconfig is read.",
+)
+@click.option(
+    "--groups",
+    type=_FILE,
+    metavar="FILE",
+    help="The node groups. Without it, they are inferred from the nodes' labels.",
+)
+@click.option(
+    "--add",
+    type=_FILE,
+    multiple=True,
+    metavar="FILE",
+    help="Workload manifests: what would they need? May be repeated.",
+)
+@click.option("--now", metavar="TIME", help="Plan as of this time, such as 2026-06-01T12:00:00Z.")
+@click.option("-o", "--output", type=click.Choice(["table", "json", "html"]), default="table")
+@click.pass_context
+def command(
+    ctx: click.Context,
+    settings: PlanSettings,
+    files: tuple[Path, ...],
+    groups: Path | None,
+    add: tuple[Path, ...],
+    now: str | None,
+    output: str,
+) -> None:
+    """Show which nodes would be added and removed, and why. Changes nothing."""
+    at = time.time() if now is None else _parse_time(now)
+    with _no_garbage_collection():
+        # Imported late, so that `--help` and a mistyped flag are answered at once.
+        from nodeherd_cli.preview import make_preview
+        from nodeherd_cli.snapshots.gather import Sources, gather
+
+        sources = Sources(files, groups, add, settings.kube, settings.namespace)
+        reading = gather(sources, at)
+        if reading.inherited_flags:
+            settings = ctx.meta["load settings"](inherited=reading.inherited_flags)
+        preview = make_preview(reading, settings.policy, at)
+        click.echo(_render(preview, output))
+    for note in reading.notes:
+        click.echo(f"Note: {plain(note)}", err=True)
+    for warning in reading.warnings:
+        click.echo(f"Warning: {plain(warning)}", err=True)
+
+
+def _render(preview: "Preview", output: str) -> str:
+    if output == "json":
+        from nodeherd_cli.render.plan_json import plan_json
+
+        return plan_json(preview)
+    if output == "html":
+        from nodeherd_cli.render.plan_page import plan_page
+
+        return plan_page(preview)
+    from nodeherd_cli.render.plan_table import plan_table
+
+    return plan_table(preview)
+
+
+def _parse_time(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError as error:
+        raise BadInput(f"--now: {text!r} is not a time such as 2026-06-01T12:00:00Z") from error
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A large cluster is many objects and no garbage. Looking for some would double the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -1,0 +1,56 @@
+"""`nodeherd plan -o html`: one page that needs no network and no script."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+
+import jinja2
+
+from nodeherd_cli.preview import Preview
+from nodeherd_cli.render import text
+from nodeherd_cli.render.plan_fill import NodeFill, blockers, node_fills
+from nodeherd_cli.render.plan_summary import headline, pod_rows
+
+_CHANGES_FIRST = {"remove": 0, "add": 1, "coming": 2, "keep": 3}
+
+
+def plan_page(preview: Preview) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("nodeherd_cli.render", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        counted=text.counted, hourly=text.hourly, monthly=text.monthly, some=text.some
+    )
+    fills = node_fills(preview)
+    cost = preview.plan.cost
+    groups = preview.plan.groups
+    return environment.get_template("plan_page.html").render(
+        headline=headline(preview),
+        at=datetime.fromtimestamp(preview.situation.now, UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        cost=cost,
+        spend=sum(preview.prices.get(group.group, 0.0) * group.target_size for group in groups),
+        estimated=any(group.price and group.price.estimated for group in groups),
+        added=preview.added.total(),
+        removed=len(preview.removed),
+        prices=preview.prices,
+        groups=_by_group(fills),
+        blockers=blockers(preview),
+        pods=pod_rows(preview),
+        notes=preview.reading.notes,
+        warnings=preview.reading.warnings,
+    )
+
+
+def _by_group(fills: list[NodeFill]) -> list[tuple[str, list[NodeFill]]]:
+    """Nodes of no group come last. In a group, those that change lead, then the emptiest."""
+    groups = defaultdict(list)
+    for fill in sorted(fills, key=_order):
+        groups[fill.group].append(fill)
+    return sorted(groups.items(), key=lambda pair: (not pair[0], pair[0]))
+
+
+def _order(fill: NodeFill) -> tuple[int, int]:
+    return _CHANGES_FIRST[fill.change], max(fill.percent(fill.before)) if fill.before else 0

@@ -1,0 +1,29 @@
+"""Small pieces of wording."""
+
+from collections.abc import Sequence
+
+HOURS_A_MONTH = 730
+
+
+def plain(text: str) -> str:
+    """Names come from the cluster, and must not move a terminal's cursor or break a line."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def hourly(per_hour: float) -> str:
+    return f"${per_hour:,.3f}"
+
+
+def monthly(per_hour: float) -> str:
+    return f"${per_hour * HOURS_A_MONTH:,.0f}"

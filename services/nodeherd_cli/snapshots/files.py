@@ -1,0 +1,57 @@
+"""Reads a cluster from files, and says what they lack."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
+from nodeherd.model.errors import BadInput
+from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.storage import Claim
+from nodeherd_cli.snapshots.documents import read_files
+from nodeherd_cli.snapshots.reading import Reading
+
+# ConfigMaps are left out: one seldom matters, and the rest should not be passed around.
+_COLLECTED = [
+    kind.plural for kind in (KINDS | ADMISSION_KINDS).values() if kind.name != "ConfigMap"
+]
+COLLECT_COMMAND = f"kubectl get {','.join(_COLLECTED)} -A -o json > cluster.json"
+
+
+def read_snapshot(paths: Iterable[Path], *, may_be_blank: bool = False) -> Reading:
+    reading = Reading()
+    files = read_files(paths, reading.warnings)
+    if all(file.is_empty for file in files) and not may_be_blank:
+        names = ", ".join(file.name for file in files) or "the input"
+        raise BadInput(f"{names}: there are no Kubernetes objects in it")
+    reading.take_files(files)
+    reading.mark_listed()
+    if "Pod" not in reading.kinds and any(file.objects.get("Deployment") for file in files):
+        reading.warnings.append("-f makes no pods from Deployments. To plan for them, use --add.")
+    return reading
+
+
+def warn_of_missing_kinds(reading: Reading) -> None:
+    """Only of those that this cluster's pods could be affected by."""
+    records = reading.records
+    pods, shapes, claims = records[Pod].values(), records[Shape].values(), records[Claim].values()
+    uses_claims = any(shape.claims for shape in shapes)
+    matters = {
+        "Node": any(pod.node for pod in pods),
+        "Pod": "Node" in reading.kinds,
+        "DaemonSet": any(pod.daemon for pod in pods),
+        "PodDisruptionBudget": any(pod.node and not pod.daemon for pod in pods),
+        "PersistentVolumeClaim": uses_claims,
+        "PersistentVolume": uses_claims and any(claim.volume for claim in claims),
+        "StorageClass": uses_claims and any(not claim.volume for claim in claims),
+        "CSINode": uses_claims and "Node" in reading.kinds,
+        "Namespace": any(
+            term.namespace_selector
+            for shape in shapes
+            for term in shape.affinity + shape.anti_affinity
+        ),
+    }
+    if missing := [kind for kind in matters if matters[kind] and kind not in reading.kinds]:
+        reading.warnings.append(
+            f"The input has no {' or '.join(missing)} objects. If the cluster has any, "
+            f"the plan may differ. To collect everything: {COLLECT_COMMAND}"
+        )

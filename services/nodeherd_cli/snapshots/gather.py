@@ -1,0 +1,98 @@
+"""Puts together all that a plan is made from: the cluster, its groups, and what is added."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nodeherd.files import STANDARD_INPUT
+from nodeherd.groups_file import read_groups
+from nodeherd.model.errors import BadInput
+from nodeherd.model.groups import Group
+from nodeherd.model.nodes import Node
+from nodeherd.runtime.settings import KubeSettings
+from nodeherd_cli.render.text import counted, some
+from nodeherd_cli.snapshots.additions import add_workloads
+from nodeherd_cli.snapshots.autoscaler import Bounds, with_bounds
+from nodeherd_cli.snapshots.documents import read_files
+from nodeherd_cli.snapshots.files import read_snapshot, warn_of_missing_kinds
+from nodeherd_cli.snapshots.inferred_groups import infer_groups
+from nodeherd_cli.snapshots.reading import Reading
+
+
+@dataclass(frozen=True)
+class Sources:
+    # With none, the live cluster is read.
+    files: tuple[Path, ...]
+    groups: Path | None
+    add: tuple[Path, ...]
+    kube: KubeSettings
+    namespace: str
+
+
+def gather(sources: Sources, now: float) -> Reading:
+    if [*sources.files, sources.groups, *sources.add].count(STANDARD_INPUT) > 1:
+        raise BadInput("standard input can be read only once: give `-` to one flag")
+    # The small files come first, so that a slip in one is reported at once.
+    groups = None if sources.groups is None else read_groups(sources.groups)
+    warnings: list[str] = []
+    manifests = read_files(sources.add, warnings)
+
+    bounds: dict[str, Bounds] = {}
+    if sources.files:
+        reading = read_snapshot(sources.files, may_be_blank=bool(manifests))
+    else:
+        reading, bounds = _read_live(sources, wants_bounds=groups is None)
+    reading.warnings += warnings
+
+    for group in _inferred(reading, bounds) if groups is None else groups:
+        reading.records[Group][group.key] = group
+    if sources.files:
+        warn_of_missing_kinds(reading)
+    if manifests:
+        add_workloads(reading, manifests, now)
+    for kind, name in sorted(reading.admission.missing):
+        reading.warnings.append(f"The {kind} {name} is not in the input, so it changes no pod.")
+    return reading
+
+
+def _read_live(sources: Sources, wants_bounds: bool) -> tuple[Reading, dict[str, Bounds]]:
+    # Imported late: reading files needs no HTTP client.
+    from nodeherd.kube.api import KubeApi
+    from nodeherd_cli.snapshots.live import LiveCluster
+
+    cluster = LiveCluster(KubeApi(sources.kube.kubeconfig, sources.kube.context), sources.namespace)
+    cluster.read()
+    reading = cluster.reading
+    if autoscaler := cluster.autoscaler:
+        reading.inherited_flags = autoscaler.policy_texts(reading.warnings)
+        taken = [
+            f"--{field.replace('_', '-')}={value}"
+            for field, values in reading.inherited_flags.items()
+            for value in values
+        ]
+        reading.notes.append(
+            f"Policy is that of the running Cluster Autoscaler (pod {autoscaler.pod}), "
+            f"unless you set a flag yourself: {' '.join(taken) or 'all defaults'}"
+        )
+    return reading, cluster.autoscaler_bounds() if wants_bounds else {}
+
+
+def _inferred(reading: Reading, bounds: dict[str, Bounds]) -> list[Group]:
+    inferred = infer_groups(reading.records[Node].values())
+    if not inferred:
+        reading.warnings.append(
+            "No node has a label that names its group, so no node can be added or removed. "
+            "Describe the groups with --groups."
+        )
+        return []
+    bounded, unmatched = with_bounds(inferred, bounds)
+    if unmatched:
+        reading.warnings.append(
+            f"No nodes were found of Cluster Autoscaler's {some(unmatched)}. "
+            "To plan with such a group, describe it with --groups."
+        )
+    source = f"{counted(len(inferred), 'group')} inferred from node labels, with"
+    if len(unmatched) < len(bounds):
+        reading.notes.append(f"{source} bounds from Cluster Autoscaler's status ConfigMap.")
+        return bounded
+    reading.notes.append(f"{source} no bounds. Give bounds and prices with --groups.")
+    return [group for group, _ in inferred]

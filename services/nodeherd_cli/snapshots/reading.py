@@ -1,0 +1,94 @@
+"""Collects records kind by kind, wherever the objects come from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from nodeherd.kube.convert import Admission, BadObject, Converter, bad_object
+from nodeherd.kube.convert.objects import BadField, Json, decode
+from nodeherd.kube.convert.storage import StorageClassObject
+from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
+from nodeherd.model.errors import BadInput
+from nodeherd.model.records import Listed, Records
+from nodeherd.model.workloads import Controller, DaemonSet
+from nodeherd_cli.snapshots.documents import ObjectFile
+from nodeherd_cli.snapshots.pod_budgets import give_status
+
+# What others take defaults from comes first. A budget with no status is worked out from pods.
+READING_ORDER = (
+    *ADMISSION_KINDS,
+    *sorted(KINDS, key=lambda kind: {"StorageClass": 0, "PodDisruptionBudget": 2}.get(kind, 1)),
+)
+
+
+@dataclass
+class Reading:
+    """What has been read of a cluster, and what its reader should be told."""
+
+    # A live cluster's odd object is left out with a warning. A file's is for its author to mend.
+    live: bool = False
+    records: Records = field(default_factory=Records)
+    admission: Admission = field(default_factory=Admission)
+    # Every kind that was there to read, even with no objects.
+    kinds: set[str] = field(default_factory=set)
+    # The policy flags of a running Cluster Autoscaler, by our field's name.
+    inherited_flags: dict[str, list[str]] = field(default_factory=dict)
+    # Where groups and policy come from.
+    notes: list[str] = field(default_factory=list)
+    # What may make the plan wrong.
+    warnings: list[str] = field(default_factory=list)
+    _default_class_since: float = -1.0
+
+    def take_files(self, files: list[ObjectFile], kinds: Iterable[str] = READING_ORDER) -> None:
+        for kind in kinds:
+            for file in files:
+                if kind in file.objects:
+                    self.take(kind, file.objects[kind], file.name)
+
+    def take(self, kind: str, objects: Iterable[Json], source: str) -> None:
+        """Call it in `READING_ORDER`. Of two objects with one name, the later counts."""
+        converter = Converter(lenient=self.live, admission=self.admission)
+        tables = self.records
+        for raw in objects:
+            try:
+                if kind in ADMISSION_KINDS:
+                    self._learn(kind, raw)
+                    continue
+                for record in converter.convert(kind, raw).records:
+                    tables[type(record)][record.key] = record
+                if kind != "Pod":
+                    self._complete(kind, raw)
+            except BadObject as error:
+                if not self.live:
+                    raise BadInput(f"{source}: {error}") from error
+                self.warnings.append(f"Left out {error}")
+        self.kinds.add(kind)
+
+    def mark_listed(self) -> None:
+        """Owner references are believed unless the input has objects of the owner's kind."""
+        owners = {key.partition("/")[0] for key in self.records[Controller]}
+        if self.records[DaemonSet]:
+            owners.add("DaemonSet")
+        for kind in self.kinds & KINDS.keys():
+            if kind in owners or KINDS[kind].record_type not in (Controller, DaemonSet):
+                self.records[Listed][kind] = Listed(kind)
+
+    def _learn(self, kind: str, raw: Json) -> None:
+        try:
+            self.admission.learn(kind, raw)
+        except BadField as error:
+            raise bad_object(kind, raw, error) from error
+
+    def _complete(self, kind: str, raw: Json) -> None:
+        """Does what the control plane would, given this object."""
+        if kind == "StorageClass":
+            found = decode(raw, StorageClassObject)
+            created = found.metadata.creation_timestamp
+            since = created.timestamp() if created else float("inf")
+            if found.record().default and since > self._default_class_since:
+                self._default_class_since = since
+                self.admission.default_storage_class = found.metadata.name
+        elif kind == "PodDisruptionBudget":
+            try:
+                give_status(raw, self.records)
+            except BadField as error:
+                raise bad_object(kind, raw, error) from error

@@ -1,0 +1,65 @@
+import re
+from html.parser import HTMLParser
+
+from tests.support.manifests import file_flags, group, node, pod, run_plan
+
+HOSTILE = "[bold]<script>x</script>\x1b[2J\"'"
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.tiles = set(), {}
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if tag == "li":
+            name, *lines = dict(attributes)["title"].split("\n")
+            self.tiles[name] = [dict(attributes)["class"], *lines[:-1]]
+
+
+def test_pods_of_one_owner_share_a_row_and_causes_have_numbers(tmp_path):
+    pods = [*(pod(f"web-{n}") for n in range(30)), pod("big-1", "6")]
+    table = run_plan(*file_flags(tmp_path, pods)).stdout
+    assert table.startswith("Add 8 nodes. That costs $1.600 an hour, $1,168 a month.")
+    assert re.search(r"^default/web +30 +new-node +on 8 new nodes of general$", table, re.M)
+    assert re.search(r"^default/big-1 +1 +unplaceable +general: needs 6 CPU.* 4", table, re.M)
+    assert len(table.splitlines()) < 12
+
+
+def test_names_stay_text(tmp_path):
+    flags = file_flags(tmp_path, [node(HOSTILE), pod(HOSTILE, "9")], [group(), group(HOSTILE)])
+    table = run_plan(*flags).stdout
+    assert table.count("[bold]<script>x</script>\\x1b[2J") >= 3
+    assert "\x1b" not in table
+    page = Page(run_plan(*flags, "-o", "html").stdout)
+    assert not page.tags & {"script", "link", "img"}
+    assert any(name.startswith("[bold]<script>") for name in page.tiles)
+
+
+def test_the_page_draws_each_node_before_and_after(tmp_path):
+    cluster = [node("n1"), node("n2"), pod("web-1", "2200m", "n1"), pod("web-2", "1", "n2")]
+    flags = file_flags(tmp_path, [*cluster, pod("big-1", "3500m")])
+    assert Page(run_plan(*flags, "-o", "html").stdout).tiles == {
+        "n1": ["keep", "Before: 55% CPU, 0% memory", "After: 80% CPU, 0% memory"],
+        "n2": ["remove", "Before: 25% CPU, 0% memory"],
+        "general-new-1": ["add", "After: 88% CPU, 0% memory"],
+    }
+
+
+def test_blockers_are_ranked_by_money(tmp_path):
+    pinned = {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}
+    cluster = [
+        *(node(name) for name in ("n1", "n2")),
+        node("n3", labels={"pool": "dear"}),
+        pod("cache-1", on="n1", metadata=pinned),
+        pod("cache-2", on="n2", metadata=pinned),
+        pod("debug", on="n3", owner=""),
+    ]
+    flags = file_flags(tmp_path, cluster, [group(), group("dear", price=1)])
+    page = run_plan(*flags, "-o", "html").stdout
+    assert re.findall(r'"number">(\$[\d,]+)</td>\s*<td>(.*?)</td>', page) == [
+        ("$730", "pod default/debug"),
+        ("$292", "ReplicaSet default/cache"),
+    ]
