@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_planner.decide.disruption.drained_pods import needs_room, tenants
 from nodeherd_planner.decide.fleet import NodeState
-from nodeherd_planner.decide.scheduling import Amounts, Cause, Simulation
+from nodeherd_planner.decide.scheduling import Amounts, Simulation
 from nodeherd_planner.decide.situation import Situation
 
 # Ranks are further apart than any two scores of fit, which lie between 0 and 2.
@@ -49,10 +50,11 @@ class Mover:
         }
         # Lower is tried first, and infinity never.
         self._rank = np.full(len(simulation), np.inf)
-        self._rank[list(self._rows.values())] = 0.0
+        self.avoid(sorted(situation.memory.disrupt.unneeded_since))
 
     def avoid(self, nodes: Sequence[str]) -> None:
         """Use these nodes only when no other has room, and the first of them last."""
+        self._rank[list(self._rows.values())] = 0.0
         for place, name in enumerate(reversed(nodes), start=1):
             if name in self._rows:
                 self._rank[self._rows[name]] = place * _RANK_STEP
@@ -112,10 +114,9 @@ class Mover:
         usable = np.flatnonzero(np.isfinite(self._rank))
         by_room = usable[np.argsort(-self._free_share()[usable], kind="stable")]
         for row in map(int, by_room):
-            refusal = self.simulation.refusal(shape, row)
-            if refusal and refusal.cause is not Cause.CLOSED:
-                name = self.simulation.node(row).key
-                return f"pod {pod.key} fits on no other node (on {name}: {refusal.message})"
+            node = self.simulation.node(row)
+            if not node.has_taint(RETIRING_TAINT) and (miss := self.simulation.refusal(shape, row)):
+                return f"pod {pod.key} fits on no other node (on {node.key}: {miss.message})"
         return f"pod {pod.key} has no other Ready node to go to"
 
     def _batches(self, nodes: Sequence[str]) -> list[tuple[Shape, list[Pod]]]:

@@ -52,11 +52,13 @@ class Shop:
         if not offers:
             return None
         best = max(offers, key=lambda offer: offer.gain)
-        # A node that would only be swapped for its like need not be disturbed.
+        # Each node must earn its own place, and not ride on what the others save.
+        share = self._situation.policy.down.replace_min_saving
         for passenger in best.old:
             others = [one for one in best.old if one is not passenger]
-            if others and (offer := self.quote(others)) and offer.gain >= best.gain:
-                best = offer
+            without = self.quote(others) if others else None
+            if without and best.gain - without.gain < passenger.price * share:
+                best = without
         return best
 
     def quote(self, old: Sequence[Candidate]) -> Offer | None:

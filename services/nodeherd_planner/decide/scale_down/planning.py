@@ -61,17 +61,10 @@ class _ScaleDown:
 
     def plan(self) -> Plan:
         preview = self._situation.preview
-        if not preview:
-            self._intents += remove_unregistered(self._oversight, self._floors)
-        self._replacer.follow_up(self._search)
-        self._search.run(self._candidates())
         if preview:
-            self._replacer.replace_all(self._search)
-        self._retire({} if preview else self._pace())
-        self._memory = self._oversight.remember(self._memory)
-        if not preview:
-            self._soft_taint()
-            self._replacer.look_ahead(self._search)
+            self._preview()
+        else:
+            self._live()
         for name, keep in (self._search.kept | self._replacer.kept).items():
             self._keep(name, keep)
         self._intents += self._replacer.grows()
@@ -84,6 +77,22 @@ class _ScaleDown:
             cost=self._cost(),
             wake_at=None if preview else self._wake_at(),
         )
+
+    def _preview(self) -> None:
+        # Purchases come first, or we might remove the very node that one of them could have used.
+        self._replacer.replace_all(self._search, only_purchases=True)
+        self._search.run(self._candidates())
+        self._replacer.replace_all(self._search)
+        self._retire({})
+
+    def _live(self) -> None:
+        self._intents += remove_unregistered(self._oversight, self._floors)
+        self._replacer.follow_up(self._search)
+        self._search.run(self._candidates())
+        self._retire(self._pace())
+        self._soft_taint()
+        self._replacer.look_ahead(self._search)
+        self._memory = self._oversight.remember(self._memory)
 
     def _candidates(self) -> list[Candidate]:
         candidates = []

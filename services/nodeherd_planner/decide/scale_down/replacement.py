@@ -14,6 +14,7 @@ from nodeherd.model.disrupt_memory import DisruptMemory, LastChanges, Replacemen
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.plans import Cost
+from nodeherd.model.retirement import Cause
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.oversight import Oversight
 from nodeherd_planner.decide.disruption.retirements import drain_rules
@@ -50,12 +51,13 @@ class Replacer:
         self.replaced: dict[str, str] = {}
         self.kept: dict[str, Keep] = {}
 
-    def replace_all(self, search: Search) -> None:
-        """For a preview: every replacement that can happen beside the removals."""
+    def replace_all(self, search: Search, *, only_purchases: bool = False) -> None:
+        """For a preview: every replacement that can happen beside the removals so far."""
         remaining = self._dear_nodes(search) if self._enabled else []
         while remaining and self._shop.tries < _PREVIEW_TRIES:
             quoted = self._shop.best(remaining)
-            if quoted is None or (offer := self._shop.take(quoted.old)) is None:
+            wanted = quoted and (quoted.add or not only_purchases)
+            if not quoted or not wanted or (offer := self._shop.take(quoted.old)) is None:
                 del remaining[0]
                 continue
             self._oversight.mover.commit(offer.moves)
@@ -205,7 +207,7 @@ class Replacer:
         return [
             one
             for one in found
-            if isinstance(one, Candidate) and not one.unready and one.group.group.price
+            if isinstance(one, Candidate) and one.cause is Cause.UNDERUSED and one.group.group.price
         ]
 
 

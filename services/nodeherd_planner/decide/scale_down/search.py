@@ -78,16 +78,13 @@ class Search:
             mover.commit(moves)
             return None
         pod = moves.stranded[0]
-        if guests:
-            message = f"it is to receive pod {guests[0].key} from {guests[0].node}"
-            keep = Keep(NodeReason.RECEIVES_PODS, message, f"pod {guests[0].key}")
-        else:
-            at = (
-                self._known[name].at if self._lately_had_no_room(candidate) else self._situation.now
-            )
-            keep = self._without_room(name, NoRoom(at, pod.key, mover.why_stranded(pod)))
+        cause = mover.why_stranded(pod)
         mover.simulation.rollback(before)
-        return keep
+        if guests:
+            message = f"it is to receive pod {guests[0].key} from {guests[0].node}, and {cause}"
+            return Keep(NodeReason.RECEIVES_PODS, message, f"pod {guests[0].key}")
+        at = self._known[name].at if self._lately_had_no_room(candidate) else self._situation.now
+        return self._without_room(name, NoRoom(at, pod.key, cause))
 
     def _unexamined(self, name: str) -> Keep:
         if name in self._known:

@@ -54,6 +54,9 @@ def seat_pending(situation: Situation, simulation: Simulation) -> Seating:
     basket = Basket(situation, simulation, pods)
     seat_nominated(basket)
     seat_as_remembered(basket)
+    # The scheduler too avoids the unneeded nodes, which are soft-tainted.
+    if unneeded := [one for one in situation.memory.disrupt.unneeded_since if basket.has_node(one)]:
+        seat_anywhere(basket, [simulation.row_of(name) for name in unneeded])
     seat_anywhere(basket)
     seats = basket.seats_by_pod()
     return Seating(demand.held | seats, [pod for pod in pods if pod.key not in seats])
