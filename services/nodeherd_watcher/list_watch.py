@@ -54,11 +54,15 @@ _decode_version = msgspec.json.Decoder(_Versioned).decode
 
 
 class ListWatch:
-    def __init__(self, api: KubeApi, path: str, query: Query, sink: Sink) -> None:
+    def __init__(
+        self, api: KubeApi, path: str, query: Query, sink: Sink, *, optional: bool = False
+    ) -> None:
+        """Unless the API is `optional`, a 404 is a failure, and never an empty list."""
         self._api = api
         self._path = path
         self._query = query
         self._sink = sink
+        self._optional = optional
         # Where the next watch begins. Empty when a list must come first.
         self._version = ""
         self._absent = False
@@ -102,6 +106,8 @@ class ListWatch:
             self._sink.replace(self._objects())
             self._absent = False
         except NotFound:
+            if not self._optional:
+                raise
             self._sink.withdraw()
             self._version, self._absent = "", True
         self._heard()

@@ -51,9 +51,9 @@ class Publisher:
                 self._resume()
             self._interrupted = True
             self._wait()
-            self._flush()
+            caught_up = self._flush()
             self._alarm.ring_if_due(time.monotonic())
-            self._advance_checkpoint()
+            self._advance_checkpoint(to_the_end=not caught_up)
             self._interrupted = False
         except EpochEnded as error:
             log.warning("starting a new epoch", cause=str(error))
@@ -87,7 +87,7 @@ class Publisher:
             if delay > 0:
                 time.sleep(delay)
 
-    def _flush(self) -> None:
+    def _flush(self) -> bool:
         # Read before taking the batch, so that the beat vouches only for what was published.
         now, beat_due = time.time(), time.monotonic() >= self._beat_at
         alive = beat_due and self._watches_alive()
@@ -109,18 +109,18 @@ class Publisher:
                 )
         if beat_due and batch.complete:
             self._beat(now if alive else None)
+        return batch.complete
 
     def _beat(self, fresh_at: float | None) -> None:
         self._writer.beat(fresh_at)
         self._fresh_at = fresh_at or self._fresh_at
         self._beat_at = time.monotonic() + BEAT_EVERY
 
-    def _advance_checkpoint(self) -> None:
-        """One part at a time, so that changes keep flowing."""
+    def _advance_checkpoint(self, *, to_the_end: bool) -> None:
+        """One part at a time lets changes flow, but a flood of them would fill the stream first."""
         if self._checkpoint is None and self._writer.checkpoint_due:
             self._checkpoint = self._writer.checkpoint_in_steps(self._mirror.published)
-        if self._checkpoint:
-            try:
-                next(self._checkpoint)
-            except StopIteration:
-                self._checkpoint = None
+        for _ in self._checkpoint or ():
+            if not to_the_end:
+                return
+        self._checkpoint = None

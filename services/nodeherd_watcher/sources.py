@@ -7,7 +7,7 @@ import msgspec
 import structlog
 
 from nodeherd.kube.api import KubeApi
-from nodeherd.kube.convert import BadObject, Converter
+from nodeherd.kube.convert import Converter
 from nodeherd.kube.kinds import KINDS, Kind
 from nodeherd.model.keys import AUTOSCALER, READ_CONFIGS
 from nodeherd.model.nodes import Node
@@ -43,7 +43,7 @@ def cluster_sources(
                 )
         else:
             sink = KindSink(kind, mirror, converter, pod_observers if kind.name == "Pod" else ())
-            sources[kind.plural] = ListWatch(api, kind.path, {}, sink)
+            sources[kind.plural] = ListWatch(api, kind.path, {}, sink, optional=bool(kind.group))
     return sources
 
 
@@ -98,12 +98,12 @@ class KindSink:
         self._tell_observers(raw, deleted)
         try:
             key, _version, records = self.converter.convert(self.kind.name, raw)
-        except BadObject as error:
+        except Exception as error:  # noqa: BLE001 - one object must not stop the whole watch
             return self._report_odd(raw, deleted, error)
         self.mirror.report(self.kind.record_type, key, () if deleted else records)
         return key
 
-    def _report_odd(self, raw: msgspec.Raw, deleted: bool, error: BadObject) -> str:
+    def _report_odd(self, raw: msgspec.Raw, deleted: bool, error: Exception) -> str:
         """It keeps its last record, if it had one. A node gets a stand-in."""
         found = msgspec.json.decode(raw, type=_Identity)
         key = self._key_of(found.metadata)
@@ -116,7 +116,7 @@ class KindSink:
             if len(self._warned_of) >= _ODD_REMEMBERED:
                 self._warned_of.clear()
             self._warned_of.add(key)
-            log.warning("cannot read an object", cause=str(error))
+            log.warning("cannot read an object", kind=self.kind.name, name=key, cause=str(error))
         return key
 
     def _key_of(self, names: _Names) -> str:

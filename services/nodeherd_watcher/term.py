@@ -45,7 +45,7 @@ class Surroundings:
 
 
 class Term:
-    """Its threads may outlive it, blocked in a read. They touch nothing but its own mirror."""
+    """Its sources may outlive it, blocked in a read, but nothing publishes what they find."""
 
     def __init__(self, world: Surroundings, lease: Lease) -> None:
         self._world = world

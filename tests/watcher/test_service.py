@@ -124,14 +124,14 @@ def test_a_silent_connection_stops_the_beat_until_it_is_replaced(
         wait_for(stream.catch_up, "an epoch")
 
         relay.go_silent()
-        silent_at = time.time()
         missed = space.pod("missed")
-        wait_for(lambda: time.time() > silent_at + 3, "the watches' deadline to pass")
-        assert stream.catch_up().fresh_at < silent_at + 2.5
-        wait_for(lambda: "API server" in str(watcher.health.unready()), "unreadiness")
+        wait_for(lambda: "watch pods: The Kube" in str(watcher.health.unready()), "a time-out")
+        noticed_at = time.time()
+        wait_for(lambda: time.time() > noticed_at + 0.5, "several beats to fall due")
+        assert stream.catch_up().fresh_at < noticed_at
 
         relay.recover()
-        stream.wait(lambda: stream.latest.fresh_at > silent_at + 3, "the beat")
+        stream.wait(lambda: stream.latest.fresh_at > noticed_at, "the beat")
         assert missed in stream.records[Pod]
         watcher.stop()
 

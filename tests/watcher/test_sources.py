@@ -7,7 +7,7 @@ from structlog.testing import capture_logs
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.convert import Converter
 from nodeherd.kube.kinds import KINDS
-from nodeherd.model.errors import Forbidden
+from nodeherd.model.errors import Forbidden, Unavailable
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
 from nodeherd.model.records import Listed, Records
@@ -60,7 +60,8 @@ def test_after_410_a_paged_relist_publishes_only_differences(space, control_plan
 def test_a_kind_is_absent_until_its_api_appears(space):
     group = f"{space.name}.example.com"
     mirror = Mirror(Records())
-    source = ListWatch(space.api, f"/apis/{group}/v1/things", {}, sink_of("Node", mirror))
+    path = f"/apis/{group}/v1/things"
+    source = ListWatch(space.api, path, {}, sink_of("Node", mirror), optional=True)
     source.step(NEVER)
     assert source.listed.is_set()
     assert source.alive
@@ -77,6 +78,16 @@ def test_a_kind_is_absent_until_its_api_appears(space):
     space.create(definitions, f"things.{group}", spec=spec)
     wait_for(lambda: source.step(NEVER) or mirror.wait(0), "the new API")
     assert mirror.take().puts == [Listed("Node")]
+
+
+def test_a_404_for_a_core_kind_is_a_failure_and_removes_nothing(space):
+    mirror = Mirror(records_of(Node("n1")))
+    source = ListWatch(space.api, "/api/v0/nodes", {}, sink_of("Node", mirror))
+    source.step(NEVER)
+    with pytest.raises(Unavailable):
+        source.step(NEVER)
+    assert not source.listed.is_set()
+    assert mirror.take().is_empty
 
 
 def test_leave_to_list_but_not_to_watch_keeps_failing(space, control_plane):
