@@ -15,14 +15,24 @@ from nodeherd_lab.control_plane import ControlPlane
 from nodeherd_lab.datacenter import Clock
 from nodeherd_lab.directory import CLUSTER_NAME, LabDirectory, make_scratch
 from nodeherd_lab.faults import Document
+from nodeherd_lab.gce import SimulatedGce
+from nodeherd_lab.gce.endpoint import GceEndpoint
 from nodeherd_lab.hardware import check_groups
 from nodeherd_lab.kubelet.kubelets import Kubelets
+from nodeherd_lab.kubelet.node import try_template
 from nodeherd_lab.redis_server import RedisServer
 from nodeherd_lab.server import Resources
 
-CLOUDS: dict[str, Callable[[Sequence[Group], Clock, float], CloudEndpoint]] = {"aws": AwsEndpoint}
+CLOUDS: dict[str, Callable[[Sequence[Group], Clock, float], CloudEndpoint]] = {
+    "aws": AwsEndpoint,
+    "gce": GceEndpoint,
+}
 _NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 _FIRST_NODES_TIMEOUT = 120.0
+
+
+class BadGroups(BadInput):
+    """Each problem names a group. The caller knows which file they came from."""
 
 
 class Lab(Resources):
@@ -33,7 +43,8 @@ class Lab(Resources):
     ) -> None:
         super().__init__()
         if problems := check_groups(groups):
-            raise BadInput(*problems)
+            raise BadGroups(*problems)
+        self._groups = groups
         self.directory = LabDirectory(directory)
         self._endpoint = CLOUDS[cloud](groups, time.time, boot_time)
         self.cloud = self._endpoint.model
@@ -45,6 +56,12 @@ class Lab(Resources):
             raise TypeError("this lab's cloud is not AWS")
         return self.cloud
 
+    @property
+    def gce(self) -> SimulatedGce:
+        if not isinstance(self.cloud, SimulatedGce):
+            raise TypeError("this lab's cloud is not GCE")
+        return self.cloud
+
     def _open(self) -> None:
         path = self.enter_context(self.directory).path
         servers.find_all(*servers.SERVERS)
@@ -53,6 +70,7 @@ class Lab(Resources):
         self.control_plane = self.enter_context(ControlPlane(path))
         self.api = self.control_plane.api
         self.kubeconfig = self.control_plane.kubeconfig
+        self._try_templates()
         self.kubelets = self.enter_context(Kubelets(self.api, self.cloud))
         cloud_url = self.enter_context(serve(self._endpoint))
         self._wait_for_first_nodes()
@@ -71,13 +89,23 @@ class Lab(Resources):
         self.control_plane.check()
         self.kubelets.check()
 
+    def _try_templates(self) -> None:
+        """Or a group with a label that Kubernetes forbids would buy machines that never join."""
+        problems = []
+        for group in self._groups:
+            try:
+                if group.template:
+                    try_template(self.api, group.template)
+            except Refused as error:
+                problems.append(f"group {group.key}: {error}")
+        if problems:
+            raise BadGroups(*problems)
+
     def _wait_for_first_nodes(self) -> None:
         deadline = time.monotonic() + _FIRST_NODES_TIMEOUT
         wanted = len(self.datacenter.machines())
         while sum(map(_takes_pods, self.api.get("/api/v1/nodes")["items"])) < wanted:
             self.check()
-            if refusals := self.kubelets.refusals():
-                raise Refused(refusals[0])
             if time.monotonic() > deadline:
                 raise Unavailable("The lab", "its first nodes did not turn Ready")
             time.sleep(0.2)

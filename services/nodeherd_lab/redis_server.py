@@ -21,7 +21,7 @@ class RedisServer(Resources):
         data = make_scratch(self._directory, self)
         self.port = reserve_port(self)
         self.url = f"redis://{HOST}:{self.port}/0"
-        self.client = self.enter_context(redis.Redis(HOST, self.port, retry=None))
+        self.client = self.enter_context(redis.Redis.from_url(self.url))
         arguments = ["--bind", HOST, "--port", str(self.port), "--dir", str(data), "--save", ""]
         self._server = Server(
             "redis-server", arguments + self._arguments, self._directory, self._answers

@@ -5,23 +5,22 @@ import json
 import pytest
 
 from nodeherd.kube.api import KubeApi
-from nodeherd.model.errors import Forbidden
+from nodeherd.model.errors import Forbidden, Refused
 from nodeherd.model.selectors import Taint
 from nodeherd_lab.crds import install_crds
 from nodeherd_lab.datacenter import Chooser
 from nodeherd_lab.kubelet import script
+from nodeherd_lab.kubelet.node import try_template
 from nodeherd_lab.lab import Lab
-from tests.support.lab_clients import (
+from nodeherd_lab.workloads import (
     PODS,
-    aws_client,
-    create_pod,
     create_workload,
-    find,
     is_ready,
     pod_template,
     pods_of,
     ready_pods,
 )
+from tests.support.lab_clients import aws_client, create_pod, find
 from tests.support.records import group
 from tests.support.waiting import wait_for
 
@@ -80,7 +79,9 @@ def test_a_machine_joins_as_a_kubelet_would(lab):
 
 
 def test_lowering_the_size_kills_the_busy_machine_and_its_pods_move(lab):
-    create_workload(lab.api, "deployments", "web", 1, nodeSelector={"pool": "busy"})
+    create_workload(
+        lab.api, "deployments", "web", 1, pod_template("web", nodeSelector={"pool": "busy"})
+    )
     [pod] = wait_for(lambda: ready_pods(lab.api, "web"), "the pod")
     [survivor] = resize(lab, "busy", 1)
     victim = lab.aws.terminations[-1]
@@ -114,7 +115,9 @@ def test_machines_can_fail_to_join(lab):
 
 def test_an_unready_machine_stops_no_pod_until_it_recovers(lab):
     [machine] = lab.aws.machines("sick")
-    create_workload(lab.api, "daemonsets", "agent", nodeSelector={"pool": "sick"})
+    create_workload(
+        lab.api, "daemonsets", "agent", None, pod_template("agent", nodeSelector={"pool": "sick"})
+    )
     [pod] = wait_for(lambda: ready_pods(lab.api, "agent"), "the pod")
     path = f"{PODS}/{pod['metadata']['name']}"
     machine.healthy = False
@@ -167,6 +170,13 @@ def test_a_service_account_has_only_what_rbac_grants(lab):
     assert api.get("/apis")["groups"]
     with pytest.raises(Forbidden, match="system:serviceaccount:default:default"):
         api.get(PODS)
+
+
+def test_a_template_is_tried_without_making_a_node(lab):
+    try_template(lab.api, group().template)
+    assert find(lab.api, "/api/v1/nodes/template") is None
+    with pytest.raises(Refused, match="a valid label"):
+        try_template(lab.api, group(labels={"team": "a b"}).template)
 
 
 def test_definitions_are_served_once_installed(lab, tmp_path):

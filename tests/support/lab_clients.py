@@ -1,11 +1,10 @@
-"""Short ways to put workloads on a lab, and to look at them."""
+"""What tests need of a lab beyond `nodeherd_lab.workloads`."""
 
 import boto3
 from botocore.config import Config
 
 from nodeherd.model.errors import NotFound
-
-PODS = "/api/v1/namespaces/default/pods"
+from nodeherd_lab.workloads import PODS, pod_template
 
 
 def aws_client(url, service, key="lab"):
@@ -20,33 +19,10 @@ def aws_client(url, service, key="lab"):
     )
 
 
-def pod_template(app, cpu="100m", annotations=None, **spec):
-    container = {"name": "main", "image": app, "resources": {"requests": {"cpu": cpu}}}
-    return {
-        "metadata": {"labels": {"app": app}, "annotations": annotations or {}},
-        "spec": {"containers": [container], **spec},
-    }
-
-
 def create_pod(api, name, **template):
     pod = pod_template(name, **template)
     pod["metadata"]["name"] = name
     api.request("POST", PODS, pod)
-
-
-def create_workload(api, plural, name, replicas=None, **template):
-    """`plural` is `deployments`, `statefulsets` or `daemonsets`."""
-    spec = {
-        "replicas": replicas,
-        "selector": {"matchLabels": {"app": name}},
-        "template": pod_template(name, **template),
-    }
-    path = f"/apis/apps/v1/namespaces/default/{plural}"
-    api.request("POST", path, {"metadata": {"name": name}, "spec": spec})
-
-
-def pods_of(api, app):
-    return api.get(PODS, {"labelSelector": f"app={app}"})["items"]
 
 
 def find(api, path):
@@ -54,12 +30,3 @@ def find(api, path):
         return api.get(path)
     except NotFound:
         return None
-
-
-def is_ready(pod_or_node):
-    conditions = (pod_or_node or {}).get("status", {}).get("conditions", ())
-    return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
-
-
-def ready_pods(api, app):
-    return [pod for pod in pods_of(api, app) if is_ready(pod)]

@@ -14,7 +14,7 @@ from nodeherd.runtime.processes import until_stopped
 from nodeherd.runtime.settings import LogSettings
 from nodeherd_lab.default_groups import DEFAULT_GROUPS
 from nodeherd_lab.hardware import check_groups
-from nodeherd_lab.lab import CLOUDS, Lab
+from nodeherd_lab.lab import CLOUDS, BadGroups, Lab
 
 _CHECK_INTERVAL = 0.5
 _LONGEST_BOOT = 24 * 3600
@@ -47,7 +47,13 @@ def command() -> None:
     metavar="DURATION",
     help="From a machine's launch until its node is Ready.",
 )
-@click.option("--cloud", type=click.Choice(list(CLOUDS)), default="aws", show_default=True)
+@click.option(
+    "--cloud",
+    type=click.Choice(list(CLOUDS)),
+    default="aws",
+    show_default=True,
+    help="The cloud to simulate.",
+)
 def up(directory: Path, groups_file: str | None, boot_time: str, cloud: str) -> None:
     """Run a real control plane and Redis with a simulated cloud, until Ctrl-C or SIGTERM."""
     problems: list[str] = []
@@ -56,11 +62,14 @@ def up(directory: Path, groups_file: str | None, boot_time: str, cloud: str) -> 
     if problems:
         raise BadInput(*problems)
     configure_logs(LogSettings(), "lab")
-    with until_stopped(), Lab(directory, groups, seconds, cloud) as lab:
-        _announce(lab, groups)
-        while True:
-            time.sleep(_CHECK_INTERVAL)
-            lab.check()
+    try:
+        with until_stopped(), Lab(directory, groups, seconds, cloud) as lab:
+            _announce(lab, groups)
+            while True:
+                time.sleep(_CHECK_INTERVAL)
+                lab.check()
+    except BadGroups as error:
+        raise BadInput(*(f"{groups_file}: {problem}" for problem in error.problems)) from error
 
 
 def _groups(path: str | None, problems: list[str]) -> Sequence[Group]:

@@ -55,10 +55,11 @@ def set_desired_capacity(account: Account, params: Document) -> Document:
 
 def update_auto_scaling_group(account: Account, params: Document) -> Document:
     group = account.group(params["AutoScalingGroupName"])
-    low, high = params.get("MinSize", group.min_size), params.get("MaxSize", group.max_size)
+    low: int = params.get("MinSize", group.min_size)
+    high: int = params.get("MaxSize", group.max_size)
     if not 0 <= low <= high:
         raise invalid(f"Max bound, {high}, must be greater than or equal to min bound, {low}")
-    desired = params.get("DesiredCapacity", min(max(group.desired, low), high))
+    desired: int = params.get("DesiredCapacity", min(max(group.desired, low), high))
     if not low <= desired <= high:
         raise invalid(
             f"Desired capacity:{desired} must be between the specified min size:{low} "

@@ -52,6 +52,8 @@ class AwsEndpoint:
         config = directory / "aws-config"
         config.write_text("[profile lab]\n")
         return {
+            "NODEHERD_CLOUD_PROVIDER": "aws",
+            "NODEHERD_NODES": "",
             "NODEHERD_NODE_GROUP_AUTO_DISCOVERY": AUTO_DISCOVERY,
             "AWS_ENDPOINT_URL": url,
             "AWS_ACCESS_KEY_ID": "lab",

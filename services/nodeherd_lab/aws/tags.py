@@ -18,7 +18,7 @@ def tags_of(group: Group, hardware: Hardware) -> dict[str, str]:
         **{f"label/{key}": value for key, value in labels.items()},
         **{f"taint/{taint.key}": f"{taint.value}:{taint.effect}" for taint in node.taints},
         **{f"resources/{name}": text for name, text in exact_quantities(node.allocatable).items()},
-        **{f"autoscaling-options/{name}": text for name, text in _options(group).items()},
+        **{f"autoscaling-options/{name}": text for name, text in option_texts(group).items()},
     }
     tags = _DISCOVERY_TAGS | {_TEMPLATE + key: value for key, value in described.items()}
     if group.price:
@@ -26,7 +26,7 @@ def tags_of(group: Group, hardware: Hardware) -> dict[str, str]:
     return tags
 
 
-def _options(group: Group) -> dict[str, str]:
+def option_texts(group: Group) -> dict[str, str]:
     return {
         name.replace("_", ""): (
             format_duration(value) if name.endswith("_time") else str(value).lower()

@@ -63,10 +63,6 @@ class Kubelets(Resources):
         if self._crash:
             raise Unavailable("The lab's kubelet", repr(self._crash)) from self._crash
 
-    def refusals(self) -> list[str]:
-        """What the API server last refused each kubelet that is still being refused."""
-        return [each.last_refusal for each in list(self._kubelets.values()) if each.last_refusal]
-
     def end_container(
         self, pod: str, container: str = "", *, exit_code: int = KILLED, reason: str = ""
     ) -> None:

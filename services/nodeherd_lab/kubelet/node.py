@@ -1,10 +1,12 @@
 """Keeps one machine's Node and Lease."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from nodeherd.kube.api import KubeApi
 from nodeherd.model.errors import Conflict, NotFound
-from nodeherd.model.selectors import Taint
+from nodeherd.model.nodes import NodeTemplate
+from nodeherd.model.selectors import Labels, Taint
 from nodeherd.runtime.ports import HOST
 from nodeherd_lab.datacenter import Machine
 from nodeherd_lab.faults import Document
@@ -16,6 +18,28 @@ _NODES = "/api/v1/nodes"
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 _LEASE_SECONDS = 40
 _RENEW_INTERVAL = 10.0
+
+
+def try_template(api: KubeApi, template: NodeTemplate) -> None:
+    """Raises `Refused` if the API server would not accept such a node."""
+    node = _node("template", template.labels, template.taints, template)
+    api.request("POST", _NODES, node, query={"dryRun": "All"})
+
+
+def _node(name: str, labels: Labels, taints: Iterable[Taint], template: NodeTemplate) -> Document:
+    return {
+        "metadata": {"name": name, "labels": labels},
+        "spec": {
+            "taints": [
+                {"key": taint.key, "value": taint.value, "effect": taint.effect}
+                for taint in dict.fromkeys(taints)
+            ]
+        },
+        "status": {
+            "capacity": exact_quantities(template.capacity),
+            "allocatable": exact_quantities(template.allocatable),
+        },
+    }
 
 
 class NodeKeeper:
@@ -62,26 +86,17 @@ class NodeKeeper:
 
     def _register(self, now: float) -> None:
         machine, template = self._machine, self._machine.hardware.node
-        self._startup_taints = set(machine.startup_taints)
-        node = {
-            "metadata": {"name": machine.name, "labels": machine.labels},
-            "spec": {
-                "providerID": machine.provider_id,
-                "taints": [
-                    {"key": taint.key, "value": taint.value, "effect": taint.effect}
-                    for taint in dict.fromkeys([*template.taints, *machine.startup_taints])
-                ],
-            },
-            "status": {
-                "capacity": exact_quantities(template.capacity),
-                "allocatable": exact_quantities(template.allocatable),
-                "addresses": [
-                    {"type": "InternalIP", "address": HOST},
-                    {"type": "Hostname", "address": machine.name},
-                ],
-                "nodeInfo": {"osImage": machine.image},
-                "conditions": self._conditions(now),
-            },
+        startup_taints = list(machine.startup_taints)
+        self._startup_taints = set(startup_taints)
+        node = _node(machine.name, machine.labels, [*template.taints, *startup_taints], template)
+        node["spec"]["providerID"] = machine.provider_id
+        node["status"] |= {
+            "addresses": [
+                {"type": "InternalIP", "address": HOST},
+                {"type": "Hostname", "address": machine.name},
+            ],
+            "nodeInfo": {"osImage": machine.image},
+            "conditions": self._conditions(now),
         }
         with suppress(Conflict):
             self._api.request("POST", _NODES, node)

@@ -98,7 +98,9 @@ def until_stopped() -> Iterator[None]:
 
     Signals after the first are ignored, so that they cannot cut the cleaning up short.
     """
-    numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    numbers = [signal.SIGTERM, signal.SIGINT]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as `nohup` leaves it
+        numbers.append(signal.SIGHUP)
 
     def unwind(*_: object) -> None:
         for number in numbers:
