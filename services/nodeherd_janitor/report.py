@@ -113,11 +113,8 @@ class Report(msgspec.Struct, rename="camel"):
     @property
     def summary(self) -> str:
         counts = self.counts
-        parts = [
-            f"{counts['workersPurged']} of {counts['workersPurged'] + counts['workersKept']} "
-            "workers purged",
-            f"{counts['requeued']} jobs requeued",
-        ]
+        workers = f"workers: {counts['workersPurged']} purged, {counts['workersKept']} kept"
+        parts = [f"{workers}; jobs: {counts['requeued']} requeued"]
         for name, words in (
             ("archived", "archived"),
             ("givenUp", "given up on"),

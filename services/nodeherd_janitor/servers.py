@@ -99,7 +99,7 @@ class Server:
             "retry": Retry(NoBackoff(), 0),
         }
         login = {"username": self.username or None, "password": self.password or None}
-        own = common | login | {"db": self.database}
+        own: dict[str, Any] = common | login | {"db": self.database}
         if not self.master:
             return redis.Redis(*self.addresses[0], **own)
         sentinels = redis.Sentinel(

@@ -210,7 +210,7 @@ class _Pass:
     ) -> None:
         keys = self._reader.keys
         ids = [given_up_id(failure.raw) for failure in dirty]
-        on_record = self._reader.each("EXISTS", [*map(keys.archived, ids)])
+        on_record = self._reader.each(redis.Redis.exists, [*map(keys.archived, ids)])
         removed: Counter[str] = Counter()
         for failure, own_id, given_up in zip(dirty, ids, on_record, strict=True):
             history = histories[failure.job.fingerprint]

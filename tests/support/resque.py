@@ -1,11 +1,15 @@
 """Resque's keys as its workers write them, and the pods that such workers run in."""
 
 import json
+import os
 import re
+import sys
 import time
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
+
+from nodeherd.runtime.processes import Child
 
 CASES = Path(__file__).parents[1] / "cases" / "resque"
 _DATES = {
@@ -136,3 +140,11 @@ class WorkerPods:
     def _report(self, name, phase, state):
         status = {"phase": phase, "containerStatuses": [{"name": "main", "state": state}]}
         self._api.patch(f"{self._path}/{name}/status", {"status": status})
+
+
+def janitor_process(kubeconfig, redis_url, log, *flags):
+    """`nodeherd run janitor`, with no cloud's variables."""
+    command = [sys.executable, "-m", "nodeherd_cli", "run", "janitor", "--cluster-name=lab"]
+    command += [f"--kubeconfig={kubeconfig}", f"--redis-url={redis_url}", "--address=127.0.0.1:0"]
+    environment = {"PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true"}
+    return Child("janitor", [*command, *flags], env=environment, log=log)

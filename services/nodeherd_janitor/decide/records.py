@@ -83,7 +83,7 @@ class Worker(Value, frozen=True):
 
     @property
     def last_sign(self) -> Moment | None:
-        known = (self.started, self.heartbeat, self.in_flight and self.in_flight.run_at)
+        known = (self.started, self.heartbeat, self.in_flight.run_at if self.in_flight else None)
         return max(filter(None, known), key=lambda moment: moment.earliest, default=None)
 
 

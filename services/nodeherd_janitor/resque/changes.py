@@ -31,7 +31,8 @@ class Changes:
         """Rechecks a dead worker, or one that has inherited a record, and removes the dead."""
         worker, keys = verdict.worker, self.keys
         step = Step()
-        step.expect(keys.in_flight(worker.id.text), worker.in_flight and worker.in_flight.raw)
+        record = worker.in_flight.raw if worker.in_flight else None
+        step.expect(keys.in_flight(worker.id.text), record)
         step.expect(keys.started(worker.id.text), worker.signs.started)
         if verdict.dead:
             step.expect_field(keys(HEARTBEATS), worker.id.text, worker.signs.heartbeat)

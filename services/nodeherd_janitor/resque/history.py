@@ -21,8 +21,8 @@ def read_histories(reader: Reader, jobs: Iterable[Job]) -> dict[str, History]:
     """By fingerprint."""
     unique = list({job.fingerprint: job for job in jobs}.values())
     keys = reader.keys
-    stored = reader.each("HGETALL", [keys.history(job.fingerprint) for job in unique])
-    known = reader.each("EXISTS", [keys.uses_retry(job.classes[0]) for job in unique])
+    stored = reader.each(redis.Redis.hgetall, [keys.history(job.fingerprint) for job in unique])
+    known = reader.each(redis.Redis.exists, [keys.uses_retry(job.classes[0]) for job in unique])
     counted = _with_retry_counter(reader, unique)
     histories = {}
     for job, fields, uses_retry in zip(unique, stored, known, strict=True):
@@ -55,7 +55,7 @@ def learn_retried_classes(client: redis.Redis, reader: Reader, jobs: Iterable[Jo
 
 def _with_retry_counter(reader: Reader, jobs: Iterable[Job]) -> set[Job]:
     counters = [(job, reader.keys(name)) for job in jobs for name in counter_names(job)]
-    found = reader.each("EXISTS", [key for _, key in counters])
+    found = reader.each(redis.Redis.exists, [key for _, key in counters])
     return {job for (job, _), exists in zip(counters, found, strict=True) if exists}
 
 

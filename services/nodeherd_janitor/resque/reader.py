@@ -16,6 +16,8 @@ PAGE = 500
 
 # Is told where something unreadable is, and what is wrong with it.
 Complain = Callable[[str, str], None]
+# A method of the client that takes one key, such as `Redis.get`.
+Command = Callable[[redis.Redis, str], object]
 
 
 class Reader:
@@ -28,7 +30,7 @@ class Reader:
 
     def now(self) -> float:
         """Heartbeats are written by Redis's clock."""
-        return float(cast(tuple[int, int], self._redis.time())[0])
+        return float(self._redis.time()[0])
 
     def worker_ids(self) -> list[WorkerId]:
         return self._parse_ids(*self._roster())
@@ -102,21 +104,21 @@ class Reader:
         """From the tail: when others remove records, we meet some twice but never skip one."""
         key = self.keys(list_name)
         with self._reading(key):
-            for end in range(cast(int, self._redis.llen(key)), 0, -PAGE):
+            for end in range(self._redis.llen(key), 0, -PAGE):
                 start = max(end - PAGE, 0)
                 yield start, cast(list[bytes], self._redis.lrange(key, start, end - 1))
 
     def strings(self, keys: Sequence[str]) -> list[bytes | Exception | None]:
         """MGET would pass a key of the wrong type off as a missing one."""
-        return self.each("GET", keys)
+        return self.each(redis.Redis.get, keys)
 
-    def each(self, command: str, keys: Sequence[str]) -> list[Any]:
+    def each(self, command: Command, keys: Sequence[str]) -> list[Any]:
         """One reply for each key: for a key of the wrong type, the error."""
         replies = []
         for start in range(0, len(keys), PAGE):
             pipeline = self._redis.pipeline(transaction=False)
             for key in keys[start : start + PAGE]:
-                pipeline.execute_command(command, key)
+                command(pipeline, key)
             replies += pipeline.execute(raise_on_error=False)
         for reply in replies:
             if isinstance(reply, Exception) and not _is_wrong_type(reply):

@@ -1,0 +1,256 @@
+"""`nodeherd sweep` on a real Redis and a real API server."""
+
+import hashlib
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import redis
+
+from nodeherd.model.errors import NotFound, Refused
+from nodeherd.model.keys import PAUSES_CONFIG
+from nodeherd_janitor import cluster
+from nodeherd_janitor.decide.policy import SweepPolicy
+from nodeherd_janitor.resque.archive import list_archived, replay_archived
+from nodeherd_janitor.resque.keys import Keys
+from nodeherd_janitor.servers import Server
+from nodeherd_janitor.sweep import Janitor
+from tests.support.resque import add_worker, dump, failure, job, queued
+
+KEYS = Keys("resque")
+DAY = 86_400
+
+
+def failed(resque, name="failed"):
+    return resque.lrange(f"resque:{name}", 0, -1)
+
+
+def outcomes(report):
+    return sorted((line["outcome"], line["reason"]) for line in report["jobs"])
+
+
+def test_pods_and_nodes_decide_who_is_dead(resque, pods, sweep):
+    ready, lost = pods.node(), pods.node(ready=False)
+    silences = {"ended": 5, "hung": 400, "leaving": 400, "cut-off": 400, "well": 5}
+    for name, silent in silences.items():
+        pods.add(name, on=lost if name == "cut-off" else ready)
+        add_worker(resque, name, job(name), silent=silent)
+    pods.end("ended")
+    pods.delete("leaving", grace=600)
+
+    assert {line["worker"].partition(":")[0]: line["reason"] for line in sweep()["workers"]} == {
+        "ended": "ContainerEnded",
+        "hung": "HeartbeatExpired",
+        "leaving": "PodTerminating",
+        "cut-off": "NodeLost",
+        "well": "Beating",
+    }
+    assert queued(resque) == [job("ended"), job("hung")]
+
+
+def test_equal_payloads_are_separate_jobs(resque, sweep):
+    for number in range(5):
+        add_worker(resque, f"gone-{number}", job(), silent=400)
+    earlier = failure(job(), "gone-0:1:default", age=850)
+    resque.rpush("resque:failed", earlier, earlier)
+    sweep()
+    assert (queued(resque), failed(resque)) == ([job()] * 7, [])
+
+
+def test_a_job_that_failed_in_the_usual_way_before_its_worker_died_stays_failed(resque, sweep):
+    ordinary = failure(job(), add_worker(resque, "gone", job(), silent=400), "KeyError", age=500)
+    resque.rpush("resque:failed", ordinary)
+    assert outcomes(sweep()) == [("merge", "RecordedTwice")]
+    assert dump(resque) == {"resque:failed": [ordinary]}
+
+
+def test_a_dirty_exit_waits_until_its_live_worker_has_let_go(resque, sweep):
+    worker = add_worker(resque, "vm", job())
+    resque.rpush("resque:failed", failure(job(), worker))
+    assert outcomes(sweep()) == [("keep", "MayBeRunning")]
+    resque.delete(f"resque:worker:{worker}")
+    assert outcomes(sweep()) == [("requeue", "DirtyExit")]
+
+
+def test_a_prune_that_races_with_a_requeue_does_not_double_the_job(resque, sweep):
+    worker = add_worker(resque, "gone", job(), silent=400)
+    sweep()
+    resque.rpush("resque:failed", failure(job(), worker, "Resque::PruneDeadWorkerDirtyExit", 0))
+    assert outcomes(sweep()) == [("archive", "AlreadyRequeued")]
+    assert queued(resque) == [job()]
+
+
+def test_rules_choose_by_queue_and_by_class_inside_the_wrapper(resque, sweep):
+    wrapper = "ActiveJob::QueueAdapters::ResqueAdapter::JobWrapper"
+    charge = job({"job_class": "Billing::Charge"}, job_class=wrapper)
+    add_worker(resque, "a", charge, silent=400)
+    add_worker(resque, "b", job(1), silent=400, queue="mail")
+    resque.rpush(
+        "resque:failed",
+        failure(charge),
+        failure(job(2), queue="mail"),
+        failure(job(3), exception="Resque::TermException"),
+        failure(job(4), exception="Resque\\Exceptions\\DirtyExitException"),
+    )
+    flags = ["--job-rule=queue:mail=purge", "--job-rule=class:Billing::*=leave"]
+    sweep(*flags, "--dirty-exception=Resque::TermException")
+    after = dump(resque)
+
+    assert (queued(resque), queued(resque, "mail")) == ([job(3), job(4)], [])
+    assert [json.loads(each)["payload"] for each in failed(resque)] == [json.loads(charge)] * 2
+    assert all(resque.ttl(key) > 0 for key in after if ":nodeherd:" in key)
+    sweep(*flags)
+    assert dump(resque) == after
+    for entry in list_archived(resque, KEYS, 10):
+        replay_archived(resque, KEYS, entry.id)
+        with pytest.raises(NotFound):
+            replay_archived(resque, KEYS, entry.id)
+    assert sorted(queued(resque, "mail")) == [job(1), job(2)]
+
+
+def test_old_jobs_are_reported_and_kept_in_the_failed_list(resque, sweep):
+    old = failure(job(1), age=2 * DAY)
+    resque.sadd("resque:failed_queues", "default_failed")
+    resque.rpush("resque:default_failed", old)
+    add_worker(resque, "gone", job(2), silent=DAY, started=3 * DAY, running=2 * DAY)
+    assert outcomes(sweep()) == [("keep", "TooOld")] * 2
+    sweep()
+    first, second = failed(resque, "default_failed")
+    assert (first, job(2) in second, queued(resque)) == (old, True, [])
+
+
+@pytest.mark.parametrize("as_dirty_exit", [True, False])
+def test_a_job_that_keeps_killing_its_worker_is_given_up_on(as_dirty_exit, resque, sweep):
+    def strand(number):
+        resque.delete("resque:queue:default")
+        if as_dirty_exit:
+            resque.rpush("resque:failed", failure(job(), f"gone-{number}:1:default"))
+        else:
+            add_worker(resque, f"gone-{number}", job(), silent=400)
+        return sweep()["jobs"][0]
+
+    lines = [strand(number) for number in range(4)]
+    assert [line["outcome"] for line in lines] == ["requeue"] * 3 + ["give-up"]
+    resque.delete(*resque.keys("resque:nodeherd:requeues:*"))
+    before = dump(resque)
+    assert sweep()["jobs"][0]["id"] == lines[-1]["id"]
+    assert (dump(resque), len(failed(resque))) == (before, 1)
+
+    assert replay_archived(resque, KEYS, lines[-1]["id"]).job_class == "SlowJob"
+    assert (queued(resque), failed(resque), list_archived(resque, KEYS, 9)) == ([job()], [], [])
+
+
+def test_a_job_that_was_retried_by_hand_meanwhile_is_not_replayed(resque, sweep):
+    resque.rpush("resque:failed", failure(job()))
+    (line,) = sweep("--max-requeues=0")["jobs"]
+    resque.lset("resque:failed", 0, failure(job(), retried_at="today"))
+    with pytest.raises(Refused, match="left the failed list"):
+        replay_archived(resque, KEYS, line["id"])
+    assert queued(resque) == []
+
+
+def test_jobs_that_resque_retry_handles_are_not_doubled(resque, sweep):
+    counter = f"resque:resque-retry:SlowJob:{hashlib.sha1(b'1-a').hexdigest()}"
+    resque.set(counter, 0)
+    resque.rpush("resque:failed", failure(job(1, "a")))
+    assert outcomes(sweep()) == [("archive", "ResqueRetry")]
+    # Its retry has finished before the next sweep. A dead worker runs no retry hook.
+    resque.rpush("resque:failed", failure(job(2, "a")))
+    add_worker(resque, "dead", job(1, "a"), silent=400)
+    assert outcomes(sweep()) == [("keep", "ResqueRetry"), ("requeue", "Stranded")]
+    assert resque.get(counter) == b"0"
+
+
+def test_what_cannot_be_read_is_counted_and_left(resque, sweep):
+    resque.sadd("resque:workers", "no-colon", b"\xff:1:default")
+    resque.set(f"resque:worker:{add_worker(resque, 'a', silent=400)}", '{"queue":')
+    resque.rpush(f"resque:worker:{add_worker(resque, 'b', silent=400)}", "a list")
+    resque.hset("resque:workers:heartbeat", add_worker(resque, "c"), "yesterday")
+    add_worker(resque, "d", job(), silent=400, queue="broken")
+    resque.set("resque:queue:broken", "a string")
+    resque.sadd("resque:failed_queues", "odd_failed")
+    resque.set("resque:odd_failed", "a string")
+    resque.rpush("resque:failed", "", "[]", failure(job(), queue=None), failure(b"{}"))
+    before = dump(resque)
+    resque.rpush("resque:failed", failure(job("good")))
+
+    assert sweep()["counts"]["unreadable"] == 11
+    after = dump(resque)
+    assert ({key: after[key] for key in before}, queued(resque)) == (before, [job("good")])
+
+
+def test_a_wrong_selector_or_a_failed_pod_list_stops_the_pass(resque, pods, control_plane, sweep):
+    for number in range(3):
+        pods.add(f"w-{number}", labels={"role": "worker"})
+        add_worker(resque, f"w-{number}", job(number), silent=None)
+    resque.rpush("resque:failed", failure(job()))
+    before = dump(resque)
+    path = f"/api/v1/namespaces/{pods.namespace}/serviceaccounts"
+    control_plane.api.request("POST", path, {"metadata": {"name": "blind"}})
+    blind = control_plane.kubeconfig_for(pods.namespace, "blind")
+
+    assert "probably wrong" in sweep(LABEL_SELECTOR="role=web", status=1)["problem"]
+    assert "forbidden" in sweep(f"--kubeconfig={blind}", status=1)["problem"]
+    assert dump(resque) == before
+
+
+def test_it_needs_no_more_than_to_list_pods(resque, pods, control_plane, sweep):
+    def create(group, plural, **body):
+        path = f"{group}/namespaces/{pods.namespace}/{plural}"
+        control_plane.api.request("POST", path, {"metadata": {"name": "janitor"}, **body})
+
+    rbac = "/apis/rbac.authorization.k8s.io/v1"
+    create("/api/v1", "serviceaccounts")
+    create(rbac, "roles", rules=[{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}])
+    subject = {"kind": "ServiceAccount", "name": "janitor", "namespace": pods.namespace}
+    create(rbac, "rolebindings", roleRef={"kind": "Role", "name": "janitor"}, subjects=[subject])
+    pods.add("hung", on=pods.node())
+    for name in ("hung", "gone"):
+        add_worker(resque, name, job(name), silent=400)
+
+    report = sweep(f"--kubeconfig={control_plane.kubeconfig_for(pods.namespace, 'janitor')}")
+    assert (queued(resque), "may not get nodes" in report["notes"][0]) == ([job("gone")], True)
+
+
+def test_a_pause_holds_it_back(resque, pods, control_plane, sweep):
+    pause = {"version": 1, "activity": "janitor", "reason": "migration"}
+    config = {"metadata": {"name": PAUSES_CONFIG}, "data": {"janitor": json.dumps(pause)}}
+    control_plane.api.request("POST", f"/api/v1/namespaces/{pods.namespace}/configmaps", config)
+    add_worker(resque, "gone", job(), silent=400)
+    before = dump(resque)
+    assert sweep("--namespace", pods.namespace)["heldBack"] == "paused: migration"
+    assert dump(resque) == before
+
+
+@pytest.mark.parametrize("sign", ["heartbeat", "next job", "restart"])
+def test_a_sign_of_life_after_the_read_stops_the_purge(sign, resque, sweep, monkeypatch):
+    add_worker(resque, "gone", job(1), silent=400)
+    change = {
+        "heartbeat": lambda: resque.hset("resque:workers:heartbeat", "gone:1:default", "now"),
+        "next job": lambda: resque.set("resque:worker:gone:1:default", "another"),
+        "restart": lambda: resque.set("resque:worker:gone:1:default:started", "now"),
+    }[sign]
+    # The pause is the last thing that a sweep reads.
+    monkeypatch.setattr(cluster, "read_pause", lambda *_: change() and None)
+    assert sweep()["counts"]["changedMeanwhile"] == 1
+    assert (queued(resque), resque.scard("resque:workers")) == ([], 1)
+
+
+def test_racing_janitors_requeue_each_job_once(resque, redis_url, pods, control_plane):
+    filling = resque.pipeline()
+    for number in range(200):
+        worker = add_worker(filling, f"gone-{number}", job(number), silent=400)
+        twin = failure(job(number), worker)
+        filling.rpush("resque:failed", twin if number % 2 else failure(job(number + 200)))
+        filling.rpush("resque:failed", *[failure(job(), exception="KeyError")] * 4)
+    filling.execute()
+    server = Server.parse(redis_url, {"pod-namespace": pods.namespace})
+    janitor = Janitor(
+        server, redis.Redis.from_url(redis_url), control_plane.api, SweepPolicy(), "x"
+    )
+    with ThreadPoolExecutor(3) as pool:
+        reports = list(pool.map(lambda _: janitor.sweep(), range(3)))
+
+    assert sorted(queued(resque)) == sorted(map(job, [*range(200), *range(200, 400, 2)]))
+    assert sum(report.counts["requeued"] for report in reports) == 300
+    assert len(failed(resque)) == 800
