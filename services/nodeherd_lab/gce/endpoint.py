@@ -36,7 +36,8 @@ class GceEndpoint:
             "NODEHERD_CLOUD_PROVIDER": "gce",
             "NODEHERD_GCE_ENDPOINT": url,
             "NODEHERD_GCE_TOKEN": "lab",
-            "NODEHERD_NODES": " ".join(f"{m.min_size}:{m.max_size}:{m.url}" for m in managers),
+            "NODEHERD_NODES": ",".join(f"{m.min_size}:{m.max_size}:{m.url}" for m in managers),
+            "NODEHERD_NODE_GROUP_AUTO_DISCOVERY": "",
             "NO_GCE_CHECK": "true",
         }
 

@@ -5,8 +5,9 @@ import json
 from nodeherd.clouds.gce.templates import PRICE_KEY
 from nodeherd.model.groups import Group
 from nodeherd.model.quantities import CPU, MEMORY
+from nodeherd_lab.aws.tags import option_texts
 from nodeherd_lab.faults import Document
-from nodeherd_lab.hardware import Hardware, exact_quantities, option_texts
+from nodeherd_lab.hardware import Hardware, exact_quantities
 
 FIRST_IMAGE = "projects/lab/global/images/node-1"
 
@@ -22,7 +23,7 @@ def properties_of(group: Group, hardware: Hardware) -> Document:
         "node_labels": _joined(node.labels),
         "node_taints": ",".join(str(taint) for taint in node.taints),
         "extended_resources": _joined(exact_quantities(node.allocatable)),
-        "autoscaling_options": _joined(option_texts(group.options)),
+        "autoscaling_options": _joined(option_texts(group)),
     }
     metadata = {"kube-env": f"AUTOSCALER_ENV_VARS: {json.dumps(_joined(variables, ';'))}\n"}
     if group.price:
@@ -36,8 +37,10 @@ def properties_of(group: Group, hardware: Hardware) -> Document:
 
 
 def image_of(properties: Document) -> str:
-    boot_disks = (disk for disk in properties.get("disks", ()) if disk.get("boot"))
-    return str(next(boot_disks, {}).get("initializeParams", {}).get("sourceImage", ""))
+    for disk in properties.get("disks", ()):
+        if disk.get("boot"):
+            return str(disk.get("initializeParams", {}).get("sourceImage", ""))
+    return ""
 
 
 def _joined(pairs: dict[str, str], separator: str = ",") -> str:

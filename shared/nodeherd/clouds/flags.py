@@ -46,7 +46,12 @@ class NamedPrice(Value, frozen=True):
     per_hour: float
 
 
-def parse_named_group(text: str) -> NamedGroup:
+def parse_named_groups(text: str) -> list[NamedGroup]:
+    """Commas may part several. A name may hold commas too, but none before `MIN:MAX:`."""
+    return [_parse_named_group(item) for item in re.split(r",\s*(?=[0-9]+:[0-9]+:)", text)]
+
+
+def _parse_named_group(text: str) -> NamedGroup:
     match = _NAMED_GROUP.fullmatch(text)
     if match is None:
         raise ValueError(f"{text!r} is not MIN:MAX:NAME, such as 1:10:workers")

@@ -50,13 +50,16 @@ class Lookups(Generic[K, V]):
         self._pace = pace
         self._answers: dict[K, Answer[V]] = {}
         self._resting_until = -math.inf
+        # Asked last, so that one key which always fails cannot starve the others.
+        self._failed: set[K] = set()
 
     def answers(self, keys: Iterable[K]) -> dict[K, Answer[V]]:
         """Call once a poll, from one thread at a time. Keys that are not asked for are dropped."""
         now = self._clock()
         self._answers = {key: self._answers.get(key, Answer()) for key in keys}
         due = [key for key, answer in self._answers.items() if self._is_due(answer, now)]
-        due.sort(key=lambda key: self._answers[key].at)
+        self._failed.intersection_update(due)
+        due.sort(key=lambda key: (key in self._failed, self._answers[key].at))
         for key in due[: self._pace.per_poll]:
             if now < self._resting_until or not self._ask(key, now):
                 break
@@ -73,11 +76,13 @@ class Lookups(Generic[K, V]):
 
     def _ask(self, key: K, now: float) -> bool:
         """Whether it is worth asking for more."""
+        self._failed.discard(key)
         try:
             self._answers[key] = Answer(self._fetch(key), at=now)
         except Unavailable as error:
             log.warning(f"could not read {self._what}", error=str(error))
             self._resting_until = now + self._pace.rest_after_outage
+            self._failed.add(key)
             return False
         except Refused as error:
             if self._answers[key].refusal is None:

@@ -12,7 +12,7 @@ from nodeherd.clouds.flags import (
     parse_discovery,
     parse_endpoint,
     parse_max_pods,
-    parse_named_group,
+    parse_named_groups,
     parse_named_price,
 )
 from nodeherd.model.setting import Section, duration, setting
@@ -28,7 +28,7 @@ class CloudSettings(Section, frozen=True):
         tuple[NamedGroup, ...],
         setting(
             "A group to manage, and its bounds. On GCE the name is its URL.",
-            parse=parse_named_group,
+            parse=parse_named_groups,
             metavar="MIN:MAX:NAME",
         ),
     ] = ()

@@ -26,7 +26,7 @@ def setting(
     aliases: tuple[str, ...] = (),
     **bounds: Any,
 ) -> msgspec.Meta:
-    """`parse` raises ValueError for bad text. On a tuple, which repeats, it reads one item.
+    """`parse` raises ValueError for bad text. On a tuple, it reads one item or a list of them.
 
     `bounds` are msgspec's: `ge`, `gt`, `le` and `lt`.
     """

@@ -71,7 +71,8 @@ class Flag:
     def read(self, texts: Sequence[str]) -> object:
         """Raises ValueError. As in Go, the last value of a flag that does not repeat counts."""
         parse = self._extra["parse"] or (_parse_boolean if self.is_switch else str)
-        values = [parse(text.strip()) for text in texts]
+        parsed = [parse(text.strip()) for text in texts]
+        values = [item for each in parsed for item in (each if isinstance(each, list) else [each])]
         try:
             return msgspec.convert(
                 values if self.repeats else values[-1], self.annotation, strict=False

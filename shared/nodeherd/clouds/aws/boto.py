@@ -8,6 +8,7 @@ import boto3
 from botocore import xform_name
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.parsers import ResponseParserError
 
 from nodeherd.clouds.aws.api import AwsError, Document
 from nodeherd.model.errors import BadInput, Unavailable
@@ -50,6 +51,9 @@ class BotoApi:
             body = error.response.get("Error", {})
             status = error.response["ResponseMetadata"]["HTTPStatusCode"]
             raise AwsError(body.get("Code") or "", body.get("Message") or "", status) from error
+        except ResponseParserError as error:
+            # Its own message quotes the reply, which may hold a start-up script.
+            raise Unavailable("AWS", f"{service}:{operation}: the reply is not XML") from error
         except BotoCoreError as error:
             raise Unavailable("AWS", f"{service}:{operation}: {error}") from error
         return reply

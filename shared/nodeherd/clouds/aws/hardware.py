@@ -30,11 +30,14 @@ class _Processor(Shape, frozen=True):
 
 class _Device(Shape, frozen=True):
     count: int = 0
+
+
+class _Gpu(_Device, frozen=True):
     manufacturer: str = ""
 
 
 class _Gpus(Shape, frozen=True):
-    gpus: tuple[_Device, ...] = ()
+    gpus: tuple[_Gpu, ...] = ()
 
 
 class _Neurons(Shape, frozen=True):

@@ -40,7 +40,10 @@ class Poller:
         self._types = Lookups("an instance type", partial(describe_type, aws), clock, daily)
         self._images = Lookups("an image", partial(describe_image, aws), clock, daily)
         self._nodegroups = Lookups(
-            "an EKS node group", partial(describe_nodegroup, aws), clock, Pace(MINUTE, per_poll=20)
+            "an EKS node group",
+            partial(describe_nodegroup, aws),
+            clock,
+            Pace(MINUTE, per_poll=20, rest_after_outage=MINUTE / 2),
         )
         self._failures = Lookups(
             "scaling activities",
@@ -53,7 +56,7 @@ class Poller:
             "instance refreshes",
             lambda key: is_refreshing(aws, key[0]),
             clock,
-            Pace(MINUTE / 2, per_poll=5, denied_as_a_whole=True),
+            Pace(MINUTE / 2, per_poll=5, rest_after_outage=MINUTE / 2, denied_as_a_whole=True),
         )
 
     def poll(self) -> list[Group]:

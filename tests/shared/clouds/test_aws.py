@@ -1,0 +1,397 @@
+"""What is particular to AWS, on the lab's model in this process."""
+
+import json
+from collections import Counter
+from datetime import UTC, datetime
+
+import pytest
+from structlog.testing import capture_logs
+
+from nodeherd.clouds.aws import AwsCloud
+from nodeherd.clouds.cloud import AtMinimum
+from nodeherd.model.errors import Conflict, Forbidden, NotFound, Refused, Unavailable
+from nodeherd.model.groups import GroupOptions, Price
+from nodeherd.model.selectors import Taint
+from nodeherd_lab.aws import SimulatedAws
+from nodeherd_lab.aws.tags import AUTO_DISCOVERY
+from nodeherd_lab.faults import ALWAYS
+from tests.support.clouds import Clock, by_key, cloud_settings, out_of_date, release_image
+from tests.support.records import group
+
+TEMPLATE = "k8s.io/cluster-autoscaler/node-template/"
+AUTOSCALER_ACTIONS = [
+    "autoscaling:DescribeAutoScalingGroups",
+    "autoscaling:DescribeAutoScalingInstances",
+    "autoscaling:DescribeLaunchConfigurations",
+    "autoscaling:DescribeScalingActivities",
+    "autoscaling:SetDesiredCapacity",
+    "autoscaling:TerminateInstanceInAutoScalingGroup",
+    "ec2:DescribeImages",
+    "ec2:DescribeInstanceTypes",
+    "ec2:DescribeLaunchTemplateVersions",
+    "ec2:GetInstanceTypesFromInstanceRequirements",
+    "eks:DescribeNodegroup",
+]
+
+
+class Account:
+    """The lab's AWS, with `replies` for the services that it lacks."""
+
+    def __init__(self, *groups, **flags):
+        self.clock = Clock()
+        self.lab = SimulatedAws(groups or [group(target_size=2)], self.clock, boot_time=60)
+        self.replies = {}
+        settings = cloud_settings(**{"node_group_auto_discovery": AUTO_DISCOVERY} | flags)
+        self.cloud = AwsCloud(settings, self, self.clock)
+
+    def call(self, service, operation, params):
+        if operation in self.replies:
+            return self.replies[operation](params)
+        return self.lab.call(service, operation, params)
+
+    def poll(self, name="general", after=10):
+        self.clock.now += after
+        return by_key(self.cloud.poll())[name]
+
+    def look(self):
+        return self.cloud.look("general")
+
+    def tag(self, tags, name="general"):
+        self.lab.account.group(name).tags |= tags
+
+    def update(self, name="general", **params):
+        self.call("autoscaling", "UpdateAutoScalingGroup", {"AutoScalingGroupName": name} | params)
+
+    def join_eks(self, name="general", **nodegroup):
+        self.tag({"eks:cluster-name": "prod", "eks:nodegroup-name": name}, name)
+        self.lab.account.eks_nodegroups[name] = {"status": "ACTIVE"} | nodegroup
+
+    def mix(self, *overrides, **distribution):
+        template = {"LaunchTemplateName": "general", "Version": "$Latest"}
+        launches = {"LaunchTemplateSpecification": template, "Overrides": list(overrides)}
+        self.update(
+            MixedInstancesPolicy={"LaunchTemplate": launches, "InstancesDistribution": distribution}
+        )
+
+
+@pytest.mark.parametrize(
+    ("specs", "found"),
+    [
+        (["asg:tag=team"], ["a", "b"]),
+        (["asg:tag=team=x=1"], ["a"]),
+        (["asg:tag=team,tier:app=web"], ["b"]),
+        (["asg:tag=team", "asg:tag=tier:app"], ["b"]),
+    ],
+)
+def test_every_tag_of_every_discovery_flag_must_match(specs, found):
+    aws = Account(group("a"), group("b"), group("c"), node_group_auto_discovery=specs)
+    aws.tag({"team": "x=1"}, "a")
+    aws.tag({"team": "y", "tier:app": "web"}, "b")
+    aws.tag({"tier:app": "web"}, "c")
+    assert list(by_key(aws.cloud.poll())) == found
+    with pytest.raises(NotFound, match="covers"):
+        aws.cloud.look("c")
+
+
+@pytest.mark.parametrize(
+    ("given", "bounds"), [("3:5", (3, 5)), ("0:99", (2, 8)), ("20:30", (8, 8)), ("0:1", (2, 2))]
+)
+def test_the_nodes_flag_narrows_a_groups_own_bounds(given, bounds):
+    aws = Account(group(min_size=2, max_size=8), nodes=f"{given}:general")
+    for seen in (aws.poll(), aws.look()):
+        assert (seen.min_size, seen.max_size) == bounds
+
+
+def test_a_look_is_one_call():
+    aws = Account()
+    aws.join_eks()
+    aws.look()
+    assert [call.operation for call in aws.lab.calls] == ["DescribeAutoScalingGroups"]
+
+
+def test_refusals_keep_their_meaning_when_our_read_was_stale():
+    aws = Account(group(min_size=1, target_size=2))
+    stale = aws.look()
+    first, second = (instance.provider_id for instance in stale.instances)
+    aws.cloud.remove(stale, first, lower_target=True)
+    with pytest.raises(AtMinimum):
+        aws.cloud.remove(stale, second, lower_target=True)
+    with pytest.raises(Conflict):
+        aws.cloud.shield(stale, [first], on=True)
+    with pytest.raises(Unavailable):
+        aws.cloud.remove(stale, first, lower_target=True)
+    aws.clock.now += 60
+    with pytest.raises(NotFound):
+        aws.cloud.remove(stale, first, lower_target=True)
+
+
+def test_a_size_is_lowered_only_behind_shields_which_hold_if_launches_land_meanwhile():
+    aws = Account(group(target_size=60))
+    aws.lab.datacenter.run_out_of_capacity("general")
+    aws.cloud.grow(aws.look(), 62, "a")
+    busy = aws.lab.machines()
+    for machine in busy:
+        machine.pods.add("shop/web")
+    with pytest.raises(Refused, match="could terminate"):
+        aws.cloud.cancel_unmet(aws.look())
+    aws.cloud.shield(aws.look(), [machine.provider_id for machine in busy], on=True)
+    live = aws.look()
+    aws.lab.datacenter.restore_capacity("general")
+    assert aws.cloud.cancel_unmet(live) == 60
+    assert [each.pods for each in aws.lab.terminations] == [(), ()]
+
+
+def test_activities_are_read_only_while_a_group_is_short_and_a_later_launch_clears_them():
+    aws = Account()
+    aws.poll()
+    assert aws.lab.calls_to("DescribeScalingActivities") == []
+    aws.lab.datacenter.run_out_of_capacity("general")
+    aws.cloud.grow(aws.look(), 5, "a")
+    assert "do not have sufficient" in aws.poll().launch_failure.message
+    aws.lab.datacenter.run_out_of_capacity("general", after=1)
+    aws.poll()
+    assert aws.poll(after=31).launch_failure is None
+
+
+def test_scaling_needs_only_cluster_autoscalers_actions_and_a_denial_is_remembered():
+    aws = Account(group(target_size=2, price=None), group("spot", price=None, spot=True))
+    aws.lab.faults.allow_only(AUTOSCALER_ACTIONS)
+    aws.cloud.grow(aws.look(), 3, "a")
+    aws.cloud.remove(aws.look(), aws.look().running[0].provider_id, lower_target=True)
+    polls = [aws.poll() for _ in range(300)]
+    assert (polls[-1].target_size, polls[-1].price, polls[-1].cannot_cycle) == (2, None, "")
+    assert Counter(call.operation for call in aws.lab.calls if call.error) == {
+        "DescribeInstanceRefreshes": 1,
+        "DescribeSpotPriceHistory": 1,
+        "GetProducts": 1,
+    }
+    with pytest.raises(Forbidden, match="autoscaling:SetInstanceProtection"):
+        aws.cloud.shield(aws.look(), [aws.look().running[0].provider_id], on=True)
+
+
+@pytest.mark.parametrize(
+    "weigh",
+    [
+        lambda aws: aws.mix({"InstanceType": "lab.5c17g", "WeightedCapacity": "4"}),
+        lambda aws: aws.update(DesiredCapacityType="vcpu"),
+    ],
+)
+def test_a_weighted_group_is_refused_by_name_and_alone(weigh):
+    aws = Account(group(), group("other"))
+    weigh(aws)
+    weighted = aws.poll()
+    reason = "general counts its capacity in weights, not in instances"
+    assert {weighted.cannot_grow, weighted.cannot_shrink, weighted.cannot_cycle} == {reason}
+    assert aws.poll("other").cannot_grow == ""
+    with pytest.raises(NotFound, match="weights"):
+        aws.look()
+
+
+def test_a_group_that_cannot_launch_cannot_grow_but_can_shrink():
+    aws = Account(group(), group("orphan"))
+    aws.lab.account.group("general").suspended = frozenset({"Launch"})
+    del aws.lab.account.templates[aws.lab.account.group("orphan").template.id]
+    assert "Launch process" in aws.poll().cannot_grow
+    assert "does not exist" in aws.poll("orphan").cannot_grow
+    assert aws.poll().cannot_shrink == aws.poll("orphan").cannot_shrink == ""
+
+
+def test_each_bad_tag_is_left_out_with_one_warning():
+    aws = Account()
+    bad = {
+        TEMPLATE + "resources/example.com/fpga": "two",
+        TEMPLATE + "taint/dedicated": "batch",
+        TEMPLATE + "autoscaling-options/scaledownunneededtime": "10",
+        TEMPLATE + "autoscaling-options/scaledownutilizationthreshold": "nan",
+        TEMPLATE + "autoscaling-options/scaledown": "1",
+        "nodeherd/price-per-hour": "0,19",
+    }
+    aws.tag(bad | {TEMPLATE + "autoscaling-options/ignoredaemonsetsutilization": " True "})
+    with capture_logs() as logs:
+        aws.poll()
+        general = aws.poll()
+    assert sum(log["event"].startswith("ignoring") for log in logs) == len(bad)
+    assert general.template.allocatable == group().template.allocatable
+    assert (general.template.taints, general.price) == ((), None)
+    assert general.options == GroupOptions(ignore_daemonsets_utilization=True)
+
+
+def test_eks_outranks_tags():
+    aws = Account()
+    taints = [{"key": "gpu", "effect": "PREFER_NO_SCHEDULE"}]
+    tags = {TEMPLATE + "resources/pods": "58"}
+    aws.join_eks(labels={"pool": "eks"}, taints=taints, capacityType="SPOT", diskSize=20, tags=tags)
+    general = aws.poll()
+    assert general.spot
+    assert general.template.taints == (Taint("gpu", "PreferNoSchedule"),)
+    assert general.template.allocatable["pods"] == 58
+    assert general.template.allocatable["ephemeral-storage"] == 17 * 2**30
+    assert general.template.labels.items() >= {
+        ("pool", "eks"),
+        ("eks.amazonaws.com/nodegroup", "general"),
+        ("eks.amazonaws.com/capacityType", "SPOT"),
+    }
+
+
+def test_while_eks_updates_a_group_it_only_grows():
+    aws = Account()
+    aws.join_eks()
+    assert aws.poll().cannot_shrink == ""
+    aws.join_eks(status="UPDATING")
+    live = aws.look()
+    first = live.instances[0].provider_id
+    for write in (
+        lambda: aws.cloud.remove(live, first, lower_target=True),
+        lambda: aws.cloud.shield(live, [first], on=True),
+        lambda: aws.cloud.begin_replacement(live, first),
+    ):
+        with pytest.raises(Refused, match="EKS is updating prod/general"):
+            write()
+    aws.cloud.grow(live, 3, "a")
+    general = aws.poll(after=60)
+    assert (general.updating, general.target_size, general.cannot_grow) == (True, 3, "")
+    assert general.cannot_shrink == general.cannot_cycle == "EKS is updating prod/general"
+
+
+def test_a_group_that_eks_has_not_described_is_not_guessed_at():
+    aws = Account()
+    aws.join_eks()
+    aws.lab.faults.throttle("DescribeNodegroup")
+    unknown = aws.poll()
+    assert unknown.template is None
+    assert "not yet described" in unknown.cannot_shrink
+    assert aws.poll(after=30).template is not None
+
+
+def test_cycling_yields_to_an_instance_refresh():
+    aws = Account()
+    aws.poll()
+    release_image(aws.lab, "general", "ami-2")
+    aws.lab.account.instance_refreshes["general"] = [{"Status": "InProgress"}]
+    assert "instance refresh" in aws.poll().cannot_cycle
+    aws.lab.account.instance_refreshes["general"] = [{"Status": "Successful"}]
+    assert aws.poll(after=30).cannot_cycle == ""
+
+
+@pytest.mark.parametrize("others", [0, 20])
+def test_a_version_that_cannot_be_read_is_unknown_and_never_stale(others):
+    aws = Account(group(target_size=2), *(group(f"other-{n}") for n in range(others)))
+    before = aws.poll()
+    release_image(aws.lab, "general", "ami-2")
+    aws.cloud.grow(aws.look(), 3, "a")
+    aws.lab.faults.throttle("DescribeLaunchTemplateVersions", times=ALWAYS)
+    blind = aws.poll()
+    assert (blind.launch_spec, blind.template) == ("", before.template)
+    assert sum(bool(call.error) for call in aws.lab.calls) == 1
+    aws.lab.faults.clear()
+    assert len(out_of_date(aws.poll())) == 2
+
+
+@pytest.mark.parametrize(
+    ("version", "stale"), [("$Latest", 2), ("$Default", 0), ("1", 0), ("2", 2)]
+)
+def test_drift_follows_the_version_that_the_group_names(version, stale):
+    aws = Account()
+    release_image(aws.lab, "general", "ami-2")
+    aws.update(LaunchTemplate={"LaunchTemplateName": "general", "Version": version})
+    general = aws.poll()
+    assert general.launch_spec
+    assert len(out_of_date(general)) == stale
+
+
+def test_an_instance_is_compared_with_the_template_of_its_own_type():
+    aws = Account(group(target_size=2), group("arm", cpu=8))
+    own, other = (each.hardware.instance_type for each in aws.lab.account.groups.values())
+    arm = {"LaunchTemplateName": "arm", "Version": "$Latest"}
+    aws.mix({"InstanceType": other, "LaunchTemplateSpecification": arm}, {"InstanceType": own})
+    release_image(aws.lab, "arm", "ami-2")
+    assert out_of_date(aws.poll()) == []
+    release_image(aws.lab, "general", "ami-3")
+    assert len(out_of_date(aws.poll())) == 2
+
+
+def test_an_image_behind_a_parameter_drifts_when_the_parameter_moves():
+    aws = Account(group())
+    release_image(aws.lab, "general", "resolve:ssm:/eks/recommended")
+    aws.cloud.grow(aws.look(), 2, "a")
+    old, new = aws.lab.machines()
+    old.image, new.image = "ami-1", "ami-2"
+    parameters = {"/eks/recommended": "ami-2"}
+    aws.replies["GetParameter"] = lambda asked: {"Parameter": {"Value": parameters[asked["Name"]]}}
+    assert out_of_date(aws.poll()) == [old.provider_id]
+
+    aws.replies.clear()
+    aws.lab.faults.throttle("GetParameter")
+    assert aws.poll().launch_spec == ""
+    aws.lab.faults.allow_only([*AUTOSCALER_ACTIONS, "ec2:CreateLaunchTemplateVersion"])
+    assert out_of_date(aws.poll()) == []
+    release_image(aws.lab, "general", "resolve:ssm:/eks/recommended")
+    assert len(out_of_date(aws.poll())) == 2
+
+
+def priced_account(**flags):
+    aws = Account(group(price=None), **flags)
+
+    def products(asked):
+        wanted = {each["Field"]: each["Value"] for each in asked["Filters"]}
+        assert (wanted["regionCode"], wanted["operatingSystem"]) == ("eu-west-1", "Linux")
+        rate = {"a": "0.2000000000", "b": "0.3000000000"}.get(wanted["instanceType"])
+        term = {"priceDimensions": {"SKU.TERM.RATE": {"pricePerUnit": {"USD": rate}}}}
+        return {
+            "PriceList": [json.dumps({"terms": {"OnDemand": {"SKU.TERM": term}}})] if rate else []
+        }
+
+    history = [
+        {"AvailabilityZone": zone, "SpotPrice": price, "Timestamp": datetime.fromtimestamp(at, UTC)}
+        for zone, price, at in [("eu-west-1a", "0.08", 2), ("eu-west-1a", "0.5", 1), ("b", "9", 3)]
+    ]
+    aws.replies["GetProducts"] = products
+    aws.replies["DescribeSpotPriceHistory"] = lambda _: {"SpotPriceHistory": history}
+    return aws
+
+
+@pytest.mark.parametrize(
+    ("types", "on_demand", "given", "price"),
+    [
+        ("a", 100, [], Price(0.2)),
+        ("ab", 100, [], Price(0.3, estimated=True)),
+        ("a", 0, [], Price(0.08, estimated=True)),
+        ("a", 50, [], Price(0.14, estimated=True)),
+        ("az", 100, [], None),
+        ("a", 100, ["a=0.15"], Price(0.15)),
+        ("a", 0, ["a=0.15", "general=0.05"], Price(0.05)),
+    ],
+)
+def test_prices(types, on_demand, given, price):
+    aws = priced_account(price=given)
+    overrides = ({"InstanceType": name} for name in types)
+    aws.mix(*overrides, OnDemandPercentageAboveBaseCapacity=on_demand)
+    assert aws.poll().price == price
+
+
+def test_a_price_flag_outranks_the_tag_which_outranks_the_price_list():
+    for flags, price in (([], 0.4), (["general=0.1"], 0.1)):
+        aws = priced_account(price=flags)
+        aws.mix({"InstanceType": "a"})
+        aws.tag({"nodeherd/price-per-hour": "0.4"})
+        assert aws.poll().price == Price(price)
+
+
+@pytest.mark.parametrize(("eks", "calls"), [(False, 78), (True, 180)])
+def test_calls_a_minute_at_500_groups(eks, calls):
+    """docs/aws.md states these figures."""
+    names = [f"group-{number}" for number in range(500)]
+    aws = Account(*(group(name, target_size=1) for name in names))
+    for name in names if eks else ():
+        aws.join_eks(name)
+        aws.lab.account.group(name).template_version = "1"
+    # The model's own bookkeeping, after every call, would take most of the test's time.
+    aws.lab.advance()
+    aws.lab.account.advance = lambda: None
+    for _ in range(5):
+        aws.poll(names[0])
+    aws.lab.calls.clear()
+    for _ in range(6):
+        last = aws.poll(names[-1])
+    assert last.launch_spec
+    assert len(aws.lab.calls) == calls

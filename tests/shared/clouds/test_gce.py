@@ -1,0 +1,244 @@
+"""What is particular to Compute Engine, on the lab's model in this process."""
+
+import pytest
+from structlog.testing import capture_logs
+
+from nodeherd.clouds.connect import connect_cloud
+from nodeherd.clouds.gce import GceCloud
+from nodeherd.clouds.gce.rest import RestApi
+from nodeherd.clouds.settings import CloudSettings
+from nodeherd.model import keys
+from nodeherd.model.errors import Conflict, NotFound, Unavailable
+from nodeherd.model.groups import GroupOptions, Price
+from nodeherd.model.selectors import Taint
+from nodeherd.runtime.flags import load_settings
+from nodeherd_lab.datacenter import Chooser
+from nodeherd_lab.gce import SimulatedGce
+from nodeherd_lab.gce.project import PROJECT, PROJECT_URL
+from nodeherd_lab.workloads import ready_pods
+from tests.support.clouds import Clock, by_key, cloud_settings
+from tests.support.lab_clients import create_pod
+from tests.support.records import group
+from tests.support.waiting import wait_for
+
+MIB = 2**20
+GIB = 2**30
+ZONE = "europe-west1-b"
+MANAGERS = "instanceGroupManagers."
+
+
+class Project:
+    def __init__(self, *groups, **flags):
+        self.clock = Clock()
+        self.lab = SimulatedGce(groups or [group(target_size=2)], self.clock, boot_time=60)
+        defaults = {
+            "cloud_provider": "gce",
+            "node_group_auto_discovery": "mig:namePrefix=g,min=0,max=2000",
+            "gce_project": PROJECT,
+            "gce_zone": ZONE,
+        }
+        self.cloud = GceCloud(cloud_settings(**defaults | flags), self.lab, self.clock)
+
+    def poll(self, name="general"):
+        self.clock.now += 10
+        return by_key(self.cloud.poll())[name]
+
+    def look(self):
+        return self.cloud.look("general")
+
+    def configure(self, **settings):
+        self.lab.project.managers["general"].settings |= settings
+
+    def launch_from(self, kube_env, **properties):
+        metadata = {"items": [{"key": "kube-env", "value": kube_env}]}
+        self.lab.project.templates["general"] = {"metadata": metadata} | properties
+
+
+def test_discovery_matches_a_prefix_in_one_zone_and_named_groups_keep_their_bounds():
+    far = {"zones": ("europe-west1-c",)}
+    url = f"https://content.googleapis.com/compute/v1/projects/{PROJECT}/zones/{ZONE}"
+    gce = Project(
+        *(group(name) for name in ("pool", "pool-a", "pool-b", "other")),
+        group("pool-far", **far),
+        node_group_auto_discovery="mig:namePrefix=pool,min=1,max=5",
+        nodes=f"2:3:{url}/instanceGroups/pool-b",
+    )
+    found = {each.key: (each.min_size, each.max_size) for each in gce.cloud.poll()}
+    assert found == {"pool-a": (1, 5), "pool-b": (2, 3)}
+    with pytest.raises(NotFound):
+        gce.cloud.look(f"{PROJECT}/europe-west1-c/pool-far")
+
+
+def test_regional_discovery_searches_every_zone_and_names_groups_by_place():
+    gce = Project(group("g-1"), group("g-2", zones=("europe-west1-c",)), regional="true")
+    names = [f"{PROJECT}/{ZONE}/g-1", f"{PROJECT}/europe-west1-c/g-2"]
+    assert list(by_key(gce.cloud.poll())) == names
+    gce.cloud.grow(gce.cloud.look(names[1]), 1, "a")
+    assert [machine.zone for machine in gce.lab.machines()] == ["europe-west1-c"]
+
+
+def test_large_groups_are_batched_and_paged_and_the_longest_names_still_differ():
+    name = "g" * 58
+    gce = Project(group(name))
+    gce.lab.project.managers[name].settings["listManagedInstancesResults"] = "PAGINATED"
+    gce.cloud.grow(gce.cloud.look(name), 1001, "a")
+    assert len(gce.lab.calls_to(MANAGERS + "createInstances")) == 2
+    assert len({instance.provider_id for instance in gce.poll(name).instances}) == 1001
+
+
+def test_an_operations_error_is_raised_so_a_stale_read_cannot_buy_twice():
+    gce = Project()
+    stale = gce.look()
+    gce.cloud.grow(stale, 3, "a")
+    with pytest.raises(Conflict, match="RESOURCE_ALREADY_EXISTS"):
+        gce.cloud.grow(stale, 4, "a")
+    gce.cloud.grow(gce.look(), 4, "a")
+    assert gce.lab.desired("general") == 4
+
+
+def test_a_write_that_cannot_be_followed_is_not_taken_for_refused():
+    gce = Project()
+    gce.lab.faults.fail("zoneOperations.wait", "forbidden", "No.", 403)
+    with pytest.raises(Unavailable):
+        gce.cloud.grow(gce.look(), 3, "a")
+
+
+def test_a_replacement_that_is_cut_short_resumes_with_one_successor():
+    gce = Project()
+    old = gce.look().instances[0].provider_id
+    gce.lab.faults.fail(MANAGERS + "abandonInstances")
+    with pytest.raises(Unavailable):
+        gce.cloud.begin_replacement(gce.look(), old)
+    gce.cloud.begin_replacement(gce.look(), old)
+    assert (gce.lab.desired("general"), len(gce.lab.machines())) == (2, 3)
+
+
+def test_a_quota_failure_keeps_the_time_at_which_it_was_first_seen():
+    gce = Project()
+    gce.lab.project.shortage = "QUOTA_EXCEEDED"
+    gce.lab.datacenter.run_out_of_capacity("general")
+    gce.cloud.grow(gce.look(), 3, "a")
+    failure = gce.poll().launch_failure
+    assert (failure.code, failure.at) == ("QUOTA_EXCEEDED", gce.clock.now)
+    assert gce.poll().launch_failure == failure
+
+
+def test_a_preempted_machine_is_arriving_again_under_its_name():
+    gce = Project()
+    machine = gce.lab.machines()[0]
+    gce.lab.datacenter.terminate(machine, Chooser.CLOUD, "preempted")
+    assert gce.look().instance(machine.provider_id).state == "arriving"
+    assert gce.cloud.cancel_unmet(gce.look()) == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "refused"),
+    [
+        ({"status": {"autoscaler": "https://a"}}, "grow shrink cycle"),
+        (
+            {
+                "updatePolicy": {"type": "PROACTIVE"},
+                "status": {"versionTarget": {"isReached": False}},
+            },
+            "shrink cycle",
+        ),
+        ({"status": {"versionTarget": {"isReached": False}}}, ""),
+        (
+            {
+                "versions": [
+                    {"instanceTemplate": f"{PROJECT_URL}/global/instanceTemplates/{name}"}
+                    for name in ("general", "canary")
+                ]
+            },
+            "cycle",
+        ),
+    ],
+)
+def test_what_compute_engine_does_itself_is_left_to_it(settings, refused):
+    gce = Project()
+    gce.configure(**settings)
+    general = gce.poll()
+    verbs = [verb for verb in ("grow", "shrink", "cycle") if getattr(general, f"cannot_{verb}")]
+    assert verbs == refused.split()
+
+
+def test_a_template_from_kube_env():
+    gce = Project(price="n2-custom-4-16384=0.21")
+    gce.launch_from(
+        "KUBELET_KEY: secret\nNODE_LABELS: old=1\nAUTOSCALER_ENV_VARS: >-\n"
+        "  kube_reserved=cpu=80m,memory=2Gi,ephemeral-storage=41Gi; arch=arm64;\n"
+        "  node_labels='pool=a,clusterautoscaler-nodetemplate-resources.fpga=2';\n"
+        "  node_taints=a=b:NoSchedule,c:NoExecute;evictionHard=memory.available=500Mi;\n"
+        "  autoscaling_options=maxnodeprovisiontime=20m\n",
+        machineType="n2-custom-4-16384",
+        disks=[{"boot": True, "initializeParams": {"diskSizeGb": "100"}}],
+        guestAccelerators=[{"acceleratorType": "nvidia-tesla-t4", "acceleratorCount": 2}],
+    )
+    general = gce.poll()
+    allocatable = general.template.allocatable
+    assert allocatable.pop("memory") // MIB == 16384 - 256 - 16 - 64 - 29 - 2048 - 500
+    assert allocatable.pop("ephemeral-storage") / GIB == pytest.approx(94 * 0.9 - 41)
+    assert allocatable == {"cpu": 3920, "pods": 110, "nvidia.com/gpu": 2, "fpga": 2}
+    assert general.template.taints == (Taint("a", "NoSchedule", "b"), Taint("c", "NoExecute"))
+    assert general.template.labels.items() >= {("pool", "a"), (keys.ARCH, "arm64")}
+    assert "old" not in general.template.labels
+    assert (general.options, general.price) == (
+        GroupOptions(max_node_provision_time=1200),
+        Price(0.21),
+    )
+
+
+def test_the_older_entries_serve_and_a_group_can_override_its_template():
+    gce = Project()
+    gce.launch_from("NODE_LABELS: pool=template", machineType="custom-16-65536")
+    kube_env = "NODE_LABELS: pool=a\nKUBELET_TEST_ARGS: --kube-reserved=cpu=1 --max-pods=32"
+    selections = {"a": {"machineTypes": ["custom-8-8192", "custom-4-16384"]}}
+    gce.configure(
+        allInstancesConfig={"properties": {"metadata": {"kube-env": kube_env}}},
+        instanceFlexibilityPolicy={"instanceSelections": selections},
+    )
+    template = gce.poll().template
+    assert (template.allocatable["cpu"], template.allocatable["pods"]) == (3000, 32)
+    assert template.capacity["memory"] < 8 * GIB
+    assert template.labels["pool"] == "a"
+
+
+@pytest.mark.parametrize("kube_env", ["KEY: secret: [", "- secret"])
+def test_an_unreadable_kube_env_is_reported_without_its_text(kube_env):
+    gce = Project()
+    gce.launch_from(kube_env, machineType="custom-2-4096")
+    with capture_logs() as logs:
+        assert gce.poll().template.allocatable["cpu"] == 2000
+    assert len(logs) == 1
+    assert "secret" not in str(logs)
+
+
+def test_a_poll_costs_a_call_for_each_zone_and_each_group_that_has_machines():
+    gce = Project(group(target_size=1), group("g-2", target_size=1), group("g-empty"))
+    gce.poll()
+    gce.lab.calls.clear()
+    gce.poll()
+    assert [call.operation.removeprefix(MANAGERS) for call in gce.lab.calls] == [
+        "list",
+        "listManagedInstances",
+        "listManagedInstances",
+    ]
+
+
+def test_an_endpoint_that_is_down_is_unavailable(unused_url):
+    with pytest.raises(Unavailable, match="Compute Engine is unavailable"):
+        RestApi(unused_url, "t").request("POST", "projects/p/x", {}, {})
+
+
+def test_a_whole_lab_runs_on_compute_engine(start_lab):
+    lab = start_lab([group(), group("other")], boot_time=0.2, cloud="gce")
+    cloud = connect_cloud(load_settings(CloudSettings, {}, lab.env))
+    assert list(by_key(cloud.poll())) == ["general", "other"]
+    assert not any(" " in value for value in lab.env.values())
+    cloud.grow(cloud.look("general"), 1, "a")
+    create_pod(lab.api, "web")
+    wait_for(lambda: ready_pods(lab.api, "web"), "the pod to run")
+    (node,) = lab.api.get("/api/v1/nodes")["items"]
+    cloud.remove(cloud.look("general"), node["spec"]["providerID"], lower_target=True)
+    wait_for(lambda: not lab.api.get("/api/v1/nodes")["items"], "the node to go")
+    assert lab.gce.desired("general") == 0
