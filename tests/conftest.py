@@ -2,7 +2,7 @@ import os
 
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.lab"]
+pytest_plugins = ["tests.support.lab", "tests.support.herd"]
 
 # No test may reach a real account or cluster, whatever the developer's shell holds.
 for name in list(os.environ):

@@ -9,11 +9,14 @@ from msgspec.structs import replace
 from nodeherd.clouds.cloud import Cloud
 from nodeherd.kube.cluster import Cluster
 from nodeherd.model.actions import Action, Outcome
+from nodeherd.model.errors import Conflict
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.pauses import Activity, pause_on
 from nodeherd.store.claims import Claim
 
 T = TypeVar("T")
+
+_FRESH_LOOK = 2.0
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,12 @@ class Work:
         if pause := pause_on(config, activity, group, self.now):
             raise GiveUp(str(pause))
         self.claim.renew(self.now)
+
+    def confirm_resize(self, group: str, looked_at: float) -> None:
+        """A size is written blind, so the read that it rests on must be moments old."""
+        self.confirm(Activity.SCALE_UP, group)
+        if self.now - looked_at > _FRESH_LOOK:
+            raise Conflict(f"our look at {group} is too old")
 
 
 def _nothing_to_undo(_work: Work, _intent: object, _why: str) -> bool:

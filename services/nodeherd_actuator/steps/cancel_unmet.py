@@ -53,6 +53,7 @@ def _until_reads_are_sound(work: Work, cancel: CancelUnmet) -> Wait | None:
 
 
 def _shield_and_lower(work: Work, live: LiveGroup) -> Wait:
+    looked_at = work.now
     if work.now > work.action.created_at + _LONGEST_WAIT:
         raise GiveUp(f"machines keep arriving in {live.name}")
     exposed = [instance for instance in live.instances if not instance.shielded]
@@ -66,7 +67,7 @@ def _shield_and_lower(work: Work, live: LiveGroup) -> Wait:
         work.world.cloud.shield(live, running, on=True)
         return Wait(work.world.read_lag, f"shielded the machines of {live.name}")
     work.restart("resizing")
-    work.confirm(Activity.SCALE_UP, live.name)
+    work.confirm_resize(live.name, looked_at)
     _record_size(work, live, work.world.cloud.cancel_unmet(live))
     work.reach("lowered")
     return Wait(work.world.read_lag, f"cancelled what {live.name} could not launch")

@@ -3,7 +3,6 @@
 from nodeherd.clouds.cloud import LiveGroup
 from nodeherd.model.actions import Grow, Outcome
 from nodeherd.model.ledger import Target
-from nodeherd.model.pauses import Activity
 from nodeherd.model.sizes import settle, withdraw
 from nodeherd_actuator.work import Done, GiveUp, Wait, Work
 
@@ -14,10 +13,11 @@ def advance(work: Work, grow: Grow) -> Done | Wait:
         target = claim.target(grow.group)
         if work.action.id not in target.promised:
             return Done(f"{grow.group} has grown already, by another write")
-        read_at = work.now
+        stale_since = work.now - world.read_lag
         live = world.cloud.look(grow.group)
+        looked_at = work.now
         wanted = target.size + _removals_to_come(target, live)
-        if live.target_size > wanted and _lately_lowered(target, read_at - world.read_lag):
+        if live.target_size > wanted and _lately_lowered(target, stale_since):
             # Writing the larger size would buy back what we removed, if this read is stale.
             return Wait(world.read_lag, f"waiting for {grow.group} to show our last removal")
         if live.target_size >= live.max_size < wanted and not work.action.failures:
@@ -25,7 +25,7 @@ def advance(work: Work, grow: Grow) -> Done | Wait:
         # Never less than either size: lowering lets the cloud pick machines to terminate.
         size = max(min(wanted, live.max_size), live.target_size)
         if live.target_size <= min(wanted, live.max_size):
-            work.confirm(Activity.SCALE_UP, grow.group)
+            work.confirm_resize(grow.group, looked_at)
             world.cloud.grow(live, size, work.action.id)
         growth = [name for name, change in target.promised.items() if change > 0]
         claim.change_target(

@@ -68,14 +68,11 @@ def command(name: str, settings: RunSettings) -> None:
 
 def _commands(name: str, settings: RunSettings) -> dict[str, list[str]]:
     planners = {f"planner-{scope}": ["planner", f"--scope={scope}"] for scope in LIVE_SCOPES}
-    others = ["flower"]
-    if settings.manages_nodes:
-        others += ["watcher", "actuator"]
-    elif name == "all":
-        planners = {}
-    if settings.janitor.configured:
-        others.append("janitor")
-    wanted = planners | ({other: [other] for other in others} if name == "all" else {})
+    wanted = planners if name == "planner" or settings.manages_nodes else {}
+    if name == "all":
+        configured = {"actuator": settings.manages_nodes, "janitor": settings.janitor.configured}
+        wanted |= {other: [other] for other in ("watcher", "flower")}
+        wanted |= {other: [other] for other, is_on in configured.items() if is_on}
     # A child reads the same variables and file, so it needs only the flags again.
     return {child: ["run", *given_flags(), *words] for child, words in wanted.items()}
 

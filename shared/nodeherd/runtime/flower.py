@@ -47,7 +47,7 @@ def run_flower(service: ServiceSettings, settings: FlowerSettings) -> None:
     from nodeherd.runtime.tasks import QUEUES, celery_app
 
     options.address, options.port = host_and_port(settings.flower_address)
-    options.basic_auth = [settings.flower_login] if settings.flower_login else None
+    options.basic_auth = [settings.flower_login] if settings.flower_login else []
     options.read_only = True
     # The workers send events unasked.
     options.enable_events = False

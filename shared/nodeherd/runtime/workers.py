@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from celery import signals
+from celery.apps import worker as celery_worker
 
 from nodeherd.model.errors import Unavailable
 from nodeherd.model.wakeups import Task
@@ -47,6 +48,8 @@ def run_worker(
     signals.setup_logging.connect(lambda **_: None, weak=False)
     # The probe above reports a lost Redis in one line; Celery would repeat it at every retry.
     logging.getLogger("celery.worker.consumer").setLevel(logging.CRITICAL)
+    # Celery announces a shutdown on standard output, past the logs.
+    celery_worker.safe_say = lambda *_arguments, **_keywords: None
     worker = app.Worker(
         hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
         queues=[queue],

@@ -1,0 +1,42 @@
+"""The chapters in order, and the flags that hurry nodeherd along for them."""
+
+from collections.abc import Callable
+
+import urllib3
+from rich.text import Text
+
+from nodeherd_cli.demo import scaling
+from nodeherd_cli.demo.stage import Stage
+
+# A chapter's docstring is its title.
+CHAPTERS: tuple[Callable[[Stage], None], ...] = (
+    scaling.burst,
+    scaling.too_big,
+    scaling.savings,
+)
+
+# Seconds where production waits minutes.
+FLAGS = (
+    "--cloud-read-lag=500ms",
+    "--scan-interval=2s",
+    "--scale-down-delay-after-add=5s",
+    "--scale-down-unneeded-time=3s",
+    "--node-delete-delay-after-taint=500ms",
+    "--max-drain-parallelism=4",
+)
+
+
+def play(stage: Stage) -> None:
+    flower = f"http://{stage.lab.env['NODEHERD_FLOWER_ADDRESS']}"
+    stage.until(lambda: _answers(flower), "Flower")
+    stage.say(f"Flower shows the queues and tasks at {flower}")
+    for number, chapter in enumerate(CHAPTERS, 1):
+        stage.console.print(Text(f"\n{number}. {chapter.__doc__}", "bold"))
+        chapter(stage)
+
+
+def _answers(url: str) -> bool:
+    try:
+        return urllib3.request("GET", url, retries=False, timeout=2).status == 200
+    except urllib3.exceptions.HTTPError:
+        return False

@@ -1,0 +1,92 @@
+"""Real planners and runners, each call of which passes a gate where something may befall it."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import redis
+
+from nodeherd.model.errors import Unavailable
+from nodeherd.store.store import Store
+
+# AWS cannot fence these, so a worker that stalls at the very call is a window that the docs state.
+UNFENCED = ("grow", "cancel_unmet", "shield")
+
+
+class Crashed(BaseException):
+    """Like SIGKILL, it passes every handler, and the worker's later calls do nothing."""
+
+
+@dataclass
+class Trap:
+    """Springs at a worker's `calls`-th call from now."""
+
+    what: str  # crash, lose-reply or stall
+    calls: int
+    seconds: int = 0
+
+
+class Gate:
+    def __init__(self, stall):
+        self.trap = None
+        self.dead = False
+        self._stall = stall
+
+    def call(self, name, function, *arguments, **keywords):
+        trap = self._sprung()
+        self.dead |= trap is not None and trap.what == "crash"
+        if self.dead:
+            raise Crashed
+        if trap and trap.what == "stall":
+            self._stall(0 if name in UNFENCED else trap.seconds)
+        reply = function(*arguments, **keywords)
+        if trap and trap.what == "lose-reply":
+            raise Unavailable(name, "the reply was lost")
+        return reply
+
+    def around(self, target):
+        return _Gated(self, target)
+
+    def store(self, store):
+        client = redis.Redis(connection_pool=store.redis.connection_pool)
+        client.execute_command = partial(self.call, "redis", client.execute_command)
+        return Store(client, store.prefix)
+
+    def _sprung(self):
+        if self.trap is None:
+            return None
+        self.trap.calls -= 1
+        if self.trap.calls > 0:
+            return None
+        sprung, self.trap = self.trap, None
+        return sprung
+
+
+class _Gated:
+    def __init__(self, gate, target):
+        self._gate = gate
+        self._target = target
+
+    def __getattr__(self, name):
+        return partial(self._gate.call, name, getattr(self._target, name))
+
+
+class Worker:
+    """`start(gate)` makes the service, and makes it anew after a crash."""
+
+    def __init__(self, start, stall):
+        self.gate = Gate(stall)
+        self.busy = False
+        self._start = start
+        self._service = start(self.gate)
+
+    def run(self, *arguments):
+        self.busy = True
+        try:
+            self._service.run(*arguments)
+        except Unavailable:
+            pass
+        except Crashed:
+            self.gate.dead = False
+            self._service = self._start(self.gate)
+        finally:
+            self.busy = False

@@ -1,0 +1,122 @@
+"""The real planner, ledger, steps and AWS adapter, on the lab's model and a virtual clock."""
+
+from collections import Counter
+from random import Random
+
+from nodeherd.clouds.aws import AwsCloud
+from nodeherd.clouds.settings import CloudSettings
+from nodeherd.model.plans import LIVE_SCOPES
+from nodeherd.model.policy import Policy
+from nodeherd.model.wakeups import Task
+from nodeherd.runtime.flags import load_settings
+from nodeherd.store.ledger import Ledger
+from nodeherd_actuator import work
+from nodeherd_actuator.runner import Runner
+from nodeherd_lab.aws import SimulatedAws
+from nodeherd_lab.aws.tags import AUTO_DISCOVERY
+from nodeherd_planner.planner import Planner
+from tests.simulation.cluster import ModelCluster
+from tests.simulation.watcher import ModelWatcher
+from tests.simulation.workers import Worker
+from tests.support.records import NOW, group
+
+GROUPS = [group("cheap", price=0.2, max_size=6, min_size=1), group("dear", price=0.3, max_size=12)]
+MOST_NODES = 12
+PODS_PER_NODE = 4
+BOOT_TIME = 16
+READ_LAG = 3
+
+FLAGS = {
+    "max_nodes_total": MOST_NODES,
+    "cloud_read_lag": f"{READ_LAG}s",
+    "max_node_provision_time": "2m",
+    "initial_node_group_backoff_duration": "30s",
+    "max_node_group_backoff_duration": "30s",
+    "scale_down_unneeded_time": "6s",
+    "scale_down_delay_after_add": "10s",
+    "scale_down_delay_after_failure": "10s",
+    "unremovable_node_recheck_timeout": "10s",
+    "node_delete_delay_after_taint": "2s",
+    "max_drain_parallelism": 2,
+    "node_group_auto_discovery": AUTO_DISCOVERY,
+}
+_GIVEN = {name: [str(value)] for name, value in FLAGS.items()}
+POLICY = load_settings(Policy, _GIVEN, {})
+CLOUD = load_settings(CloudSettings, _GIVEN, {})
+
+
+class World:
+    def __init__(self, store):
+        store.redis.flushall()
+        self.now = NOW
+        self.store = store
+        self.ledger = Ledger(store)
+        self.aws = SimulatedAws(GROUPS, self.clock, BOOT_TIME)
+        self.cluster = ModelCluster(self.aws.datacenter)
+        self.watcher = ModelWatcher(store, self.cluster, self._cloud(), self.wake)
+        self.actuators = [Worker(self._runner, self.run) for _ in range(2)]
+        self.planners = {
+            scope: [Worker(self._planner(scope), self.run) for _ in range(2)]
+            for scope in LIVE_SCOPES
+        }
+        # The chances that a task is lost, doubled or delayed.
+        self.mail_faults = (0.0, 0.0, 0.0)
+        self.dice = Random(0)
+        # What the story did that a promise must allow for.
+        self.happened = Counter()
+        self.cordoned_by_hand = set()
+        self.checks = []
+        self._mail = []
+
+    def clock(self):
+        return self.now
+
+    @property
+    def workers(self):
+        return [*self.actuators, *(w for scope in LIVE_SCOPES for w in self.planners[scope])]
+
+    def wake(self, wakeup):
+        lost, doubled, delayed = (self.dice.random() < chance for chance in self.mail_faults)
+        for _ in range(0 if lost else 1 + doubled):
+            self._mail.append((self.now + delayed * self.dice.randint(1, 20), wakeup))
+
+    def run(self, seconds, pace=1):
+        """With no time to pass, only the tasks that are due run."""
+        self._deliver()
+        end = self.now + seconds
+        while self.now < end:
+            self.now += pace
+            self.aws.advance()
+            self.cluster.advance()
+            self.watcher.advance(self.now)
+            self._deliver()
+
+    def _deliver(self):
+        while due := [
+            letter for letter in self._mail if letter[0] <= self.now and self._idle(letter)
+        ]:
+            letter = self.dice.choice(due)
+            self._mail.remove(letter)
+            worker, wakeup = self.dice.choice(self._idle(letter)), letter[1]
+            worker.run(*([wakeup.subject] if wakeup.task is Task.STEP else []))
+            for check in self.checks:
+                check(self)
+
+    def _idle(self, letter):
+        wakeup = letter[1]
+        workers = self.actuators if wakeup.task is Task.STEP else self.planners[wakeup.subject]
+        return [worker for worker in workers if not worker.busy]
+
+    def _cloud(self):
+        return AwsCloud(CLOUD, self.aws, self.clock)
+
+    def _runner(self, gate):
+        def poll_soon():
+            self.watcher.poll_at = self.now
+
+        cluster, cloud = gate.around(self.cluster), gate.around(self._cloud())
+        world = work.World(cluster, cloud, self.clock, READ_LAG, poll_soon)
+        return Runner(gate.store(self.store), world, self.wake)
+
+    def _planner(self, scope):
+        return lambda gate: Planner(gate.store(self.store), scope, POLICY, self.wake, self.clock)

@@ -1,0 +1,72 @@
+"""nodeherd's services as real processes on a lab."""
+
+import json
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from nodeherd.runtime.processes import Child, stop_all
+from nodeherd_cli.supervisor import NODEHERD
+
+# Seconds where production waits minutes.
+QUICK = {
+    "cloud_read_lag": "300ms",
+    "scan_interval": "1s",
+    "scale_down_delay_after_add": "0s",
+    "scale_down_unneeded_time": "1s",
+    "node_delete_delay_after_taint": "300ms",
+}
+ONE_OF_EACH = ("watcher", "planner --scope=grow", "planner --scope=disrupt", "actuator")
+
+
+class Herd:
+    def __init__(self, lab, flags):
+        self.lab = lab
+        self.flags = QUICK | flags
+        self.children = []
+
+    def start(self, service, env=None, **flags):
+        """`service` is what follows `nodeherd run`."""
+        given = [f"--{name.replace('_', '-')}={to}" for name, to in (self.flags | flags).items()]
+        child = Child(
+            service,
+            [*NODEHERD, "run", *service.split(), *given],
+            env=os.environ | self.lab.env | (env or {}),
+            log=self.lab.directory.path / f"nodeherd-{len(self.children)}.log",
+        )
+        self.children.append(child)
+        return child
+
+    def running(self, service):
+        return next(c for c in self.children if c.name.startswith(service) and c.running)
+
+    def logs(self):
+        lines = (line for child in self.children for line in child.log.read_text().splitlines())
+        return [json.loads(line) for line in lines if line.startswith("{") and line.endswith("}")]
+
+    def logged(self, words):
+        return [line for line in self.logs() if words in line["event"]]
+
+    def close(self):
+        stop_all(self.children, grace=1)
+        # Pytest shows this for a test that failed.
+        for line in sorted(self.logs(), key=lambda line: line["timestamp"])[-150:]:
+            print(
+                line["timestamp"][14:23], line["service"], line["event"], line.get("exception", "")
+            )
+
+
+@pytest.fixture
+def start_herd(start_lab):
+    """`start_herd(lab, services=ONE_OF_EACH, **flags)`. Depends on the lab so as to stop first."""
+    with ExitStack() as stack:
+
+        def start(lab, services=ONE_OF_EACH, **flags):
+            herd = Herd(lab, flags)
+            stack.callback(herd.close)
+            for service in services:
+                herd.start(service)
+            return herd
+
+        yield start
