@@ -5,7 +5,7 @@ from collections.abc import Callable
 import urllib3
 from rich.text import Text
 
-from nodeherd_cli.demo import scaling
+from nodeherd_cli.demo import scaling, stranded_job
 from nodeherd_cli.demo.stage import Stage
 
 # A chapter's docstring is its title.
@@ -13,6 +13,7 @@ CHAPTERS: tuple[Callable[[Stage], None], ...] = (
     scaling.burst,
     scaling.too_big,
     scaling.savings,
+    stranded_job.stranded_job,
 )
 
 # Seconds where production waits minutes.
