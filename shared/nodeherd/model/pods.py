@@ -70,7 +70,15 @@ class Shape(Tagged, frozen=True):
 
     def keyed(self) -> "Shape":
         """This shape under a key made from its content, the same in every process."""
-        content = msgspec.msgpack.encode(msgspec.structs.replace(self, key=""), order="sorted")
+        # An encoder will not do: it omits a default by identity, so equal shapes could differ.
+        in_order = msgspec.structs.replace(
+            self,
+            key="",
+            labels=dict(sorted(self.labels.items())),
+            requests=dict(sorted(self.requests.items())),
+            node_selector=dict(sorted(self.node_selector.items())),
+        )
+        content = repr(in_order).encode()
         return msgspec.structs.replace(
             self, key=hashlib.blake2b(content, digest_size=8).hexdigest()
         )
