@@ -55,9 +55,11 @@ def yaml_documents(text: str, source: str, unique_keys_to: int = MAX_DEPTH) -> I
             else:
                 builder.take(event)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        line, at = (mark.line + 1, mark.index) if (mark := error.problem_mark) else (1, 0)
         problem = " ".join(filter(None, (error.problem, error.context)))
-        raise BadInput(f"{source}: line {line}: {problem}") from error
+        # Quoted, a tab or a no-break space shows for what it is.
+        near = text[max(at - 20, 0) : at + 10]
+        raise BadInput(f"{source}: line {line}: {problem}, near {near!r}") from error
     except yaml.YAMLError as error:
         raise BadInput(f"{source}: is not text: {str(error).splitlines()[0]}") from error
 

@@ -62,10 +62,11 @@ def read_groups(path: Path | str) -> list[Group]:
 
 def _entries(text: str, source: str) -> list[Yaml]:
     documents = [document for document in yaml_documents(text, source) if document is not None]
+    mappings = [document for document in documents if document and isinstance(document, dict)]
+    if not mappings or mappings != documents:
+        raise BadInput(f"{source}: expected `groups:` and a list of groups")
     entries: list[Yaml] = []
-    for document in documents or [None]:
-        if not isinstance(document, dict) or not document:
-            raise BadInput(f"{source}: expected `groups:` and a list of groups")
+    for document in mappings:
         if unknown := sorted(document.keys() - {"groups"}):
             raise BadInput(f"{source}: unknown key `{unknown[0]}`; expected `groups`")
         listed = document["groups"] or []
@@ -80,7 +81,7 @@ def _group(entry: _Group) -> Group:
         raise BadField("minSize", f"{entry.min_size} is above maxSize, {entry.max_size}")
     if entry.node_selector is None and entry.template is None:
         raise BadField("nodeSelector", "a group needs this or a template")
-    template = entry.template and _template(entry.template, entry.node_selector or {})
+    template = _template(entry.template, entry.node_selector or {}) if entry.template else None
     labels = template.labels if template else entry.node_selector or {}
     return Group(
         entry.name,

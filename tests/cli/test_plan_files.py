@@ -27,7 +27,7 @@ PODS = [pod("web-1", "3", on="n1"), pod("web-2", "3"), pod("big-1", "6")]
 OBJECTS = NODES + PODS
 JSON = json.dumps(listed(OBJECTS), indent=4)
 YAML = yaml.safe_dump(listed(OBJECTS))
-LOGS = "==== START logs for container app of pod a/b ====\n{ oops: [==== END logs for container app of pod a/b ====\n"
+LOGS = "==== START logs for container app ====\n{ oops: [==== END logs for container app ====\n"
 STRANGERS = [
     manifest("Service", "web"),
     manifest("Node", "disk", "longhorn.io/v1beta2", status={"conditions": {}}),
@@ -111,6 +111,7 @@ def test_several_files_and_a_folder(tmp_path, groups, clean):
         (YAML[: YAML.rindex("- apiVersion")], ["cut short"]),
         (gzip.compress(JSON.encode())[:200], ["cannot be read"]),
         (FORMS["gzip"][:30] + b"\xff" * 99, ["cannot be read"]),
+        (YAML.replace("kind: Pod", "kind: pod"), ["items[2]", "did you mean Pod?"]),
         (YAML + YAML, ["repeated"]),
         ("", ["no Kubernetes objects"]),
         ("NAME  STATUS\nn1    Ready\n", ["not a Kubernetes object"]),

@@ -55,7 +55,7 @@ def reader_of(cluster, *resources):
     name = "-".join(resources)
     rule = {"apiGroups": [""], "resources": list(resources), "verbs": ["list"]}
     binding = {
-        "roleRef": {"kind": "ClusterRole", "name": name},
+        "roleRef": {"apiGroup": RBAC.partition("/")[0], "kind": "ClusterRole", "name": name},
         "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": "default"}],
     }
     objects = [

@@ -11,8 +11,8 @@ from nodeherd_cli.render.tables import Cell, paragraph, table
 from nodeherd_cli.render.text import counted, hourly
 
 _MOST_ROWS = 20
-# Nodes with one reason are listed one by one up to this many.
-_MOST_ALIKE = 5
+# Nodes that stay for one reason are listed one by one up to this many.
+_MOST_KEPT_ALIKE = 3
 
 
 def plan_table(preview: Preview) -> str:
@@ -21,8 +21,8 @@ def plan_table(preview: Preview) -> str:
         paragraph(headline(preview)),
         _section(("GROUP", "NODES", "ADD", "REMOVE", "BOUNDS", "PRICE/HOUR"), _groups(preview)),
         _section(("PENDING", "PODS", "OUTCOME", "WHERE, OR WHY NOT"), pods),
-        _section(("REMOVE", "REASON", "DETAIL"), _nodes(preview.removed)),
-        _section(("KEEP", "REASON", "DETAIL"), _nodes(preview.kept)),
+        _section(("REMOVE", "REASON", "DETAIL"), _nodes(preview.removed, _MOST_ROWS)),
+        _section(("KEEP", "REASON", "DETAIL"), _nodes(preview.kept, _MOST_KEPT_ALIKE)),
         _footnotes(preview),
     ]
     return "\n\n".join(filter(None, parts))
@@ -58,13 +58,13 @@ def _price(price: Price | None) -> str:
     return hourly(price.per_hour) + (" (estimate)" if price.estimated else "")
 
 
-def _nodes(verdicts: list[NodeVerdict]) -> list[Sequence[Cell]]:
+def _nodes(verdicts: list[NodeVerdict], most_alike: int) -> list[Sequence[Cell]]:
     by_reason = defaultdict(list)
     for verdict in verdicts:
         by_reason[verdict.reason].append(verdict)
     rows: list[Sequence[Cell]] = []
     for reason, alike in sorted(by_reason.items(), key=lambda pair: (len(pair[1]), pair[0])):
-        if len(alike) <= _MOST_ALIKE:
+        if len(alike) <= most_alike:
             rows += [(each.node, reason, each.message) for each in alike]
         else:
             example = f"such as {alike[0].node}: {alike[0].message}"

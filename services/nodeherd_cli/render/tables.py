@@ -21,7 +21,6 @@ Cell = str | list[str]
 def table(heads: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
     grid = Table(box=None, pad_edge=False)
     for head in heads:
-        # Short columns keep their width, and sentences give way.
         grid.add_column(head, overflow="fold", min_width=len(head))
     for row in rows:
         grid.add_row(*(_text(cell) for cell in row))

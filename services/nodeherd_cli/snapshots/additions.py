@@ -44,7 +44,7 @@ def add_workloads(reading: Reading, files: list[ObjectFile], now: float) -> None
     of_cluster = set(reading.kinds)
     reading.take_files(files, _NEEDED_FIRST)
     adder = _Adder(reading, now)
-    minimums = {}
+    minimums: dict[str, int] = {}
     for file, raw in _each(files, "HorizontalPodAutoscaler"):
         with _blaming(file, "HorizontalPodAutoscaler", raw):
             minimums.update([read_minimum(raw)])

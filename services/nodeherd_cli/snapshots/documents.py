@@ -18,6 +18,7 @@ _GROUPS = {name: kind.group for name, kind in (KINDS | ADMISSION_KINDS).items()}
     "CronJob": "batch",
     "HorizontalPodAutoscaler": "autoscaling",
 }
+_KIND_BY_LETTERS = {kind.lower(): kind for kind in (*_GROUPS, "List")}
 _SUFFIXES = (".json", ".yaml", ".yml")
 # How kubectl begins a pod. Matching it spares one pass over nearly all of a dump.
 _POD = re.compile(rb'\{\s*"apiVersion":\s*"v1",\s*"kind":\s*"Pod"')
@@ -109,6 +110,9 @@ class ObjectFile:
         if not kind:
             cut = "; is the file cut short?" if len(head.items) else ""
             raise (BadInput if cut else NotAnObject)(f"{self.name}: {place} has no `kind`{cut}")
+        meant = _KIND_BY_LETTERS.get(re.sub(r"\W", "", kind).lower(), kind)
+        if meant != kind:
+            raise BadField("kind", f"{kind!r} is no kind; did you mean {meant}?")
         self.is_empty = False
         if kind.endswith("List") and len(head.items):
             try:

@@ -8,12 +8,13 @@ from nodeherd.kube.convert.objects import ApiObject, BadField, Count, Json, Part
 from nodeherd.kube.convert.storage import ClaimObject
 from nodeherd.model.selectors import Labels
 
+# Those whose pods have fixed names come first.
 WORKLOAD_KINDS = (
     "Pod",
+    "StatefulSet",
     "Deployment",
     "ReplicaSet",
     "ReplicationController",
-    "StatefulSet",
     "Job",
     "CronJob",
 )

@@ -108,4 +108,5 @@ def bad_object(kind: str, raw: Json, cause: BadField) -> BadObject:
         meta = decode(raw, _Named).metadata
     except BadField:
         meta = _Name()
-    return BadObject(kind, "/".join(filter(None, (meta.namespace, meta.name))), cause)
+    name = f"{meta.namespace}/{meta.name}" if meta.namespace and meta.name else meta.name
+    return BadObject(kind, name, cause)

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from nodeherd.kube.convert.objects import amounts
 from nodeherd.kube.convert.pod_spec import Container, PodSpec, PodStatus
 from nodeherd.model.quantities import CPU, LARGEST_AMOUNT, MEMORY, Resources
@@ -43,18 +45,23 @@ def _resized(container: Container, asked: Counter[str], status: PodStatus) -> Co
 
 
 def _pod_level(spec: PodSpec) -> Resources:
+    return {
+        name: amount
+        for name, amount in amounts(spec.resources.requests, "spec.resources.requests").items()
+        if name in (CPU, MEMORY) or name.startswith("hugepages-")
+    }
+
+
+def with_pod_level_defaults(spec: PodSpec) -> PodSpec:
     """A pod's limit stands for its request, unless containers ask for that CPU or memory."""
-    by_containers = {
+    own = spec.resources
+    if not own.limits:
+        return spec
+    by_containers = {CPU, MEMORY}.intersection(
         name
         for container in spec.containers + spec.init_containers
         for name in container.resources.requests | container.resources.limits
-        if name in (CPU, MEMORY)
-    }
-    limits = amounts(spec.resources.limits, "spec.resources.limits")
-    asked = {name: amount for name, amount in limits.items() if name not in by_containers}
-    asked |= amounts(spec.resources.requests, "spec.resources.requests")
-    return {
-        name: amount
-        for name, amount in asked.items()
-        if name in (CPU, MEMORY) or name.startswith("hugepages-")
-    }
+    )
+    amounts(own.limits, "spec.resources.limits")
+    defaults = {name: limit for name, limit in own.limits.items() if name not in by_containers}
+    return replace(spec, resources=replace(own, requests=defaults | own.requests))

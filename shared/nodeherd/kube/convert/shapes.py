@@ -8,7 +8,7 @@ from nodeherd.kube.convert.admission import Admission
 from nodeherd.kube.convert.disks import PodVolumes
 from nodeherd.kube.convert.objects import Meta
 from nodeherd.kube.convert.pod_spec import AffinityTerm, PodSpec, PodTemplate, SpreadConstraint
-from nodeherd.kube.convert.requests import effective_requests
+from nodeherd.kube.convert.requests import effective_requests, with_pod_level_defaults
 from nodeherd.kube.convert.selectors import Expression, node_terms_of, selector_of
 from nodeherd.model.pods import DEFAULT_SCHEDULER, HostPort, PodTerm, Shape, Spread
 from nodeherd.model.selectors import Labels
@@ -16,7 +16,7 @@ from nodeherd.model.selectors import Labels
 
 def shape_of(pod: PodTemplate, volumes: PodVolumes, admission: Admission) -> Shape:
     meta = pod.metadata
-    spec = admission.admit(meta.home, pod.spec)
+    spec = admission.admit(meta.home, with_pod_level_defaults(pod.spec))
     affinity = spec.affinity
     return Shape(
         namespace=meta.home,
