@@ -20,8 +20,9 @@ from nodeherd_lab.aws.account import Account
 from nodeherd_lab.aws.errors import ReplyLost
 from nodeherd_lab.aws.service_models import validate
 from nodeherd_lab.aws.state import ACCOUNT_ID
-from nodeherd_lab.datacenter import Clock, Datacenter, Machine, Termination
-from nodeherd_lab.faults import Call, Document, Fault, Faults, Mishap
+from nodeherd_lab.datacenter import Clock
+from nodeherd_lab.faults import Call, Document, Fault, Mishap
+from nodeherd_lab.simulated_cloud import SimulatedCloud
 
 _MODULES = {
     "autoscaling": (autoscaling_members, autoscaling_reads, autoscaling_writes),
@@ -36,33 +37,15 @@ _OPERATIONS: dict[tuple[str, str], Callable[[Account, Document], Document]] = {
 }
 
 
-class SimulatedAws:
-    """A plain model with no thread or clock of its own. Safe to call from several threads."""
-
+class SimulatedAws(SimulatedCloud):
     def __init__(self, groups: Sequence[Group], clock: Clock, boot_time: float = 2.0) -> None:
-        self.datacenter = Datacenter(clock, boot_time)
-        self.faults = Faults()
+        super().__init__(clock, boot_time)
         self.account = Account(groups, self.datacenter, self.faults)
-        self.calls: list[Call] = []
-
-    @property
-    def terminations(self) -> list[Termination]:
-        return self.datacenter.terminations
-
-    def machines(self, group: str | None = None) -> list[Machine]:
-        """Those not terminated, oldest first. A detached one stays with the group it came from."""
-        self.advance()
-        return self.datacenter.machines(group)
 
     def desired(self, group: str) -> int:
-        """The truth, whatever reads show."""
         return self.account.group(group).desired
 
-    def calls_to(self, operation: str) -> list[Call]:
-        return [call for call in list(self.calls) if call.operation == operation]
-
     def advance(self) -> None:
-        """Catch up with the clock. Every call does this too."""
         with self.datacenter.lock:
             self.account.advance()
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from nodeherd.clouds.gce.api import GceError
 from nodeherd.model.groups import Group
-from nodeherd_lab.datacenter import Clock, Datacenter, Machine, Termination
-from nodeherd_lab.faults import Call, Document, Fault, Faults, Mishap
+from nodeherd_lab.datacenter import Clock
+from nodeherd_lab.faults import Call, Document, Fault, Mishap
 from nodeherd_lab.gce import reads, writes
 from nodeherd_lab.gce.project import PROJECT, Project, invalid, not_found
+from nodeherd_lab.simulated_cloud import SimulatedCloud
 
 
 class Route(NamedTuple):
@@ -71,36 +72,17 @@ class ReplyLost(GceError):
         super().__init__("replyLost", "The connection closed before the reply.", 504)
 
 
-class SimulatedGce:
-    """A plain model with no thread or clock of its own. Safe to call from several threads.
-
-    Calls and faults name an operation as `ROUTES` does.
-    """
+class SimulatedGce(SimulatedCloud):
+    """Calls and faults name an operation as `ROUTES` does."""
 
     def __init__(self, groups: Sequence[Group], clock: Clock, boot_time: float = 2.0) -> None:
-        self.datacenter = Datacenter(clock, boot_time)
-        self.faults = Faults()
+        super().__init__(clock, boot_time)
         self.project = Project(groups, self.datacenter, self.faults)
-        self.calls: list[Call] = []
-
-    @property
-    def terminations(self) -> list[Termination]:
-        return self.datacenter.terminations
-
-    def machines(self, group: str | None = None) -> list[Machine]:
-        """Those not terminated, oldest first. An abandoned one stays with its former group."""
-        self.advance()
-        return self.datacenter.machines(group)
 
     def desired(self, group: str) -> int:
-        """The truth, whatever reads show."""
         return len(self.project.managers[group].counted(self.project.now))
 
-    def calls_to(self, operation: str) -> list[Call]:
-        return [call for call in list(self.calls) if call.operation == operation]
-
     def advance(self) -> None:
-        """Catch up with the clock. Every call does this too."""
         with self.datacenter.lock:
             self.project.advance()
 
