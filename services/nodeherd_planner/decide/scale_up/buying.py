@@ -32,7 +32,7 @@ def shop(basket: Basket, open_rows: Sequence[int] = ()) -> None:
     basket.adopt(best_of(trials))
 
 
-def lower_bound(before: Basket, after: Basket) -> float:
+def lower_bound(before: Basket, after: Basket, *, prove: bool = False) -> float:
     """What any nodes would cost at least, for the pods that `after` seats on new ones."""
     served: Counter[str] = Counter()
     for shape, row, pods in after.seats:
@@ -40,7 +40,8 @@ def lower_bound(before: Basket, after: Basket) -> float:
             served[shape] += pods
     if not served:
         return 0.0
-    return min(round(pack(survey(before, served).problem).lower_bound, 6), after.per_hour)
+    packing = pack(survey(before, served).problem, prove=prove)
+    return min(round(packing.lower_bound, 6), after.per_hour)
 
 
 def _shop_by_priority(basket: Basket, open_rows: Sequence[int]) -> None:

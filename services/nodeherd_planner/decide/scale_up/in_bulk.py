@@ -27,7 +27,7 @@ def buy_in_bulk(basket: Basket, keys: Collection[str], open_rows: Sequence[int])
         kinds += range(len(market.groups), len(market.problem.price))
         loader = _Loader(basket, market, find_twins(basket, ranks))
         seats = len(basket.seats)
-        if not loader.load(pack(market.problem.only(kinds)).bins):
+        if not loader.load(pack(market.problem.only(kinds), prove=False).bins):
             return False
         if len(basket.seats) == seats:
             break

@@ -39,7 +39,7 @@ def serve(basket: Basket, demand: Demand) -> Service:
         expanders, basket.expanders = basket.expanders, []
         cheapest_mix = min(best.per_hour, _best_way(basket, seated).per_hour)
         basket.expanders = expanders
-    bound = lower_bound(basket, best)
+    bound = lower_bound(basket, best, prove=situation.preview)
     basket.adopt(best)
     return Service(bound, cheapest_mix, None if basket.new_nodes else batch)
 
