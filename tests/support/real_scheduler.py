@@ -9,7 +9,7 @@ It lists them all before it takes its first pod, so its view cannot lag.
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -43,6 +43,11 @@ class _Extender(BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
         self.wfile.write(b'{"NodeNames": []}')
+
+    def handle(self):
+        # The scheduler is killed while it still retries pods.
+        with suppress(ConnectionError, json.JSONDecodeError):
+            super().handle()
 
     def log_message(self, *_):
         pass

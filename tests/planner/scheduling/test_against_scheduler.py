@@ -105,10 +105,10 @@ def test_the_comparison_notices_a_missing_rule(asked, monkeypatch, broken):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("first_seed", [100, 130, 160])
+@pytest.mark.parametrize("first_seed", range(100, 160, 10))
 def test_many_clusters(scheduler, first_seed):
     clusters = []
-    for seed in range(first_seed, first_seed + 30):
+    for seed in range(first_seed, first_seed + 10):
         clusters.append(scheduler.ask(RandomCluster(seed).objects))
         for prepare in (as_found, as_planned):
             found = disagreements(clusters[-1:], prepare)

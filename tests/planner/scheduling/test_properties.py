@@ -10,14 +10,15 @@ import numpy as np
 import pytest
 
 from nodeherd.model.nodes import Node, NodeTemplate
-from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.pods import Disk, Pod, Shape
 from nodeherd.model.records import Change, Records
 from nodeherd.model.selectors import Taint
+from nodeherd.model.storage import Attachment, Claim, StorageClass, Volume
 from nodeherd_planner.decide.scheduling import Simulation, census, node_table, runs_on
 from nodeherd_planner.decide.scheduling.refusals import Cause
 from nodeherd_planner.decide.snapshot import Snapshot
 from tests.support.random_cluster import THEMES, RandomCluster
-from tests.support.random_volumes import EBS
+from tests.support.random_volumes import EBS, FILES
 
 each_seed = pytest.mark.parametrize("seed", range(2 * len(THEMES)))
 
@@ -100,6 +101,28 @@ def test_a_snapshot_kept_by_events_answers_as_a_rebuilt_one(seed):
         kept.apply(random_change(dice, kept.records, pool))
 
 
+@pytest.mark.parametrize("kind", [Pod, Claim, Volume, StorageClass, Attachment])
+def test_attached_volumes_follow_each_record_that_they_come_from(kind):
+    def volumes_left(snapshot):
+        simulation = Simulation(snapshot)
+        rows = range(len(simulation))
+        for row in rows:
+            simulation.overlay(row, attach_limits={EBS: 50, FILES: 50})
+        return [simulation.refusal(shape, row).available for shape in greedy for row in rows]
+
+    greedy = [
+        Shape(inline_disks=tuple(Disk(driver, str(n)) for n in range(51))).keyed()
+        for driver in (EBS, FILES)
+    ]
+    kept, seen = Snapshot(Records(cluster(4))), set()
+    for record in list(kept.records[kind].values()):
+        for change in (Change(deletes=((kind.__name__, record.key),)), Change((record,))):
+            seen.add(tuple(volumes_left(kept)))
+            kept.apply(change)
+            assert volumes_left(kept) == volumes_left(Snapshot(Records(kept.records)))
+    assert len(seen) > 1
+
+
 @each_seed
 def test_indexes_keep_nothing_of_deleted_records(seed):
     snapshot = Snapshot(Records(cluster(seed)))
@@ -144,14 +167,16 @@ def test_the_size_of_the_caches_changes_no_answer(seed, monkeypatch):
     assert after_meddling(seed) == roomy
 
 
-def test_the_hash_seed_changes_no_answer():
+def test_the_hash_seed_changes_no_answer(pytestconfig):
     script = (
         "from tests.planner.scheduling.test_properties import *;"
         "print([after_meddling(seed) for seed in range(len(THEMES))])"
     )
     first, second = (
         subprocess.check_output(
-            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": hash_seed}
+            [sys.executable, "-c", script],
+            cwd=pytestconfig.rootpath,
+            env=os.environ | {"PYTHONHASHSEED": hash_seed},
         )
         for hash_seed in ("1", "2")
     )

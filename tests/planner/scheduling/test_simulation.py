@@ -204,6 +204,14 @@ def test_a_negative_namespace_selector_excludes_nothing_for_the_pod_being_schedu
     assert (accepting(simulation, shy), accepting(simulation, db)) == (["n2"], ["n1", "n2"])
 
 
+def test_the_first_pod_that_wants_its_own_kind_starts_anywhere_and_the_rest_follow():
+    asked = shape(labels={"app": "web"}, affinity=(PodTerm(ZONE, WEB, ("default",)),))
+    simulation = simulate(zoned("a1", "b1"), node("no-zone"))
+    assert accepting(simulation, asked) == ["a1", "b1"]
+    simulation.place(asked, 1)
+    assert accepting(simulation, asked) == ["b1"]
+
+
 def test_a_daemonset_selects_a_template_that_has_no_hostname_yet():
     named = (NodeTerm((Requirement(HOSTNAME, "Exists"),)),)
     assert runs_on(shape(node_terms=named, node_selector={"pool": "general"}), group().template)
