@@ -97,7 +97,8 @@ class KindSink:
     def _report(self, raw: msgspec.Raw, *, deleted: bool) -> str:
         self._tell_observers(raw, deleted)
         try:
-            key, _version, records = self.converter.convert(self.kind.name, raw)
+            converted = self.converter.convert(self.kind.name, raw)
+            key, records = converted.key, converted.records
         except Exception as error:  # noqa: BLE001 - one object must not stop the whole watch
             return self._report_odd(raw, deleted, error)
         self.mirror.report(self.kind.record_type, key, () if deleted else records)

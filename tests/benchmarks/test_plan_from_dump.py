@@ -84,7 +84,9 @@ def test_plan_beside_json_load(tmp_path, nodes):
     dump = write_dump(tmp_path, nodes)
     flags = ["-f", dump, "--groups", tmp_path / "groups.yaml", "--now", NOW, "-o", "json"]
 
-    loading, _ = cpu_seconds("-c", "import json, sys; json.load(open(sys.argv[1]))", dump)
+    # Leaving by `_exit` spares json.load the time of freeing what it built.
+    load = "import json, os, sys; loaded = json.load(open(sys.argv[1])); os._exit(0)"
+    loading, _ = cpu_seconds("-c", load, dump)
     planning, output = cpu_seconds("-m", "nodeherd_cli", "plan", *flags)
 
     plan = json.loads(output)

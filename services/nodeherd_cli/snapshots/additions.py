@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
+from typing import cast
 
 import msgspec
 from msgspec.structs import replace
 
 from nodeherd.kube.convert import bad_object
-from nodeherd.kube.convert.objects import BadField, Json, Part, decode
+from nodeherd.kube.convert.objects import BadField, Json, Part, decode, decode_list
 from nodeherd.kube.convert.pods import PodConverter
 from nodeherd.kube.convert.storage import ClaimObject
 from nodeherd.kube.convert.workloads import DaemonSetObject
@@ -167,9 +168,8 @@ class _Adder:
             labels=template.metadata.labels | workload.labels,
         )
         manifest = {"metadata": meta, "spec": {**template.spec, "volumes": shared}}
-        _, _, records = self._converter.convert(msgspec.json.encode(manifest))
-        assert records, "a pod with no status is not finished"
-        shape, pod = records
+        records = self._converter.convert(msgspec.json.encode(manifest)).records
+        shape, pod = cast(tuple[Shape, Pod], records)
         return shape, replace(pod, owner=_owner(workload), created_at=self._now), ephemeral
 
     def _names(self, workload: Workload) -> Iterator[str]:
@@ -199,14 +199,9 @@ class _Adder:
 
 def _volumes(spec: dict[str, msgspec.Raw]) -> list[msgspec.Raw]:
     try:
-        listed = decode(msgspec.json.encode({"volumes": spec.get("volumes")}), _Volumes)
+        return [raw for raw in decode_list(spec.get("volumes", b"null")) if bytes(raw) != b"null"]
     except BadField as error:
-        raise error.under("spec") from error
-    return [raw for raw in listed.volumes if bytes(raw) != b"null"]
-
-
-class _Volumes(Part, frozen=True):
-    volumes: tuple[msgspec.Raw, ...] = ()
+        raise error.under("spec.volumes") from error
 
 
 def _owner(workload: Workload) -> Owner | None:

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from nodeherd.files import MAX_DEPTH, name_of, read_text, yaml_documents
-from nodeherd.kube.convert.objects import BadField, Json, Part, decode
+from nodeherd.files import name_of, read_text, yaml_documents
+from nodeherd.kube.convert.objects import BadField, Json, Part, decode, decode_list
 from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
 from nodeherd.model.errors import BadInput
 
@@ -57,7 +57,7 @@ class ObjectFile:
         try:
             self._read(text)
         except RecursionError as error:
-            raise BadInput(f"{self.name}: nesting is past the limit of {MAX_DEPTH}") from error
+            raise BadInput(f"{self.name}: nesting is deeper than the limit") from error
 
     def _read(self, text: str) -> None:
         try:
@@ -71,7 +71,7 @@ class ObjectFile:
 
     def _documents(self, text: str) -> Iterable[Json]:
         if "==== START logs for " in text:
-            text = _LOGS.sub("---" * (not _LOOKS_LIKE_JSON.match(text)), text)
+            text = _LOGS.sub("" if _LOOKS_LIKE_JSON.match(text) else "---", text)
         if not _LOOKS_LIKE_JSON.match(text):
             return self._yaml(text)
         try:
@@ -92,7 +92,7 @@ class ObjectFile:
     def _take(self, raw: Json, parent: _Head, place: str) -> None:
         start = bytes(memoryview(raw)[:1])
         if start == b"[":
-            self._take_items(decode(raw, list[Raw]), parent, f"{place}: ")
+            self._take_items(decode_list(raw), parent, f"{place}: ")
         elif start == b"{":
             try:
                 self._take_object(raw, decode(raw, _Head), parent, place)
@@ -116,7 +116,7 @@ class ObjectFile:
         self.is_empty = False
         if kind.endswith("List") and len(head.items):
             try:
-                items = decode(head.items, list[Raw]) if bytes(head.items) != b"null" else []
+                items = decode_list(head.items)
             except BadField as error:
                 raise error.under("items") from error
             self._take_items(items, head, f"{place}: ")

@@ -1,5 +1,6 @@
 """Collects records kind by kind, wherever the objects come from."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from nodeherd.kube.convert.objects import BadField, Json, decode
 from nodeherd.kube.convert.storage import StorageClassObject
 from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
 from nodeherd.model.errors import BadInput
-from nodeherd.model.records import Listed, Records
+from nodeherd.model.records import RECORD_TYPES, Listed, Records
 from nodeherd.model.workloads import Controller, DaemonSet
 from nodeherd_cli.snapshots.documents import ObjectFile
 from nodeherd_cli.snapshots.pod_budgets import give_status
@@ -46,21 +47,19 @@ class Reading:
 
     def take(self, kind: str, objects: Iterable[Json], source: str) -> None:
         """Call it in `READING_ORDER`. Of two objects with one name, the later counts."""
-        converter = Converter(lenient=self.live, admission=self.admission)
-        tables = self.records
+        convert = Converter(lenient=self.live, admission=self.admission).convert
+        tables = {record_type: self.records[record_type] for record_type in RECORD_TYPES.values()}
         for raw in objects:
             try:
-                if kind in ADMISSION_KINDS:
-                    self._learn(kind, raw)
-                    continue
-                for record in converter.convert(kind, raw).records:
-                    tables[type(record)][record.key] = record
+                if kind in KINDS:
+                    for record in convert(kind, raw).records:
+                        tables[type(record)][record.key] = record
                 if kind != "Pod":
                     self._complete(kind, raw)
+            except BadField as error:
+                self._refuse(bad_object(kind, raw, error), source)
             except BadObject as error:
-                if not self.live:
-                    raise BadInput(f"{source}: {error}") from error
-                self.warnings.append(f"Left out {error}")
+                self._refuse(error, source)
         self.kinds.add(kind)
 
     def mark_listed(self) -> None:
@@ -72,23 +71,22 @@ class Reading:
             if kind in owners or KINDS[kind].record_type not in (Controller, DaemonSet):
                 self.records[Listed][kind] = Listed(kind)
 
-    def _learn(self, kind: str, raw: Json) -> None:
-        try:
-            self.admission.learn(kind, raw)
-        except BadField as error:
-            raise bad_object(kind, raw, error) from error
+    def _refuse(self, error: BadObject, source: str) -> None:
+        if not self.live:
+            raise BadInput(f"{source}: {error}") from error
+        self.warnings.append(f"Left out {error}")
 
     def _complete(self, kind: str, raw: Json) -> None:
-        """Does what the control plane would, given this object."""
-        if kind == "StorageClass":
+        """Does what the control plane would, given this object. Raises BadField."""
+        if kind in ADMISSION_KINDS:
+            self.admission.learn(kind, raw)
+        elif kind == "PodDisruptionBudget":
+            give_status(raw, self.records)
+        elif kind == "StorageClass":
+            # Of several defaults, the newest counts.
             found = decode(raw, StorageClassObject)
             created = found.metadata.creation_timestamp
-            since = created.timestamp() if created else float("inf")
+            since = created.timestamp() if created else math.inf
             if found.record().default and since > self._default_class_since:
                 self._default_class_since = since
                 self.admission.default_storage_class = found.metadata.name
-        elif kind == "PodDisruptionBudget":
-            try:
-                give_status(raw, self.records)
-            except BadField as error:
-                raise bad_object(kind, raw, error) from error

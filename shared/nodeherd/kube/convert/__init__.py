@@ -1,10 +1,10 @@
 """Turns API objects into records."""
 
-from typing import NamedTuple
+from contextlib import suppress
 
 from nodeherd.kube.convert import nodes, storage, workloads
 from nodeherd.kube.convert.admission import Admission
-from nodeherd.kube.convert.objects import BadField, BadObject, Json, Part, decode
+from nodeherd.kube.convert.objects import BadField, BadObject, Converted, Json, Part, decode
 from nodeherd.kube.convert.pods import PodConverter, odd_pod
 from nodeherd.model.records import Record
 
@@ -41,14 +41,6 @@ _OBJECTS: dict[str, type[_Object]] = {
 }
 
 
-class Converted(NamedTuple):
-    # The key of its record, also when it has none.
-    key: str
-    resource_version: str
-    # A pod's are its shape, then itself. A finished pod has none.
-    records: tuple[Record, ...]
-
-
 class Converter:
     """Keeps a bounded cache of shapes, so use one for many objects. Threads may share it."""
 
@@ -61,17 +53,12 @@ class Converter:
     def convert(self, kind: str, raw: Json) -> Converted:
         """`kind` is one of `KINDS`. Raises BadObject."""
         try:
-            return self._pod(raw) if kind == "Pod" else self._other(kind, raw)
+            return self._pods.convert(raw) if kind == "Pod" else self._other(kind, raw)
         except BadField as error:
+            if self._lenient and kind == "Pod":
+                with suppress(BadField):
+                    return odd_pod(raw, error)
             raise bad_object(kind, raw, error) from error
-
-    def _pod(self, raw: Json) -> Converted:
-        try:
-            return Converted._make(self._pods.convert(raw))
-        except BadField as error:
-            if not self._lenient:
-                raise
-            return Converted._make(odd_pod(raw, error))
 
     def _other(self, kind: str, raw: Json) -> Converted:
         found = decode(raw, _OBJECTS[kind])

@@ -8,9 +8,11 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from nodeherd.model.base import Value
 from nodeherd.model.errors import BadInput
 from nodeherd.model.keys import READ_ANNOTATIONS
 from nodeherd.model.quantities import Resources, parse_quantity
+from nodeherd.model.records import Record
 from nodeherd.model.selectors import Labels
 
 T = TypeVar("T")
@@ -52,6 +54,14 @@ class BadObject(BadInput):
 
     def __init__(self, kind: str, name: str, cause: BadField) -> None:
         super().__init__(f"{kind} {name or '(unnamed)'}: {cause}")
+
+
+class Converted(Value, frozen=True):
+    # The key of its record, also when it has none.
+    key: str
+    resource_version: str
+    # A pod's are its shape, then itself. A finished pod has none.
+    records: tuple[Record, ...]
 
 
 class Part(msgspec.Struct, rename="camel", frozen=True, gc=False):
@@ -96,6 +106,10 @@ def decode(raw: Json, into: type[T]) -> T:
         raise bad_field(error) from error
     except RecursionError as error:
         raise BadField("", "it is nested too deeply") from error
+
+
+def decode_list(raw: Json) -> list[msgspec.Raw]:
+    return [] if len(raw) == 4 and bytes(raw) == b"null" else decode(raw, list[msgspec.Raw])
 
 
 def without_nulls(value: object, name: str = "") -> object:

@@ -15,6 +15,7 @@ from nodeherd.kube.convert.disks import volumes_of
 from nodeherd.kube.convert.objects import (
     ApiObject,
     BadField,
+    Converted,
     Instant,
     Json,
     Part,
@@ -123,16 +124,13 @@ class _Pod(_Sketch):
 _encode = msgspec.json.Encoder().encode
 _decode_sketch = msgspec.json.Decoder(_Pod, strict=False).decode
 
-# The key, the resource version and the records.
-ConvertedPod = tuple[str, str, tuple[Shape, Pod] | tuple[()]]
-
 
 class PodConverter:
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
         self._shape_of = lru_cache(_CACHED_SHAPES)(self._read_shape)
 
-    def convert(self, raw: Json) -> ConvertedPod:
+    def convert(self, raw: Json) -> Converted:
         """Raises BadField."""
         try:
             pod = _decode_sketch(raw)
@@ -143,7 +141,7 @@ class PodConverter:
             raise BadField("metadata.name", "it is missing")
         key = f"{meta.namespace or 'default'}/{meta.name}"
         if status.phase in _FINISHED:
-            return key, meta.resource_version, ()
+            return Converted(key, meta.resource_version, ())
 
         owner = None
         for reference in meta.owner_references:
@@ -161,6 +159,7 @@ class PodConverter:
         pinned_node = _unpin(spec) if daemon else ""
         node = spec.node_name
         shape, local_volumes = self._shape_of(_shape_source(pod, resize_infeasible))
+        # By position, which is measurably quicker than by name.
         record = Pod(
             key,
             meta.uid or key,
@@ -182,7 +181,7 @@ class PodConverter:
             local_volumes,
             annotations,
         )
-        return key, meta.resource_version, (shape, record)
+        return Converted(key, meta.resource_version, (shape, record))
 
     def _read_shape(self, source: bytes) -> tuple[Shape, tuple[str, ...]]:
         pod = decode(source, PodTemplate)
@@ -252,16 +251,16 @@ class _OddPod(ApiObject, frozen=True):
     status: _Phase = _Phase()
 
 
-def odd_pod(raw: Json, cause: BadField) -> ConvertedPod:
+def odd_pod(raw: Json, cause: BadField) -> Converted:
     """A pod that cannot be read in full. It still pins its node. Raises BadField."""
     pod = decode(raw, _OddPod)
     meta = pod.metadata
     if not meta.name:
         raise cause
     if pod.status.phase in _FINISHED:
-        return meta.key, meta.resource_version, ()
+        return Converted(meta.key, meta.resource_version, ())
     why = f"it cannot be read ({cause})"
     shape = Shape(namespace=meta.home, labels=meta.labels, unsupported=why).keyed()
     running = pod.status.phase == "Running"
     record = Pod(meta.key, meta.uid or meta.key, shape.key, pod.spec.node_name, running=running)
-    return meta.key, meta.resource_version, (shape, record)
+    return Converted(meta.key, meta.resource_version, (shape, record))
