@@ -12,26 +12,32 @@ from nodeherd_planner.decide.snapshot import Snapshot
 
 _UNHEALTHY_POLICIES = ("IfHealthyBudget", "AlwaysAllow")
 
+_Label = tuple[str, str] | None
+
 
 class PodBudgets:
     """What each budget allows, and how much of that other drains have a claim on."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._by_namespace: dict[str, list[PodBudget]] = defaultdict(list)
-        for key, budget in sorted(snapshot.records[PodBudget].items()):
-            self._by_namespace[key.partition("/")[0]].append(budget)
+        # By namespace and a label that its pods must have, so that few selectors are tried.
+        self._by_label: dict[tuple[str, _Label], list[PodBudget]] = defaultdict(list)
+        for key, budget in snapshot.records[PodBudget].items():
+            for label in _telling_labels(budget):
+                self._by_label[key.partition("/")[0], label].append(budget)
         self._by_shape: dict[str, list[PodBudget]] = {}
         self._claimed: Counter[str] = Counter()
 
     def covering(self, pod: Pod) -> list[PodBudget]:
         if pod.shape not in self._by_shape:
             labels = self._snapshot.shape_of(pod).labels
-            self._by_shape[pod.shape] = [
+            found = (
                 budget
-                for budget in self._by_namespace[pod.namespace]
+                for label in (None, *labels.items())
+                for budget in self._by_label.get((pod.namespace, label), ())
                 if selects(budget.selector, labels)
-            ]
+            )
+            self._by_shape[pod.shape] = sorted(found, key=lambda budget: budget.key)
         return self._by_shape[pod.shape]
 
     def forbids(self, pod: Pod) -> Keep | None:
@@ -86,6 +92,14 @@ class PodBudgets:
 
     def _guarding(self, pod: Pod) -> list[PodBudget]:
         return self.covering(pod) if pod.running and pod.deleted_at is None else []
+
+
+def _telling_labels(budget: PodBudget) -> set[_Label]:
+    """Each pod that it covers has exactly one of these. None stands for any pod."""
+    for requirement in budget.selector or ():
+        if requirement.operator == "In":
+            return {(requirement.key, value) for value in requirement.values}
+    return {None}
 
 
 def _kept_by_budget(budget: PodBudget, fact: str) -> Keep:

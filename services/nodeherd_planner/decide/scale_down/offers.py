@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from nodeherd_planner.decide.disruption.moves import Moves
 from nodeherd_planner.decide.disruption.oversight import Oversight
@@ -13,6 +14,10 @@ from nodeherd_planner.decide.scale_up import buy
 
 # The most nodes that one replacement retires.
 MOST_NODES = 10
+# Several nodes are replaced together only if they have no more pods than this.
+_MOST_PODS = 200
+# Placing this many pods takes about as long as pricing a purchase.
+_PODS_PER_TRY = 20
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ class Shop:
 
     def best(self, candidates: Sequence[Candidate]) -> Offer | None:
         """The best offer for the first node, the first two, and so on. Leaves no trace."""
-        sizes = range(1, min(len(candidates), MOST_NODES) + 1)
+        pods = accumulate(len(one.pods) for one in candidates[:MOST_NODES])
+        sizes = range(1, max(1, sum(total <= _MOST_PODS for total in pods)) + 1)
         offers = [offer for size in sizes if (offer := self.quote(candidates[:size]))]
         if not offers:
             return None
@@ -76,7 +82,8 @@ class Shop:
         """Carries the replacement out in the simulation. None if it does not save enough."""
         if self._floors.refuses(old):
             return None
-        self.tries += 1
+        moved = sum(len(one.pods) for one in old)
+        self.tries += 1 + moved // _PODS_PER_TRY
         policy = self._situation.policy.down
         moves = self._mover.attempt([one.name for one in old])
         add: dict[str, int] = {}
@@ -87,7 +94,6 @@ class Shop:
                 return None
             add, per_hour, lower_bound = purchase.add, purchase.per_hour, purchase.lower_bound
             moves.placed += [(pod, purchase.seats[pod.key]) for pod in moves.stranded]
-        moved = sum(len(one.pods) for one in old)
         gain = round(_price(old) - per_hour - moved * policy.replace_cost_per_pod, 9)
         if gain <= 0 or gain < _price(old) * policy.replace_min_saving:
             return None
