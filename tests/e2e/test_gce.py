@@ -7,7 +7,7 @@ def test_a_burst_outlives_a_stock_out_and_its_nodes_go_when_it_ends(start_lab, s
     lab = start_lab([group("cheap", price=0.1), group("dear", price=0.3)], cloud="gce")
     assert not any(" " in value for value in lab.env.values())
     lab.datacenter.run_out_of_capacity("cheap", after=1)
-    start_herd(lab)
+    start_herd(lab, ["all"], scale_down_delay_after_failure="0s")
     deploy(lab.api, "web", 12, cpu="1")
 
     wait_for(lambda: len(ready_pods(lab.api, "web")) == 12, "12 pods to run")

@@ -3,23 +3,17 @@
 import pytest
 from structlog.testing import capture_logs
 
-from nodeherd.clouds.connect import connect_cloud
 from nodeherd.clouds.gce import GceCloud
 from nodeherd.clouds.gce.rest import RestApi
-from nodeherd.clouds.settings import CloudSettings
 from nodeherd.model import keys
 from nodeherd.model.errors import Conflict, NotFound, Unavailable
 from nodeherd.model.groups import GroupOptions, Price
 from nodeherd.model.selectors import Taint
-from nodeherd.runtime.flags import load_settings
 from nodeherd_lab.datacenter import Chooser
 from nodeherd_lab.gce import SimulatedGce
 from nodeherd_lab.gce.project import PROJECT, PROJECT_URL
-from nodeherd_lab.workloads import ready_pods
 from tests.support.clouds import Clock, by_key, cloud_settings
-from tests.support.lab_clients import create_pod
 from tests.support.records import group
-from tests.support.waiting import wait_for
 
 MIB = 2**20
 GIB = 2**30
@@ -228,17 +222,3 @@ def test_a_poll_costs_a_call_for_each_zone_and_each_group_that_has_machines():
 def test_an_endpoint_that_is_down_is_unavailable(unused_url):
     with pytest.raises(Unavailable, match="Compute Engine is unavailable"):
         RestApi(unused_url, "t").request("POST", "projects/p/x", {}, {})
-
-
-def test_a_whole_lab_runs_on_compute_engine(start_lab):
-    lab = start_lab([group(), group("other")], boot_time=0.2, cloud="gce")
-    cloud = connect_cloud(load_settings(CloudSettings, {}, lab.env))
-    assert list(by_key(cloud.poll())) == ["general", "other"]
-    assert not any(" " in value for value in lab.env.values())
-    cloud.grow(cloud.look("general"), 1, "a")
-    create_pod(lab.api, "web")
-    wait_for(lambda: ready_pods(lab.api, "web"), "the pod to run")
-    (node,) = lab.api.get("/api/v1/nodes")["items"]
-    cloud.remove(cloud.look("general"), node["spec"]["providerID"], lower_target=True)
-    wait_for(lambda: not lab.api.get("/api/v1/nodes")["items"], "the node to go")
-    assert lab.gce.desired("general") == 0
