@@ -135,6 +135,7 @@ def test_a_bad_file_gets_one_message(tmp_path, content, words):
         (["-f", "absent.json"], "absent.json: cannot be read"),
         (["-f", "-", "--add", "-"], "only once"),
         (["-f", "-", "--now", "noon"], "--now"),
+        (["-f", "-", "--now", "9999-12-31T23:59:59-10:00"], "--now"),
     ],
 )
 def test_bad_flags(flags, problem):

@@ -111,9 +111,9 @@ def _render(preview: "Preview", output: str) -> str:
 def _parse_time(text: str) -> float:
     try:
         moment = datetime.fromisoformat(text.strip().upper())
-    except ValueError as error:
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()
+    except (ValueError, OverflowError) as error:
         raise BadInput(f"--now: {text!r} is not a time such as 2026-06-01T12:00:00Z") from error
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 @contextmanager

@@ -56,8 +56,9 @@ def _fate(pods: list[PodVerdict]) -> list[str]:
     first = pods[0]
     if first.outcome is PodOutcome.NEW_NODE:
         nodes = Counter(group for group, _ in {(pod.group, pod.node) for pod in pods})
-        places = [f"{counted(nodes[group], 'new node')} of {group}" for group in sorted(nodes)]
-        return [f"on {some(places)}"]
+        places = [f"{nodes[group]:,} of {group}" for group in sorted(nodes)]
+        where = f" of {first.group}" if len(nodes) == 1 else f": {some(places)}"
+        return [f"on {counted(nodes.total(), 'new node')}{where}"]
     if first.outcome is PodOutcome.EXISTING_NODE and first.node:
         names = sorted({pod.node for pod in pods})
         where = names[0] if len(names) == 1 else counted(len(names), "node")
