@@ -2,6 +2,7 @@ import json
 import threading
 from contextlib import contextmanager
 
+import redis
 import urllib3
 
 from nodeherd.runtime.tasks import QUEUES
@@ -96,7 +97,7 @@ def doubled_tasks(server):
                 server.client.lpush(key, copy)
                 names.append(message["headers"]["task"])
 
-    with server.client.monitor() as monitor:
+    with redis.Redis.from_url(server.url, socket_timeout=None).monitor() as monitor:
         thread = threading.Thread(target=copy_tasks, args=(monitor,), daemon=True)
         thread.start()
         try:

@@ -2,18 +2,29 @@
 
 import json
 import os
+import time
 from contextlib import ExitStack
 
 import pytest
 
+from nodeherd.model.wakeups import Task, Wakeup
 from nodeherd.runtime.processes import Child, stop_all
+from nodeherd.runtime.settings import ServiceSettings
+from nodeherd.runtime.tasks import celery_app, waker
+from nodeherd.store.epoch import EpochEnded
+from nodeherd.store.events import EventReader
+from nodeherd.store.ledger import Ledger
+from nodeherd.store.store import Store
+from nodeherd.store.timers import timers_key
 from nodeherd_cli.supervisor import NODEHERD
+from tests.support.waiting import wait_for
 
 # Seconds where production waits minutes.
 QUICK = {
     "cloud_read_lag": "300ms",
     "scan_interval": "1s",
     "scale_down_delay_after_add": "0s",
+    "scale_down_delay_after_failure": "0s",
     "scale_down_unneeded_time": "1s",
     "node_delete_delay_after_taint": "300ms",
 }
@@ -25,6 +36,7 @@ class Herd:
         self.lab = lab
         self.flags = QUICK | flags
         self.children = []
+        self.store = Store.connect(lab.redis_url, "lab")
 
     def start(self, service, env=None, **flags):
         """`service` is what follows `nodeherd run`."""
@@ -40,6 +52,34 @@ class Herd:
 
     def running(self, service):
         return next(c for c in self.children if c.name.startswith(service) and c.running)
+
+    def open_actions(self, kind):
+        try:
+            actions = Ledger(self.store).read(time.time()).view.actions
+        except EpochEnded:
+            return []
+        return [action for action in actions if isinstance(action.intent, kind)]
+
+    def fresh_at(self):
+        news = EventReader(self.store).read(None)
+        return news.fresh_at if news else 0
+
+    def plan_for(self, scope, seconds):
+        """Wakes a planner until it has made plans that lie so far apart, to outlast its timers."""
+        tick = Wakeup(Task.TICK, scope)
+        wake = waker(celery_app(ServiceSettings("lab", self.lab.redis_url)))
+        timers = timers_key(self.store)
+
+        def plan_once():
+            asked_at = time.time()
+            self.store.redis.zrem(timers, str(tick))
+            wake(tick)
+            wait_for(lambda: self.store.redis.zscore(timers, str(tick)), "a plan")
+            return asked_at
+
+        plan_once()
+        first = time.time()
+        wait_for(lambda: plan_once() > first + seconds, "later plans")
 
     def logs(self):
         lines = (line for child in self.children for line in child.log.read_text().splitlines())

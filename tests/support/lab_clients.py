@@ -30,3 +30,15 @@ def find(api, path):
         return api.get(path)
     except NotFound:
         return None
+
+
+def nodes_of(api):
+    return {node["metadata"]["name"]: node for node in api.get("/api/v1/nodes")["items"]}
+
+
+def create_budget(api, app, **spec):
+    budget = {
+        "metadata": {"name": app},
+        "spec": {"selector": {"matchLabels": {"app": app}}, **spec},
+    }
+    api.request("POST", "/apis/policy/v1/namespaces/default/poddisruptionbudgets", budget)

@@ -53,7 +53,7 @@ def savings(stage: Stage) -> None:
         stage.say(f"{app}: from {replicas} pods to {quiet}")
         scale(api, app, quiet)
     stage.until(
-        lambda: stage.board.cost_per_hour() <= before / 2 and _at_rest(stage),
+        lambda: stage.board.cost_per_hour() <= before * 2 / 3 and _at_rest(stage),
         "nodes to be drained and removed",
     )
     stage.show()
