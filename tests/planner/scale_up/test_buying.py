@@ -164,6 +164,15 @@ def test_each_group_gives_its_cause_in_numbers_and_only_once():
     )
 
 
+def test_the_example_in_the_manual():
+    agent = DaemonSet("default/agent", pod("agent", cpu="230m")[0])
+    busy = [node("n1"), pod("db", cpu=2, on="n1")]
+    made = grow(group(), group("big", 16, "64Gi", 0.7), agent, busy, pods("web", 22))
+    assert added(made) == {"big": 1, "general": 2}
+    assert made.cost.added_per_hour == 1.1
+    assert made.cost.lower_bound_per_hour == pytest.approx(20 / 15 * 0.7)
+
+
 def test_at_a_limit_the_higher_priority_is_served():
     made = grow(group(max_size=1), pods("low", 4), pod("high", cpu=4, priority=9))
     assert [verdict.pod for verdict in made.pods if verdict.node] == ["default/high"]

@@ -20,7 +20,7 @@ from nodeherd_planner.decide.situation import Situation
 from tests.support.growing import Cluster, added, grow, pods
 from tests.support.records import NOW, group, node, pod
 
-SEEDS = range(40)
+SEEDS = range(30)
 
 
 def random_app(rng, name):

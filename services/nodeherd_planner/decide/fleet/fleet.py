@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from functools import cached_property
 from itertools import count, islice
 
-from nodeherd.model.groups import Group
+from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.grow_memory import GrowMemory, Launches
 from nodeherd.model.nodes import Node
 from nodeherd.model.policy import Policy
 from nodeherd.model.quantities import Resources
-from nodeherd.model.records import CloudPoll
 from nodeherd.model.retirement import Retire
 from nodeherd_planner.decide.fleet.arrivals import add_node, mature
 from nodeherd_planner.decide.fleet.census import take_census
@@ -70,7 +69,7 @@ class Fleet:
     @cached_property
     def upcoming(self) -> dict[str, str]:
         """A name for each machine that is expected and has no Node yet, with its group."""
-        upcoming = {}
+        upcoming: dict[str, str] = {}
         for state in self.groups.values():
             if state.on_their_way and state.template:
                 names = (f"{state.name}-upcoming-{number}" for number in count(1))

@@ -6,23 +6,21 @@ from functools import cached_property
 from itertools import islice, takewhile
 
 from nodeherd.model.actions import CancelUnmet, Grow
-from nodeherd.model.groups import Group, Price
+from nodeherd.model.groups import CloudPoll, Group, Price
 from nodeherd.model.grow_memory import Backoff, Launches
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.nodes import Node
 from nodeherd.model.pauses import Activity, pause_on
 from nodeherd.model.policy import Policy
 from nodeherd.model.policy.health import HealthPolicy
-from nodeherd.model.records import CloudPoll
 from nodeherd_planner.decide.fleet.census import Census
 from nodeherd_planner.decide.fleet.launches import follow_launches, provision_time
 from nodeherd_planner.decide.fleet.node_states import (
-    UNREACHABLE,
     NodeState,
     falls_short,
     is_terminating,
 )
-from nodeherd_planner.decide.fleet.prices import price_of
+from nodeherd_planner.decide.fleet.prices import estimate_price
 from nodeherd_planner.decide.fleet.templates import Template, make_template
 from nodeherd_planner.decide.snapshot import Snapshot
 
@@ -37,9 +35,11 @@ def too_many_unready(unready: int, total: int, policy: HealthPolicy) -> bool:
 
 
 def state_at(node: Node, state: NodeState, policy: HealthPolicy, now: float) -> NodeState:
-    """A young node that is not ready is starting, unless its kubelet has fallen silent."""
+    """A young node that is not ready is starting, unless it has been ready before."""
     young = now < node.created_at + policy.max_node_startup_time
-    if state is NodeState.UNREADY and young and not node.has_taint(UNREACHABLE):
+    # Both times are in whole seconds.
+    fell = not node.ready and node.ready_changed_at > node.created_at + 1
+    if state is NodeState.UNREADY and young and not fell:
         return NodeState.STARTING
     return state
 
@@ -88,19 +88,20 @@ class GroupState:
     @cached_property
     def template(self) -> Template | None:
         """Learned from nodes that have long been ready, or failing those from younger ones."""
-        current = self._members.newest
-        settled = self._samples(current[len(self.young) :])
+        newest, outdated = self._members.newest, self._members.outdated
+        settled = self._samples(newest[len(self.young) :])
         samples = settled or self._samples(self.young)
+        if not samples:
+            names = (name for name in newest if name not in outdated or not self.group.template)
+            samples = [self._all_nodes[name] for name in islice(names, _SAMPLES)]
         health = self._policy.health
-        template = make_template(self._snapshot, self.group, samples, bool(settled), health)
-        if template is None and current:
-            samples = [self._all_nodes[name] for name in current[:_SAMPLES]]
-            template = make_template(self._snapshot, self.group, samples, False, health)
-        return template
+        return make_template(self._snapshot, self.group, samples, bool(settled), health)
 
     @cached_property
     def price(self) -> Price:
-        return self.group.price or price_of(self.group, self.template and self.template.node)
+        if self.group.price is not None:
+            return self.group.price
+        return estimate_price(self.template.node if self.template else None, self.group.spot)
 
     @property
     def backoff(self) -> Backoff | None:

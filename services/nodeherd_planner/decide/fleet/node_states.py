@@ -18,9 +18,8 @@ class NodeState(StrEnum):
     INTERRUPTED = "interrupted"
 
 
-UNREACHABLE = "node.kubernetes.io/unreachable"
 _NOT_READY = {
-    UNREACHABLE,
+    "node.kubernetes.io/unreachable",
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/disk-pressure",
     "node.kubernetes.io/network-unavailable",

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nodeherd.model.policy.scale_up import GPUS_OF_TYPE
 from nodeherd.model.quantities import CPU, MEMORY
@@ -25,6 +25,7 @@ class Allowance:
     rooms: dict[str, int]
     # What is left of each limit that the groups share.
     shared: dict[str, int]
+    _uses: dict[str, Counter[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, situation: Situation, groups: Collection[str] | None) -> "Allowance":
@@ -48,9 +49,11 @@ class Allowance:
 
     def uses(self, group: str) -> Counter[str]:
         """What one node takes of the shared limits."""
-        template = self.fleet.groups[group].template
-        share = share_of_totals(template.node) if template else {}
-        return Counter(share | {_NODES: 1, THIS_PLAN: 1})
+        if group not in self._uses:
+            template = self.fleet.groups[group].template
+            share = share_of_totals(template.node) if template else {}
+            self._uses[group] = Counter(share | {_NODES: 1, THIS_PLAN: 1})
+        return self._uses[group]
 
     def spend(self, group: str, nodes: int = 1) -> None:
         self.rooms[group] -= nodes

@@ -11,6 +11,7 @@ from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_planner.decide.fleet import Template
 from nodeherd_planner.decide.fleet.arrivals import add_node
 from nodeherd_planner.decide.scale_up.allowance import Allowance
+from nodeherd_planner.decide.scale_up.packing.problem import Problem
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
 
@@ -58,6 +59,10 @@ class Basket:
         # By group: rows of nodes on their way, which are handed out as if they were new.
         self.reserve: dict[str, list[int]] = {}
         self.allowance = Allowance.of(situation, groups)
+        # Whether the simulation refused a seat that a packing had counted on.
+        self.misjudged = False
+        # The problems that were posed on the way, by their pods. Attempts share it.
+        self.posed: dict[frozenset[tuple[str, int]], Problem] = {}
         self._bought: Counter[str] = Counter()
         first_bought = len(situation.snapshot.node_names()) + len(self.fleet.upcoming)
         for row in range(first_bought, len(simulation)):

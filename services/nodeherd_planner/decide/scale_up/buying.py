@@ -40,7 +40,8 @@ def lower_bound(before: Basket, after: Basket, *, prove: bool = False) -> float:
             served[shape] += pods
     if not served:
         return 0.0
-    packing = pack(survey(before, served).problem, prove=prove)
+    problem = before.posed.get(frozenset(served.items())) or survey(before, served).problem
+    packing = pack(problem, prove=prove)
     return min(round(packing.lower_bound, 6), after.per_hour)
 
 
@@ -58,12 +59,9 @@ def _shop(basket: Basket, open_rows: Sequence[int]) -> None:
     shapes = basket.waiting_shapes()
     trials = []
     if not any(map(follows_others, shapes)):
-        went_well = []
         keys = [shape.key for shape in shapes]
-        trials.append(
-            basket.attempt(lambda one: went_well.append(buy_in_bulk(one, keys, open_rows)))
-        )
-        if all(went_well):
+        trials.append(basket.attempt(partial(buy_in_bulk, keys=keys, open_rows=open_rows)))
+        if not trials[0].misjudged:
             basket.adopt(trials[0])
             return
     entangled = sum(basket.waiting[key] for key in basket.entangled)
@@ -85,8 +83,8 @@ def _settled(basket: Basket, open_rows: Sequence[int], taste: Taste) -> Basket:
         shapes = trial.waiting_shapes()
         buy_one_by_one(trial, [one for one in shapes if one.key in trial.entangled], taste)
         free = [one.key for one in shapes if one.key not in trial.entangled]
-        fitted = buy_in_bulk(trial, free, open_rows)
-        if not fitted or (free and spreads and trial.waiting.total()):
+        buy_in_bulk(trial, free, open_rows)
+        if trial.misjudged or (free and spreads and trial.waiting.total()):
             buy_one_by_one(trial, trial.waiting_shapes(), taste)
 
     for _ in range(_SETTLING_ROUNDS):

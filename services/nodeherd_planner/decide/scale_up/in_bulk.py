@@ -14,24 +14,24 @@ from nodeherd_planner.decide.scale_up.packing.problem import Bins, Counts
 from nodeherd_planner.decide.scale_up.ranking import rank_groups
 
 
-def buy_in_bulk(basket: Basket, keys: Collection[str], open_rows: Sequence[int]) -> bool:
-    """Returns False if the simulation refused a seat that the packing had counted on."""
-    while any(basket.waiting[key] for key in keys):
+def buy_in_bulk(basket: Basket, keys: Collection[str], open_rows: Sequence[int]) -> None:
+    """Each round buys from the best-ranked groups that can still serve a pod."""
+    while any(basket.waiting[key] for key in keys) and not basket.misjudged:
         demand = {key: basket.waiting[key] for key in keys}
         market = survey(basket, demand, list(dict.fromkeys([*open_rows, *basket.new_nodes])))
         if not market.items:
             break
+        if not (market.rows or basket.new_nodes or basket.reserve):
+            basket.posed[frozenset(demand.items())] = market.problem
         ranks = rank_groups(basket, market)
         best = min(ranks.values(), default=())
         kinds = [kind for kind, name in enumerate(market.groups) if ranks[name] == best]
         kinds += range(len(market.groups), len(market.problem.price))
         loader = _Loader(basket, market, find_twins(basket, ranks))
         seats = len(basket.seats)
-        if not loader.load(pack(market.problem.only(kinds), prove=False).bins):
-            return False
+        loader.load(pack(market.problem.only(kinds), prove=False).bins)
         if len(basket.seats) == seats:
             break
-    return True
 
 
 class _Loader:
@@ -42,16 +42,14 @@ class _Loader:
         # A real node that stands in for a new one may differ from it.
         real = len(basket.situation.snapshot.node_names())
         self.reserved = {row for rows in basket.reserve.values() for row in rows if row < real}
-        self.all_fitted = True
 
-    def load(self, packed: list[Bins]) -> bool:
+    def load(self, packed: list[Bins]) -> None:
         for kind, load, number in packed:
             for _ in range(number):
                 items = [item for item in np.flatnonzero(load).tolist() if self.queues[item]]
                 if items and (row := self._row(kind, load)) is not None:
                     for item in items:
                         self._seat(self.queues[item], row, int(load[item]))
-        return self.all_fitted
 
     def _row(self, kind: int, load: Counts) -> int | None:
         groups = self.market.groups
@@ -77,7 +75,7 @@ class _Loader:
             shape = queue[0]
             count = min(pods, basket.waiting[shape.key])
             if self._needs_checking(shape, row) and basket.simulation.room(shape)[row] < count:
-                self.all_fitted = False
+                basket.misjudged = True
                 return
             basket.put(shape, row, count)
             pods -= count

@@ -38,10 +38,9 @@ def buy_one_by_one(basket: Basket, shapes: Sequence[Shape], taste: Taste) -> Non
         for party in _parties(basket, shapes):
             # Pods that must sit together take turns, so that none fills a node by itself.
             most = 1 if len(party) > 1 else basket.waiting[party[0].key]
-            while [
-                shape for shape in party if basket.waiting[shape.key] and shopper.serve(shape, most)
-            ]:
-                pass
+            served = party
+            while served:
+                served = [one for one in party if shopper.serve(one, most)]
 
 
 def _parties(basket: Basket, shapes: Sequence[Shape]) -> list[list[Shape]]:
@@ -68,6 +67,8 @@ class _Shopper:
 
     def serve(self, shape: Shape, most: int) -> bool:
         basket = self.basket
+        if not basket.waiting[shape.key]:
+            return False
         reserved = [row for rows in basket.reserve.values() for row in rows]
         if seat_some(basket, shape, reserved, most):
             return True

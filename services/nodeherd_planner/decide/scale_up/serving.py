@@ -84,7 +84,10 @@ def _best_way(basket: Basket, seated: Basket) -> Basket:
     forgotten = basket.situation.memory.grow.seats == Seats()
     for way in (start_over, repack) if forgotten else (repack,):
         if arriving and (best.new_nodes or (forgotten and best.waiting.total())):
-            best = best_of([best, basket.attempt(way)])
+            trial = basket.attempt(way)
+            # Nodes that were set aside and never used would still count against the limits.
+            if not (trial.new_nodes and any(trial.reserve.values())):
+                best = best_of([best, trial])
     return best
 
 

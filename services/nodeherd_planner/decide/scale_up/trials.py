@@ -11,7 +11,9 @@ from nodeherd_planner.decide.fleet import GroupState, NodeState
 from nodeherd_planner.decide.scale_up.purchase import Purchase
 from nodeherd_planner.decide.situation import Situation
 
-_PURCHASES_IN_VAIN = 2
+# Purchases in vain before buying stops: while their nodes stand idle, and while others use them.
+_WASTED_PURCHASES = 2
+_STOLEN_PURCHASES = 4
 _MOST_TRIALS = 500
 
 
@@ -56,10 +58,13 @@ def _review(situation: Situation, trial: Trial) -> Trial | None:
         # The launch failed, so the scheduler never had its say.
         return None if trial.purchases <= 1 else trial
     # The cloud picks the zone of a new machine, so each zone deserves a try.
-    allowed = max([_PURCHASES_IN_VAIN, *(len(state.group.zones) for state in states)])
+    allowed = max([_WASTED_PURCHASES, *(len(state.group.zones) for state in states)])
     if trial.purchases < allowed or any(map(_is_growing, states)):
         return trial
     if trial.until is None:
+        idle = any(_has_idle_node(situation, state) for state in states)
+        if not idle and trial.purchases < _STOLEN_PURCHASES:
+            return trial
         health = situation.policy.health
         rest = health.initial_node_group_backoff_duration * 2 ** min(trial.purchases - allowed, 20)
         return replace(

@@ -2,9 +2,11 @@
 
 from functools import lru_cache
 
+import numpy as np
+
 from nodeherd_planner.decide.scale_up.packing.bound import quick_bound
 from nodeherd_planner.decide.scale_up.packing.greedy import pack_greedily
-from nodeherd_planner.decide.scale_up.packing.problem import Packing, Problem
+from nodeherd_planner.decide.scale_up.packing.problem import Bins, Packing, Problem
 
 # Beyond this many items the solver's work outgrows a plan, and the greedy packing stands.
 _MOST_ITEMS = 120
@@ -15,6 +17,8 @@ _CLOSE_ENOUGH = 1.0001
 @lru_cache(maxsize=8)
 def pack(problem: Problem, prove: bool) -> Packing:
     """`prove` asks for the tightest lower bound, and gives the same bins."""
+    if problem.demand.sum() == 1:
+        return _pack_one(problem)
     greedy = Packing(pack_greedily(problem), quick_bound(problem))
     left, cost, _ = problem.score(greedy.bins)
     settled = not left and cost <= greedy.lower_bound * _CLOSE_ENOUGH
@@ -24,3 +28,11 @@ def pack(problem: Problem, prove: bool) -> Packing:
     from nodeherd_planner.decide.scale_up.packing.columns import improve
 
     return improve(problem, greedy, prove)
+
+
+def _pack_one(problem: Problem) -> Packing:
+    able = problem.most.any(axis=1) & (problem.limit > 0) & (problem.uses <= problem.budget).all(1)
+    if not able.any():
+        return Packing([], 0.0)
+    kind = int(np.where(able, problem.price, np.inf).argmin())
+    return Packing([Bins(kind, problem.demand, 1)], float(problem.price[kind]))

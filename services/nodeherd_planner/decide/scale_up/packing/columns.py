@@ -72,7 +72,7 @@ class _Master:
 
     def _add(self, columns: list[Column]) -> bool:
         problem, new = self.problem, []
-        affordable = (problem.uses <= problem.budget).all(axis=1)
+        affordable = np.asarray((problem.uses <= problem.budget).all(axis=1))
         for kind, load in columns:
             if affordable[kind] and (kind, load.tobytes()) not in self._known and load.any():
                 self._known.add((kind, load.tobytes()))

@@ -13,7 +13,7 @@ Appeal = Callable[[Values], Values]
 def fill(problem: Problem, kind: int, available: Counts, appeal: Appeal) -> Counts:
     """One bin's load. Each step takes half of what fits, which leaves room for a better mix."""
     left = np.minimum(problem.most[kind], available)
-    load = np.zeros_like(left)
+    load = np.zeros(len(left), np.int64)
     free = problem.capacity[kind].copy()
     whole = np.maximum(free, 1)
     while (fitting := (left > 0) & (problem.needs <= free).all(axis=1)).any():

@@ -5,7 +5,7 @@ import numpy as np
 
 from nodeherd_planner.decide.scale_up.packing.problem import Counts, Problem, Values
 
-_OPTIONS = {
+_OPTIONS: dict[str, int | str] = {
     "output_flag": False,
     "threads": 1,
     "presolve": "off",
@@ -23,7 +23,7 @@ class Program:
     """Minimise the cost of columns, taken in amounts from zero up, with `rows <= ceilings`."""
 
     def __init__(self, ceilings: Values) -> None:
-        self._highs = highspy.Highs()
+        self._highs = highspy.Highs()  # type: ignore[no-untyped-call]
         for name, value in _OPTIONS.items():
             self._highs.setOptionValue(name, value)
         self._highs.addRows(len(ceilings), np.full(len(ceilings), -np.inf), ceilings, 0, [], [], [])
@@ -31,7 +31,7 @@ class Program:
     def add_columns(self, costs: Values, entries: Values, most: Counts | None = None) -> None:
         columns, rows = np.nonzero(entries)
         starts = np.searchsorted(columns, np.arange(len(costs)))
-        highest = np.full(len(costs), np.inf) if most is None else most
+        highest = np.full(len(costs), np.inf) if most is None else most.astype(np.float64)
         self._highs.addCols(
             len(costs), costs, 0 * costs, highest, len(rows), starts, rows, entries[columns, rows]
         )

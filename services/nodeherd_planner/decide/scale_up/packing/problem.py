@@ -81,7 +81,7 @@ class Problem:
         paid = (self.most > 0) & (self.price > 0)[:, None]
         costs = np.where(paid, self.shares.max(axis=2) * self.price[:, None], np.inf)
         best = costs.min(axis=0, initial=np.inf)
-        return np.where(np.isfinite(best), best, self.price.max(initial=0) + 1)
+        return np.asarray(np.where(np.isfinite(best), best, self.price.max(initial=0) + 1))
 
 
 @dataclass(frozen=True)
