@@ -3,13 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
+from redis.sentinel import MasterNotFoundError
 
+from nodeherd.model.errors import BadInput, Unavailable
 from nodeherd.model.selectors import Selector, parse_selector
 from nodeherd.store.store import SOCKET_OPTIONS
 
@@ -20,7 +23,8 @@ _FORMS = (
 )
 _SCHEMES = ("redis", "rediss", "redis+sentinel", "rediss+sentinel")
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+))(?::([0-9]{1,5}))?")
-_TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs")
+_TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
+_TLS_OPTIONS = (*_TLS_FILES, "ssl_cert_reqs")
 _SCOPE_OPTIONS = ("namespace", "pod-namespace", "pod-selector", "pod-container")
 _OPTIONS = (*_SCOPE_OPTIONS, "password", "sentinel-password", *_TLS_OPTIONS)
 
@@ -90,6 +94,9 @@ class Server:
         return f"{place}:{port}/{self.database}/{self.namespace}"
 
     def connect(self) -> redis.Redis:
+        for option in _TLS_FILES:
+            if option in self.tls and not Path(str(self.tls[option])).is_file():
+                raise BadInput(f"--resque-url: {option}: there is no file {self.tls[option]}")
         # Protocol 2 sends no HELLO, which Redis before 6 lacks. A lost reply is not retried: the
         # next sweep reads what happened.
         common: dict[str, Any] = {
@@ -107,6 +114,12 @@ class Server:
         )
         client: redis.Redis = sentinels.master_for(self.master, **own)
         return client
+
+
+def unavailable(error: redis.RedisError) -> Unavailable:
+    # The library's own words for this one list every option of the connection.
+    no_master = isinstance(error, MasterNotFoundError)
+    return Unavailable("Resque's Redis", "no Sentinel named a master" if no_master else error)
 
 
 def check_url(url: str) -> str:

@@ -29,6 +29,7 @@ from nodeherd_janitor.decide.liveness import Pods
 from nodeherd_janitor.report import JobLine, Report, UnreadableLine, WorkerLine
 from nodeherd_janitor.resque.reader import Reader
 from nodeherd_janitor.running_jobs import RunningJobs
+from nodeherd_janitor.servers import unavailable
 from nodeherd_janitor.settings import JanitorSettings
 from nodeherd_janitor.sweep import Janitor, janitors_for
 
@@ -142,7 +143,7 @@ class Shift:
             if moment - self._outage_seen_at > self._janitor.policy.heartbeat_expiry / 2:
                 self._outage_began = now
             self._outage_seen_at = moment
-            raise Unavailable("Resque's Redis", error) from error
+            raise unavailable(error) from error
         oldest = moment - _HOSTS_REMEMBERED_FOR
         lately = {host: at for host, at in self._hosts_seen_at.items() if at > oldest}
         self._hosts_seen_at = lately | {worker.host: moment for worker in workers}

@@ -30,7 +30,7 @@ from nodeherd_janitor.resque.keys import Keys
 from nodeherd_janitor.resque.reader import Reader
 from nodeherd_janitor.resque.records import FailureHead
 from nodeherd_janitor.resque.step import Outcome, Step, WrongType
-from nodeherd_janitor.servers import Server
+from nodeherd_janitor.servers import Server, unavailable
 from nodeherd_janitor.settings import ResqueSettings, kubeconfig_path
 
 # Bounds a sweep's memory. Older dirty exits wait for the next one.
@@ -68,7 +68,7 @@ class Janitor:
         try:
             _Pass(self, report, ends, heard_until).run(look_back)
         except redis.RedisError as error:
-            report.problem = str(Unavailable("Resque's Redis", error))
+            report.problem = str(unavailable(error))
         except (Conflict, Refused, Unavailable) as error:
             report.problem = str(error)
         return report
@@ -141,13 +141,14 @@ class _Pass:
         api, scope = self._janitor.api, self._janitor.server.pods
         listed = Pods(cluster.list_pods(api, scope))
         ended = (pod for pod in cluster.in_scope(self._ends, scope) if pod.uid not in listed.uids)
-        silent = liveness.silent_pods(workers, listed, self._now - self._policy.heartbeat_expiry)
+        expired_by = self._now - self._policy.heartbeat_expiry
+        silent = liveness.silent_pods(workers, listed, expired_by)
         try:
             nodes = cluster.read_nodes(api, (pod.node for pod in silent))
         except Forbidden:
             self._report.notes.append("may not get nodes, so silent workers in live pods are kept")
             nodes = {}
-        return Cluster(listed, Pods(ended), nodes)
+        return Cluster(listed, Pods(ended), nodes, liveness.beating_hosts(workers, expired_by))
 
     def _read_failures(self, stranded: Sequence[InFlight], look_back: float) -> _Failures:
         by_worker: dict[str | None, list[InFlight]] = {}

@@ -58,6 +58,7 @@ def test_several_servers_with_sentinel_tls_a_password_and_no_hello(
             f"rediss://:hunter2%40@{HOST}:{tls_port}/2?ssl_ca_certs={pem}&namespace=a:b",
             f"rediss://:hunter2%40@{HOST}:{tls_port}/3",
             f"redis://:hunter2@{HOST}:{server.port}/4",
+            f"redis+sentinel://:hunter2@{HOST}:{sentinel_port}/other",
         ]
         first, second = (stack.enter_context(Server.parse(url, {}).connect()) for url in urls[:2])
         add_worker(first, "gone", job("hunter2"), silent=400)
@@ -68,6 +69,7 @@ def test_several_servers_with_sentinel_tls_a_password_and_no_hello(
     assert result.exit_code == 1
     assert "CERTIFICATE_VERIFY_FAILED" in result.stderr
     assert "password" in result.stderr
+    assert "no Sentinel named a master" in result.stderr
     assert "a:b:failed[1]" in result.stdout
     assert "hunter2" not in result.output
 
@@ -100,6 +102,7 @@ def test_worker_cleaners_variables_work(resque, shared_redis, control_plane, pod
         (["--resque-url=redis://127.0.0.1:9?hunter2=1"], "pod-selector"),
         (["--resque-url=redis+sentinel://:hunter2@127.0.0.1"], "MASTER"),
         (["--resque-url=redis://:hunter2@127.0.0.1:9"] * 2, "twice"),
+        (["--resque-url=rediss://:hunter2@127.0.0.1:9?ssl_ca_certs=missing.pem"], "missing.pem"),
         (["--pod-selector=a in b", "--job-rule=mail"], "--job-rule"),
     ],
 )

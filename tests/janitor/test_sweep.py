@@ -48,6 +48,15 @@ def test_pods_and_nodes_decide_who_is_dead(resque, pods, sweep):
     assert queued(resque) == [job("ended"), job("hung")]
 
 
+def test_a_beating_neighbour_shows_that_a_pod_is_running(resque, pods, sweep):
+    pods.add("restarted")
+    add_worker(resque, "restarted", silent=5, queue="new")
+    old = add_worker(resque, "restarted", job(), silent=400)
+    resque.set(f"resque:worker:{old}:started", "25 December, 11 am")
+    assert sweep()["counts"]["workersPurged"] == 1
+    assert queued(resque) == [job()]
+
+
 def test_equal_payloads_are_separate_jobs(resque, sweep):
     for number in range(5):
         add_worker(resque, f"gone-{number}", job(), silent=400)

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 
 import redis
 
+from nodeherd.model.keys import AUTOSCALER
 from nodeherd.store.jobs import read_jobs_started
 from nodeherd.store.store import Store
 from nodeherd_cli.demo.stage import Stage
 from nodeherd_lab.directory import CLUSTER_NAME
-from nodeherd_lab.workloads import deploy, ready_pods
+from nodeherd_lab.workloads import create_workload, pod_template, ready_pods, scale
 
 _QUEUE = "resque:queue:mail"
 
@@ -22,13 +23,14 @@ def stranded_job(stage: Stage) -> None:
     flags = (f"--resque-url={url}", "--pod-namespace=default", "--pod-selector=app=mailer")
     store = Store.connect(lab.redis_url, CLUSTER_NAME)
     with stage.nodeherd("janitor", flags), redis.Redis.from_url(url) as resque, store.redis:
-        deploy(lab.api, "mailer", 2, "10m", "16Mi")
+        pinned = pod_template("mailer", "10m", annotations={AUTOSCALER + "safe-to-evict": "false"})
+        create_workload(lab.api, "deployments", "mailer", 2, pinned)
         stage.until(lambda: len(ready_pods(lab.api, "mailer")) == 2, "the workers' pods")
         victim, survivor = (pod["metadata"]["name"] for pod in ready_pods(lab.api, "mailer"))
         payload = _take_job(resque, victim, order=1)
         _take_job(resque, survivor, order=2)
         stage.until(lambda: len(read_jobs_started(store, time.time())) == 2, "the janitor")
-        stage.say("mailer: 2 pods, each with a job in Resque's keys. Drains would wait for them.")
+        stage.say("mailer: 2 pods, each with a job in Resque's keys.")
         stage.say(f"{victim} runs out of memory, with its heartbeat still fresh.")
         began = time.monotonic()
         lab.kubelets.end_container(f"default/{victim}", reason="OOMKilled")
@@ -42,6 +44,7 @@ def stranded_job(stage: Stage) -> None:
             resque.smembers("resque:workers") == {f"{survivor}:1:mail".encode()},
             "The dead worker is purged, and the live one is left alone.",
         )
+    scale(lab.api, "mailer", 0)
 
 
 def _take_job(resque: redis.Redis, pod: str, order: int) -> bytes:

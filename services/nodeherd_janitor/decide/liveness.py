@@ -84,6 +84,8 @@ class Cluster(Value, frozen=True):
     remembered: Pods = Pods()
     # Only those of `silent_pods`, and of those only the ones that we may read.
     nodes: Mapping[str, NodeState] = {}
+    # Hostnames from which some worker is beating.
+    heard_from: frozenset[str] = frozenset()
 
 
 def silent_pods(workers: Iterable[Worker], pods: Pods, expired_by: float) -> list[Host]:
@@ -94,6 +96,14 @@ def silent_pods(workers: Iterable[Worker], pods: Pods, expired_by: float) -> lis
         if worker.heartbeat and worker.heartbeat.latest < expired_by
         for pod in pods.unfinished(worker.id.host)
     ]
+
+
+def beating_hosts(workers: Iterable[Worker], expired_by: float) -> frozenset[str]:
+    return frozenset(
+        worker.id.host
+        for worker in workers
+        if worker.heartbeat and worker.heartbeat.latest >= expired_by
+    )
 
 
 def heartbeat_clock(
@@ -186,9 +196,11 @@ def _excuse(worker: Worker, pod: Host, cluster: Cluster) -> Life | None:
         return Life.POD_TERMINATING
     if node is NodeState.LOST:
         return Life.NODE_LOST
-    if worker.heartbeat and pod.phase == "Running" and node is NodeState.READY:
-        return None
-    return Life.POD_PRESENT
+    # A neighbour's heartbeat shows as well as any status that the pod runs and can reach Redis.
+    reachable = (pod.phase == "Running" and node is NodeState.READY) or (
+        worker.id.host in cluster.heard_from and not pod.host_network
+    )
+    return None if worker.heartbeat and reachable else Life.POD_PRESENT
 
 
 def _should_beat(pod: Host, cluster: Cluster) -> bool:

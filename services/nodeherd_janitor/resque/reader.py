@@ -157,10 +157,14 @@ def _worker(worker_id: WorkerId, registered: bool, signs: Signs, job: bytes | No
         heartbeat = records.parse_moment(signs.heartbeat, "the heartbeat")
     elif signs.ping is not None:
         heartbeat = records.parse_ping(signs.ping)
+    started = None
+    # Ruby writes it with `Time#to_s`, which an application may have given any form.
+    with suppress(Unreadable):
+        started = records.parse_moment(signs.started, "its start")
     return Worker(
         worker_id,
         registered,
-        None if signs.started is None else records.parse_moment(signs.started, "its start"),
+        started,
         heartbeat,
         None if job is None else records.parse_in_flight(worker_id.text, job),
         signs,

@@ -1,0 +1,112 @@
+"""Run with `pytest -m bench -s tests/benchmarks/test_janitor.py`."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import psutil
+import pytest
+from msgspec.structs import replace
+
+from nodeherd.store.events import EventReader
+from nodeherd.store.jobs import janitor_is_running
+from nodeherd.store.store import Store
+from nodeherd_lab.default_groups import DEFAULT_GROUPS
+from tests.support.resque import WorkerPods, add_worker, failure, janitor_process, job
+from tests.support.waiting import wait_for
+from tests.support.watching import watcher_process
+
+pytestmark = pytest.mark.bench
+
+DEATHS = 20
+
+
+def test_from_a_containers_end_to_its_job_on_the_queue(start_lab, start_redis, tmp_path):
+    lab, server = start_lab([replace(DEFAULT_GROUPS[0], min_size=1)]), start_redis()
+    store, path = Store.connect(lab.redis_url, "lab"), "/api/v1/namespaces/default/pods"
+    names = [f"worker-{number}" for number in range(DEATHS)]
+    for name in names:
+        spec = {"containers": [{"name": "main", "image": "app"}]}
+        lab.api.request("POST", path, {"metadata": {"name": name}, "spec": spec})
+        add_worker(server.client, name, job(name), silent=5)
+    flags = (f"--resque-url={server.url}", "--sweep-interval=1h")
+    with ExitStack() as stack:
+        stack.callback(
+            watcher_process(lab.kubeconfig, lab.redis_url, "default", tmp_path / "w").kill
+        )
+        stack.callback(janitor_process(lab.kubeconfig, lab.redis_url, tmp_path / "j", *flags).kill)
+        wait_for(lambda: janitor_is_running(store) and EventReader(store).read(None), "services")
+        wait_for(lambda: store.redis.pubsub_numpat(), "the janitor's worker")
+        running = {"fieldSelector": "status.phase=Running"}
+        wait_for(lambda: len(lab.api.items(path, running)) == DEATHS, "the pods")
+        delays = []
+        for number, name in enumerate(names):
+            began = time.monotonic()
+            if number % 2:
+                lab.api.request("DELETE", f"{path}/{name}")
+            else:
+                lab.kubelets.end_container(f"default/{name}")
+            while (payload := server.client.lpop("resque:queue:default")) is None:
+                assert time.monotonic() - began < 60, (tmp_path / "j").read_text()
+                time.sleep(0.005)
+            delays.append(time.monotonic() - began)
+            assert payload == job(name)
+    print(
+        f"\nend to requeue, {DEATHS} deaths: median {statistics.median(delays) * 1e3:.0f} ms, "
+        f"most {max(delays) * 1e3:.0f} ms; load {os.getloadavg()[0]:.1f}"
+    )
+    assert max(delays) < 2
+
+
+def fill(client, workers, failures):
+    """A tenth of the workers is dead. A thousandth of the failures, among the newest, is dirty."""
+    pipeline = client.pipeline(transaction=False)
+    for number in range(workers):
+        add_worker(pipeline, f"w-{number}", job(number), silent=5 if number % 10 else 400)
+    backtrace = ["/app/jobs/slow_job.rb:20:in `perform'"] * 5
+    ordinary = failure(job("NUMBER"), exception="KeyError", age=3600, backtrace=backtrace)
+    for start in range(0, failures, 1000):
+        page = [ordinary.replace(b"NUMBER", b"%07d" % n) for n in range(start, start + 1000)]
+        if start >= failures * 0.99:
+            page[::10] = [failure(job("dirty", n)) for n in range(start, start + 100)]
+        pipeline.rpush("resque:failed", *page)
+        pipeline.execute()
+
+
+def measure(command):
+    """The command's output, its seconds on the clock and on the CPU, and its peak megabytes."""
+    began, peak = time.monotonic(), 0
+    with psutil.Popen(command, stdout=subprocess.PIPE) as child:
+        # It prints only when it has finished, and then waits for the pipe to be read.
+        os.set_blocking(child.stdout.fileno(), False)
+        while not (first := child.stdout.read(1)) and child.poll() is None:
+            peak = max(peak, child.memory_info().rss)
+            time.sleep(0.02)
+        cpu = sum(child.cpu_times()[:2])
+        os.set_blocking(child.stdout.fileno(), True)
+        output = first + child.stdout.read()
+    return output, time.monotonic() - began, cpu, peak / 1e6
+
+
+@pytest.mark.parametrize("workers", [2000, 10_000])
+def test_a_large_sweep(workers, start_redis, control_plane):
+    server, failures = start_redis(), workers * 100
+    fill(server.client, workers, failures)
+    server.client.config_set("slowlog-log-slower-than", 200, "slowlog-max-len", 100_000)
+    server.client.slowlog_reset()
+    with WorkerPods(control_plane.api) as pods:
+        command = [sys.executable, "-m", "nodeherd_cli", "sweep", "-ojson"]
+        command += [f"--resque-url={server.url}", f"--kubeconfig={control_plane.kubeconfig}"]
+        output, seconds, cpu, megabytes = measure([*command, f"--pod-namespace={pods.namespace}"])
+    holds = sorted(entry["duration"] / 1e3 for entry in server.client.slowlog_get(100_000))
+    print(
+        f"\n{workers:,} workers, {failures:,} failures: {seconds:.1f} s ({cpu:.1f} s of CPU), "
+        f"{megabytes:.0f} MB, longest hold {holds[-1]:.1f} ms; load {os.getloadavg()[0]:.1f}"
+    )
+    assert json.loads(output)["servers"][0]["counts"]["requeued"] == workers // 5
+    assert megabytes < 200
+    assert holds[-1] < 50
