@@ -2,8 +2,8 @@ import time
 
 from nodeherd.model.keys import AUTOSCALER, RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.retirement import Retire
-from nodeherd_lab.workloads import events, is_ready, pods_of, ready_pods
-from tests.support.lab_clients import create_budget, create_pod, create_workload, nodes_of
+from nodeherd_lab.workloads import deploy, events, is_ready, pods_of, ready_pods
+from tests.support.lab_clients import create_budget, create_pod, nodes_of
 from tests.support.records import group
 from tests.support.waiting import wait_for
 
@@ -16,7 +16,7 @@ def is_marked(node):
 def test_ten_light_nodes_shrink_to_three(start_lab, start_herd):
     lab = start_lab([group("general", cpu=4, target_size=10)])
     create_budget(lab.api, "web", maxUnavailable=2)
-    create_workload(lab.api, "deployments", "web", 10, cpu="900m")
+    deploy(lab.api, "web", 10, cpu="900m")
     wait_for(lambda: len(ready_pods(lab.api, "web")) == 10, "the pods")
     assert len({pod["spec"]["nodeName"] for pod in pods_of(lab.api, "web")}) == 10
     start_herd(lab, max_drain_parallelism=3)
