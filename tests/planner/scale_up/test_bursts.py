@@ -5,6 +5,8 @@ import yaml
 
 from nodeherd.groups_file import read_groups
 from nodeherd.model.actions import Nominate
+from nodeherd.model.groups import CloudPoll
+from nodeherd.model.ledger import LedgerView
 from nodeherd.model.plans import Memory
 from nodeherd.model.pod_verdicts import PodReason
 from nodeherd.model.pods import Pod
@@ -48,7 +50,10 @@ def test_a_tight_packing_buys_nothing_more_while_its_machines_boot(forgetful):
                 cluster.join(f"{name}-{number}", name, ready=False)
             if forgetful:
                 cluster.memory = Memory()
-            made = cluster.plan(after=2)
+                cluster.snapshot.ledger = LedgerView(cluster.now, fresh_at=cluster.now)
+                assert added(cluster.plan()) == {}
+                cluster.put(CloudPoll(cluster.now + 3))
+            made = cluster.plan(after=3)
             assert (added(made), reasons(made)) == ({}, {PodReason.NODE_ON_ITS_WAY})
 
 

@@ -12,15 +12,15 @@ from nodeherd.model.groups import Group
 from nodeherd.model.keys import HOSTNAME, ZONE
 from nodeherd.model.nodes import Node
 from nodeherd.model.plans import Memory
-from nodeherd.model.pod_verdicts import PodOutcome
+from nodeherd.model.pod_verdicts import PodOutcome, PodReason
 from nodeherd.model.pods import HostPort, Pod, PodTerm, Shape, Spread
 from nodeherd.model.records import Change
 from nodeherd.model.selectors import Requirement
 from nodeherd_planner.decide.situation import Situation
-from tests.support.growing import Cluster, added, grow, pods
+from tests.support.growing import Cluster, added, grow, pods, reasons
 from tests.support.records import NOW, group, node, pod
 
-SEEDS = range(30)
+SEEDS = [*range(30), 130, 211, 552]
 
 
 def random_app(rng, name):
@@ -53,8 +53,18 @@ def come_true(cluster, made):
     for verdict in made.pods:
         if verdict.outcome is PodOutcome.NEW_NODE:
             cluster.join(verdict.node, verdict.group)
+    bind(cluster, made)
+
+
+def bind(cluster, made):
+    for verdict in made.pods:
         if verdict.node:
             cluster.change(Pod, verdict.pod, node=verdict.node)
+
+
+def buys_nothing(cluster):
+    """Twice, since the first plan may only start a batch."""
+    return not added(cluster.plan(after=5)) and not added(cluster.plan(after=20))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -62,13 +72,17 @@ def test_a_plan_keeps_every_limit_and_is_enough(seed):
     parts, flags = random_cluster(seed)
     cluster = Cluster(parts, **flags)
     made = cluster.plan()
+    if PodReason.BATCHING in reasons(made):
+        # The scheduler is quicker than the wait.
+        bind(cluster, made)
+        made = cluster.plan(after=20)
     assert made.cost.lower_bound_per_hour <= made.cost.added_per_hour
-    assert added(cluster.plan(after=5)) == {}
+    assert buys_nothing(cluster)
     cluster.memory = Memory()
-    assert added(cluster.plan(after=5)) == {}
+    assert buys_nothing(cluster)
 
     come_true(cluster, made)
-    assert added(cluster.plan(after=5)) == {}
+    assert buys_nothing(cluster)
     records = cluster.snapshot.records
     assert len(records[Node]) <= (flags["max_nodes_total"] or 1000)
     sizes = Counter(one.labels["pool"] for one in records[Node].values())

@@ -56,6 +56,8 @@ class Basket:
         self.seats: list[Seat] = []
         # By row.
         self.new_nodes: dict[int, NewNode] = {}
+        # By row: the group of each node that `open` gave, whether new or from the reserve.
+        self.opened: dict[int, str] = {}
         # By group: rows of nodes on their way, which are handed out as if they were new.
         self.reserve: dict[str, list[int]] = {}
         self.allowance = Allowance.of(situation, groups)
@@ -95,13 +97,10 @@ class Basket:
     def open(self, group: str) -> int:
         if self.reserve.get(group):
             self.allowance.spend(group)
-            return self.reserve[group].pop(0)
-        names = (f"{group}{_NEW}{number}" for number in count(self._bought[group] + 1))
-        name = next(name for name in names if not self.has_node(name))
-        row = add_node(self.simulation, name, self.template(group))
-        self.new_nodes[row] = NewNode(name, group)
-        self._count(group)
-        return row
+            row = self.reserve[group].pop(0)
+            self.opened[row] = group
+            return row
+        return self._add_new(group)
 
     def set_aside(self, group: str, rows: list[int]) -> None:
         """Plan as if these nodes had not been bought yet."""
@@ -114,25 +113,25 @@ class Basket:
         trial.waiting, trial._bought = self.waiting.copy(), self._bought.copy()
         trial.seats, trial.new_nodes = list(self.seats), dict(self.new_nodes)
         trial.reserve = {group: list(rows) for group, rows in self.reserve.items()}
-        trial.allowance = self.allowance.copy()
+        trial.allowance, trial.opened = self.allowance.copy(), dict(self.opened)
         mark = self.simulation.mark()
         way(trial)
         self.simulation.rollback(mark)
-        used = {seat.row for seat in trial.seats}.union(self.new_nodes)
+        used = {seat.row for seat in trial.seats}.union(self.opened)
+        trial.opened = {row: group for row, group in trial.opened.items() if row in used}
         trial.new_nodes = {row: node for row, node in trial.new_nodes.items() if row in used}
         return trial
 
     def adopt(self, trial: "Basket") -> None:
-        seats = trial.seats[len(self.seats) :]
-        used = {seat.row for seat in seats}
-        for group, spare in self.reserve.items():
-            self.reserve[group] = [row for row in spare if row not in used]
-            self.allowance.spend(group, len(spare) - len(self.reserve[group]))
-        reserve, self.reserve = self.reserve, {}
-        added = [(row, node) for row, node in trial.new_nodes.items() if row not in self.new_nodes]
-        rows = {row: self.open(node.group) for row, node in added}
-        self.reserve = reserve
-        for shape, row, pods in seats:
+        rows, known = {}, set(self.new_nodes)
+        for row, group in trial.opened.items():
+            if row in trial.new_nodes and row not in known:
+                rows[row] = self._add_new(group)
+            elif row in self.reserve.get(group, ()):
+                self.reserve[group].remove(row)
+                self.allowance.spend(group)
+                self.opened[row] = group
+        for shape, row, pods in trial.seats[len(self.seats) :]:
             self.put(self.shapes[shape], rows.get(row, row), pods)
 
     def score(self) -> tuple[list[int], float, int]:
@@ -158,6 +157,14 @@ class Basket:
             if pod.key not in seats and (node := next(queues.get(pod.shape, iter(())), None)):
                 seats[pod.key] = node
         return seats
+
+    def _add_new(self, group: str) -> int:
+        names = (f"{group}{_NEW}{number}" for number in count(self._bought[group] + 1))
+        name = next(name for name in names if not self.has_node(name))
+        row = add_node(self.simulation, name, self.template(group))
+        self.new_nodes[row], self.opened[row] = NewNode(name, group), group
+        self._count(group)
+        return row
 
     def _count(self, group: str) -> None:
         self._bought[group] += 1

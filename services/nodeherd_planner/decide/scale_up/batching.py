@@ -41,9 +41,11 @@ def reason_to_wait(seated: Basket, demand: Demand) -> str:
     unjudged = sum(verdict.reason is PodReason.AWAITING_SCHEDULER for verdict in demand.verdicts)
     if unjudged and len(demand.asking) > 1:
         return "the scheduler has more pods to judge"
-    awaited = {row for _, row, _ in seated.seats if row < len(snapshot.node_names())}
-    for name in (snapshot.node_names()[row] for row in awaited):
-        state = situation.fleet.group_of(name)
-        if state and name in state.young and situation.fleet.state_of(name) is NodeState.READY:
-            return "the scheduler is filling new nodes"
+    names = snapshot.node_names()
+    for key, row, _ in seated.seats:
+        if row < len(names) and situation.fleet.state_of(names[row]) is NodeState.READY:
+            state = situation.fleet.group_of(names[row])
+            # Where spread pods land now decides where the rest of them may go.
+            if seated.shapes[key].spread or (state and names[row] in state.young):
+                return "the scheduler is about to place other pods"
     return ""

@@ -89,8 +89,8 @@ def _settled(basket: Basket, open_rows: Sequence[int], taste: Taste) -> Basket:
 
     for _ in range(_SETTLING_ROUNDS):
         trial = basket.attempt(buy)
-        added = [node.group for row, node in trial.new_nodes.items() if row not in basket.new_nodes]
-        if not spreads or added == bought or basket.reserve:
+        added = [group for row, group in trial.opened.items() if row not in basket.opened]
+        if not spreads or added == bought:
             break
         bought = added
     return trial

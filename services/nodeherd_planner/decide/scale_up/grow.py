@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from nodeherd.model.actions import Intent
-from nodeherd.model.grow_memory import GrowMemory
+from nodeherd.model.actions import Grow, Intent
+from nodeherd.model.grow_memory import Seats
 from nodeherd.model.plans import Cost, Plan
 from nodeherd.model.pod_verdicts import GroupVerdict
 from nodeherd_planner.decide.fleet import Fleet
@@ -46,11 +46,13 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
     verdicts.sort(key=lambda verdict: verdict.pod)
 
     grows = purchase.grows(fleet)
+    # Seats found by first fit must not pass for the lost packing, which is yet to be worked out.
+    provisional = service.put_off is not None and before.seats == Seats()
     memory = replace(
         before,
         last_scale_up_at=situation.now if grows else before.last_scale_up_at,
         launches=launches_after(situation, grows),
-        seats=remember_seats(basket),
+        seats=Seats() if provisional else remember_seats(basket),
         trials=record_trials(situation, trials, demand.asking, purchase),
         batch=service.batch,
     )
@@ -64,18 +66,21 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
     )
     if not situation.preview:
         cut_short = bool(purchase.unplaced) and basket.allowance.shared.get(THIS_PLAN) == 0
-        plan = _go_live(situation, plan, purchase, memory, cut_short)
+        plan = _go_live(situation, plan, grows, {} if provisional else purchase.seats, cut_short)
     return plan, demand.held | purchase.seats
 
 
 def _go_live(
-    situation: Situation, plan: Plan, purchase: Purchase, memory: GrowMemory, cut_short: bool
+    situation: Situation,
+    plan: Plan,
+    grows: tuple[Grow, ...],
+    seats: dict[str, str],
+    cut_short: bool,
 ) -> Plan:
     """Adds the writes and the timers that a preview has no use for."""
-    fleet, now = situation.fleet, situation.now
-    grows = purchase.grows(fleet)
+    fleet, now, memory = situation.fleet, situation.now, plan.memory.grow
     reports, told = tell_pods(situation, plan.pods, grows)
-    nominations, nominated, deadlines = nominate(situation, purchase.seats)
+    nominations, nominated, deadlines = nominate(situation, seats)
     intents: list[Intent] = [*grows, *cancellations(situation, grows), *nominations, *reports]
     memory = replace(memory, told=told, nominated=nominated)
     if not grows:  # A purchase does not wait for housekeeping.

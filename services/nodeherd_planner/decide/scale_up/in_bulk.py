@@ -18,7 +18,7 @@ def buy_in_bulk(basket: Basket, keys: Collection[str], open_rows: Sequence[int])
     """Each round buys from the best-ranked groups that can still serve a pod."""
     while any(basket.waiting[key] for key in keys) and not basket.misjudged:
         demand = {key: basket.waiting[key] for key in keys}
-        market = survey(basket, demand, list(dict.fromkeys([*open_rows, *basket.new_nodes])))
+        market = survey(basket, demand, list(dict.fromkeys([*open_rows, *basket.opened])))
         if not market.items:
             break
         if not (market.rows or basket.new_nodes or basket.reserve):

@@ -64,8 +64,12 @@ def _seat_each(basket: Basket, avoiding: list[int]) -> bool:
 def _fill(basket: Basket, shape: Shape, room: Amounts) -> dict[int, int]:
     """Takes the tightest rows first, and real nodes before others. Returns the pods by row."""
     rows = np.flatnonzero(room)
-    unreal = rows >= len(basket.situation.snapshot.node_names())
-    rows = rows[np.lexsort((room[rows], unreal))]
+    turns = np.arange(len(room))
+    if basket.reserve:
+        # Nodes that stand in for new ones take the turns that new ones would have had.
+        turns[list(basket.opened)] = len(room) + np.arange(len(basket.opened))
+    unreal = turns[rows] >= len(basket.situation.snapshot.node_names())
+    rows = rows[np.lexsort((turns[rows], room[rows], unreal))]
     # Once an entangled pod is seated, what was known of the other rows is out of date.
     most_rows = 1 if shape.key in basket.entangled else basket.waiting[shape.key]
     taken = {}
