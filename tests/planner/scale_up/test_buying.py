@@ -189,6 +189,11 @@ def test_the_priority_expander_reports_what_it_costs(priorities, expected, savin
     assert made.cost.added_per_hour - made.cost.cheapest_mix_per_hour == pytest.approx(saving)
 
 
+def test_no_saving_is_claimed_for_serving_other_pods():
+    made = grow(SMALL, BIG, pods("web", 20), expander="least-waste", max_nodes_total=1)
+    assert (added(made), made.cost.cheapest_mix_per_hour) == ({"small": 1}, None)
+
+
 def test_the_pods_of_an_interrupted_node_are_bought_for_once():
     notice = Taint("aws-node-termination-handler/spot-itn", "NoSchedule")
     cluster = Cluster(group(), node("n1", taints=(notice,)), pods("web", 3, on="n1"))

@@ -37,7 +37,10 @@ def serve(basket: Basket, demand: Demand) -> Service:
     cheapest_mix = None
     if basket.expanders:
         expanders, basket.expanders = basket.expanders, []
-        cheapest_mix = min(best.per_hour, _best_way(basket, seated).per_hour)
+        unchained = _best_way(basket, seated)
+        # At a limit the two may serve different pods, and then their costs do not compare.
+        if unchained.waiting == best.waiting:
+            cheapest_mix = min(best.per_hour, unchained.per_hour)
         basket.expanders = expanders
     bound = lower_bound(basket, best, prove=situation.preview)
     basket.adopt(best)
