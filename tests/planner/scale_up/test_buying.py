@@ -190,7 +190,8 @@ def test_the_priority_expander_reports_what_it_costs(priorities, expected, savin
 
 
 def test_no_saving_is_claimed_for_serving_other_pods():
-    made = grow(SMALL, BIG, pods("web", 20), expander="least-waste", max_nodes_total=1)
+    config = Config(PRIORITIES_CONFIG, {"priorities": "10: [small]"})
+    made = grow(SMALL, BIG, config, pods("web", 20), expander="priority", max_nodes_total=1)
     assert (added(made), made.cost.cheapest_mix_per_hour) == ({"small": 1}, None)
 
 
