@@ -34,6 +34,7 @@ def run_watcher(
     health: Health,
     cloud_read_lag: float,
     pod_observers: Sequence[PodObserver] = (),
+    scales: bool = False,
 ) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     with until_stopped():
@@ -49,6 +50,7 @@ def run_watcher(
             if cloud
             else None,
             [*pod_observers, ContainerEnds(store, wake)],
+            scales,
         )
         with watching(world):
             threading.Event().wait()

@@ -9,14 +9,16 @@ import structlog
 
 from nodeherd.clouds.cloud import Cloud
 from nodeherd.kube.api import KubeApi
-from nodeherd.kube.lease import Lease
+from nodeherd.kube.lease import RETRY_PERIOD, Lease
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.records import Records
+from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.model.wakeups import Wake
 from nodeherd.runtime.health import Health
 from nodeherd.store.events import EventWriter, Fenced
 from nodeherd.store.store import Store
 from nodeherd_watcher.cloud_poller import CloudPoller
+from nodeherd_watcher.lease_keeper import LeaseKeeper
 from nodeherd_watcher.mirror import Mirror
 from nodeherd_watcher.planner_alarm import PlannerAlarm
 from nodeherd_watcher.publisher import BEAT_EVERY, Publisher
@@ -42,6 +44,8 @@ class Surroundings:
     health: Health
     cloud: PolledCloud | None = None
     pod_observers: Sequence[PodObserver] = ()
+    # Whether to hold Cluster Autoscaler's Lease.
+    scales: bool = False
 
 
 class Term:
@@ -88,6 +92,7 @@ class Term:
         for name, source in sources.items():
             self._lists.append(source.listed)
             self._repeat(f"watch {name}", partial(source.step, self.over))
+        self._keep_scaling_lease(mirror)
         poller = self._start_polling(mirror)
         self._repeat("timers", Clockwork(world.store, world.wake, poller).step, CHECK_EVERY)
         return Publisher(
@@ -98,6 +103,14 @@ class Term:
             watches_alive=lambda: all(source.alive for source in sources.values()),
             has_epoch=published is not None,
         )
+
+    def _keep_scaling_lease(self, mirror: Mirror) -> None:
+        if not self._world.scales:
+            mirror.remove_where(ScalingLease, lambda _key: True)
+            return
+        keeper = LeaseKeeper(self._world.api, self._world.namespace, mirror)
+        self._lists.append(keeper.reported)
+        self._repeat("scaling lease", keeper.step, RETRY_PERIOD)
 
     def _start_polling(self, mirror: Mirror) -> CloudPoller | None:
         polled = self._world.cloud

@@ -12,7 +12,8 @@ from nodeherd.model.actions import (
     SoftTaint,
 )
 from nodeherd.model.retirement import Retire
-from nodeherd_actuator.steps import cancel_unmet, grow, inform, retire, terminate
+from nodeherd.model.status import WriteStatus
+from nodeherd_actuator.steps import cancel_unmet, grow, inform, retire, status, terminate
 from nodeherd_actuator.work import Step
 
 STEPS: dict[type, Step[Any]] = {
@@ -24,4 +25,5 @@ STEPS: dict[type, Step[Any]] = {
     Retire: Step(retire.advance, retire.undo),
     SetConfig: Step(inform.set_config),
     SoftTaint: Step(inform.soft_taint),
+    WriteStatus: Step(status.write_status),
 }

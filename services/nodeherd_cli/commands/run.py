@@ -85,7 +85,11 @@ def _run_one(name: str, settings: RunSettings, health: Health) -> None:
             from nodeherd_watcher.service import run_watcher
 
             run_watcher(
-                service, settings.cloud if settings.manages_nodes else None, health, read_lag
+                service,
+                settings.cloud if settings.manages_nodes else None,
+                health,
+                read_lag,
+                scales=settings.policy.up.scaling and not settings.janitor.dry.dry_run,
             )
         case "planner":
             from nodeherd_planner.service import run_planner

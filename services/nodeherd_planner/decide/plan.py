@@ -10,13 +10,15 @@ from nodeherd_planner.decide.scale_up import plan_scale_up, seat_pending
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
 from nodeherd_planner.decide.snapshot import Snapshot
+from nodeherd_planner.decide.status import with_status
 
 
 def plan(snapshot: Snapshot, memory: Memory, policy: Policy, now: float, scope: Scope) -> Plan:
     situation = Situation(snapshot, memory, policy, now, preview=scope is Scope.PREVIEW)
     simulation = situation.fleet.simulation(without_evicted=scope is Scope.GROW)
     if scope is Scope.DISRUPT:
-        return _disrupt(situation, simulation, seat_pending(situation, simulation).seats)
+        seated = seat_pending(situation, simulation).seats
+        return with_status(situation, _disrupt(situation, simulation, seated))
     grown, seats = plan_scale_up(situation, simulation) if policy.up.scaling else (Plan(memory), {})
     if scope is Scope.GROW:
         return grown

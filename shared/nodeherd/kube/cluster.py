@@ -55,7 +55,9 @@ class Cluster(Protocol):
 
     def config(self, name: str) -> dict[str, str]: ...
 
-    def set_config(self, name: str, entries: Mapping[str, str | None]) -> None: ...
+    def set_config(
+        self, name: str, entries: Mapping[str, str | None], annotations: Mapping[str, str] = {}
+    ) -> None: ...
 
 
 class KubeCluster:
@@ -129,10 +131,13 @@ class KubeCluster:
 
     def record(self, notice: Notice, event_id: str, now: float) -> None:
         namespace, _, name = notice.key.rpartition("/")
+        uid = notice.uid
         if notice.kind == "ConfigMap":
             namespace = namespace or self._namespace
+            # `kubectl describe` finds an object's Events by its UID.
+            uid = uid or self._api.get(f"{self._configs}/{name}")["metadata"]["uid"]
         at = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        about = {"kind": notice.kind, "namespace": namespace, "name": name, "uid": notice.uid}
+        about = {"kind": notice.kind, "namespace": namespace, "name": name, "uid": uid}
         event = {
             "metadata": {"name": f"nodeherd.{event_id}"},
             "involvedObject": {"apiVersion": "v1", **about},
@@ -153,12 +158,15 @@ class KubeCluster:
         except NotFound:
             return {}
 
-    def set_config(self, name: str, entries: Mapping[str, str | None]) -> None:
+    def set_config(
+        self, name: str, entries: Mapping[str, str | None], annotations: Mapping[str, str] = {}
+    ) -> None:
+        metadata = {"name": name, "annotations": annotations}
         try:
-            self._api.patch(f"{self._configs}/{name}", {"data": entries})
+            self._api.patch(f"{self._configs}/{name}", {"metadata": metadata, "data": entries})
         except NotFound:
             data = {entry: text for entry, text in entries.items() if text is not None}
-            self._api.request("POST", self._configs, {"metadata": {"name": name}, "data": data})
+            self._api.request("POST", self._configs, {"metadata": metadata, "data": data})
 
 
 def _pod_path(key: str) -> str:

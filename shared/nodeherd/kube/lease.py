@@ -44,10 +44,15 @@ class Lease:
     """Safe to share between threads. Calls raise Unavailable or Refused."""
 
     def __init__(
-        self, api: KubeApi, namespace: str, name: str, clock: Callable[[], float] = time.monotonic
+        self,
+        api: KubeApi,
+        namespace: str,
+        name: str,
+        clock: Callable[[], float] = time.monotonic,
+        prefix: str = "",
     ) -> None:
         # The suffix tells a restarted container from the process that it replaces.
-        self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self.identity = f"{prefix}{socket.gethostname()}_{secrets.token_hex(4)}"
         self._api = api
         self._name = name
         self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
@@ -68,13 +73,16 @@ class Lease:
         """As last seen. Empty for nobody."""
         return self._seen.spec.holder_identity if self._seen else ""
 
-    def try_hold(self) -> bool:
-        """Acquire or renew. True means that the API server accepted our write just now."""
+    def try_hold(self, gone: str = "") -> bool:
+        """Acquire or renew. True means that the API server accepted our write just now.
+
+        `gone` is a holder that the caller knows to have stopped, and that is not waited for.
+        """
         with self._lock:
             if self.holder == self.identity and self._write():
                 return True
             self._read()
-            if self._is_ours_to_take() and self._write():
+            if (self.holder == gone or self._is_ours_to_take()) and self._write():
                 return True
             self._held_until = -math.inf
             return False

@@ -5,6 +5,7 @@ from enum import StrEnum
 from nodeherd.model.base import Tagged, Value
 from nodeherd.model.retirement import Retire
 from nodeherd.model.selectors import Taint
+from nodeherd.model.status import WriteStatus
 
 
 class Grow(Tagged, frozen=True):
@@ -72,7 +73,15 @@ class SetConfig(Tagged, frozen=True):
 
 
 Intent = (
-    CancelUnmet | Grow | Nominate | RemoveUnregistered | Report | Retire | SetConfig | SoftTaint
+    CancelUnmet
+    | Grow
+    | Nominate
+    | RemoveUnregistered
+    | Report
+    | Retire
+    | SetConfig
+    | SoftTaint
+    | WriteStatus
 )
 
 
@@ -121,3 +130,5 @@ def describe(intent: Intent) -> str:
             return f"taint {intent.taint.key}: {len(intent.on)} on, {len(intent.off)} off"
         case SetConfig():
             return f"update ConfigMap {intent.name}"
+        case WriteStatus():
+            return f"update ConfigMap {intent.config_name}"

@@ -3,6 +3,7 @@
 from nodeherd.model.base import Value
 from nodeherd.model.pauses import Activity
 from nodeherd.model.pods import Owner
+from nodeherd.model.status import StatusMemory
 
 
 class NoRoom(Value, frozen=True):
@@ -62,3 +63,4 @@ class DisruptMemory(Value, frozen=True):
     replacement_cursor: int = 0
     # When the soft taints were last asked for, and a digest of what was asked.
     soft_taints_asked: tuple[float, int] | None = None
+    status: StatusMemory = StatusMemory()

@@ -44,6 +44,7 @@ class NodeReason(StrEnum):
     # Its group, or the cluster.
     DISABLED = "ScaleDownDisabled"
     PAUSED = "Paused"
+    LEASE_NOT_HELD = "LeaseNotHeld"
     GROUP_MINIMUM = "GroupMinimum"
     CLUSTER_MINIMUM = "ClusterMinimum"
     GROUP_CANNOT_SHRINK = "GroupCannotShrink"

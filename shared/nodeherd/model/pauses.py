@@ -7,6 +7,10 @@ import msgspec
 
 from nodeherd.model.base import Value
 
+# The entries of `nodeherd handover`: while it works, and once the Lease may be let go.
+HANDING_OVER = "handing-over"
+HANDED_OVER = "handed-over"
+
 
 class Activity(StrEnum):
     SCALE_UP = "scale-up"
@@ -42,6 +46,10 @@ def read_pauses(config: Mapping[str, str], now: float) -> dict[str, Pause]:
         if pause.until is None or now < pause.until:
             pauses[entry] = pause
     return pauses
+
+
+def is_handing_over(config: Mapping[str, str]) -> bool:
+    return HANDING_OVER in config or HANDED_OVER in config
 
 
 def pause_on(config: Mapping[str, str], activity: Activity, group: str, now: float) -> Pause | None:

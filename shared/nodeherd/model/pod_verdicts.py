@@ -25,6 +25,7 @@ class PodReason(StrEnum):
     VOLUME_UNAVAILABLE = "VolumeUnavailable"
     AWAITING_SCHEDULER = "AwaitingScheduler"
     AWAITING_CLOUD = "AwaitingCloud"
+    LEASE_NOT_HELD = "LeaseNotHeld"
     BATCHING = "Batching"
     DELAYED = "Delayed"
     GATED = "Gated"

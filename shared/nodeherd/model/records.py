@@ -7,6 +7,7 @@ from nodeherd.model.base import Tagged, Value
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.model.storage import Attachment, Claim, CsiNode, StorageClass, Volume
 from nodeherd.model.workloads import Controller, DaemonSet, Namespace, PodBudget
 
@@ -38,6 +39,7 @@ Record = (
     | Node
     | Pod
     | PodBudget
+    | ScalingLease
     | Shape
     | StorageClass
     | Volume

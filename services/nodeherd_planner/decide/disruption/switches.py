@@ -10,6 +10,8 @@ from nodeherd_planner.decide.situation import Situation
 def scale_down_stopped(situation: Situation, group: str) -> Keep | None:
     if not situation.policy.up.scaling:
         return Keep(NodeReason.DISABLED, "scaling is off (--scaling=false)")
+    if yielding := situation.fleet.yielding:
+        return Keep(NodeReason.LEASE_NOT_HELD, yielding)
     if not situation.policy.down.scale_down_enabled:
         return Keep(NodeReason.DISABLED, "scale-down is off (--scale-down-enabled=false)")
     return paused(situation, Activity.SCALE_DOWN, group)

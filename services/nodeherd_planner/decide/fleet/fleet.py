@@ -15,6 +15,7 @@ from nodeherd_planner.decide.fleet.census import take_census
 from nodeherd_planner.decide.fleet.groups import GroupState, state_at, too_many_unready
 from nodeherd_planner.decide.fleet.node_states import NodeState, is_down
 from nodeherd_planner.decide.fleet.totals import share_of_totals
+from nodeherd_planner.decide.fleet.yielding import why_yield
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.snapshot import Snapshot
 
@@ -55,6 +56,10 @@ class Fleet:
         if too_many_unready(unready, total, self._policy.health):
             return f"{unready} of {total} nodes are unready"
         return ""
+
+    @property
+    def yielding(self) -> str:
+        return why_yield(self._snapshot.records)
 
     @property
     def awaiting_poll(self) -> str:

@@ -22,6 +22,7 @@ from nodeherd_planner.decide.fleet.node_states import (
 )
 from nodeherd_planner.decide.fleet.prices import estimate_price
 from nodeherd_planner.decide.fleet.templates import Template, make_template
+from nodeherd_planner.decide.fleet.yielding import why_yield
 from nodeherd_planner.decide.snapshot import Snapshot
 
 _SAMPLES = 5
@@ -117,6 +118,8 @@ class GroupState:
     @cached_property
     def held_back(self) -> str:
         """Why the group cannot grow now. Empty if it can."""
+        if yielding := why_yield(self._snapshot.records):
+            return yielding
         pauses = self._snapshot.records.config(PAUSES_CONFIG)
         if pause := pause_on(pauses, Activity.SCALE_UP, self.name, self._now):
             return str(pause)

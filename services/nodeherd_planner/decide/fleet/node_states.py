@@ -51,7 +51,7 @@ _PASSING_PREFIXES = (
 def is_startup_taint(key: str, policy: HealthPolicy) -> bool:
     return (
         key in policy.startup_taint
-        or key.startswith(_STARTUP_PREFIXES)
+        or key.startswith((*_STARTUP_PREFIXES, *filter(None, policy.startup_taint_prefix)))
         or key.endswith(_STARTUP_SUFFIX)
     )
 

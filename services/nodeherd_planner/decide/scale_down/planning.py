@@ -138,8 +138,8 @@ class _ScaleDown:
 
     def _soft_taint(self) -> None:
         situation, oversight = self._situation, self._oversight
-        # With scaling off, the same taint is another autoscaler's.
-        if oversight.doubt or not situation.policy.up.scaling:
+        # With scaling off, or without the Lease, the same taint is another autoscaler's.
+        if oversight.doubt or situation.fleet.yielding or not situation.policy.up.scaling:
             return
         leaving = {v.node for v in self._verdicts.values() if v.outcome is NodeOutcome.REMOVE}
         request = soft_taint_request(

@@ -13,6 +13,8 @@ def remove_unregistered(oversight: Oversight, floors: Floors) -> list[RemoveUnre
     policy, ledger = situation.policy.down, situation.snapshot.ledger
     if oversight.doubt or oversight.hold or not situation.policy.up.scaling:
         return []
+    if situation.fleet.yielding:
+        return []
     under_way = [a.intent for a in ledger.actions if isinstance(a.intent, RemoveUnregistered)]
     since = situation.now - policy.unremovable_node_recheck_timeout
     tried = under_way + [action.intent for action in ledger.ended if ended_at(action) > since]

@@ -27,7 +27,8 @@ def nominate(
         if node in named or fleet.state_of(node) is NodeState.STARTING
     }
     wanted = defaultdict(list)
-    for key, node in sorted(seats.items()) if situation.policy.up.nominate_pods else ():
+    steering = situation.policy.up.nominate_pods and not fleet.yielding
+    for key, node in sorted(seats.items()) if steering else ():
         pod = pods[key]
         if fleet.state_of(node) is NodeState.STARTING and not (pod.node or pod.nominated_node):
             wanted[node].append(Nomination(key, pod.uid, node))

@@ -10,7 +10,12 @@ from nodeherd_planner.decide.situation import Situation
 
 # Pods beyond this many are told nothing until others have been scheduled.
 MOST_PODS_TOLD = 1000
-_REFUSALS = (PodReason.EXPENDABLE, PodReason.OTHER_SCHEDULER, PodReason.UNSUPPORTED)
+_REFUSALS = (
+    PodReason.EXPENDABLE,
+    PodReason.LEASE_NOT_HELD,
+    PodReason.OTHER_SCHEDULER,
+    PodReason.UNSUPPORTED,
+)
 
 
 def tell_pods(

@@ -56,6 +56,8 @@ def _put_off(seated: Basket, demand: Demand, batch: Batch) -> PodVerdict | None:
     situation = seated.situation
     if situation.preview:
         return None
+    if message := situation.fleet.yielding:
+        return PodVerdict("", PodOutcome.IGNORED, PodReason.LEASE_NOT_HELD, message)
     if message := situation.fleet.awaiting_poll:
         return PodVerdict("", PodOutcome.IGNORED, PodReason.AWAITING_CLOUD, message)
     until = closes_at(situation, batch)

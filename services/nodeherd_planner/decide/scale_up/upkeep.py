@@ -43,7 +43,7 @@ def launches_after(situation: Situation, grows: tuple[Grow, ...]) -> dict[str, L
 
 
 def cancellations(situation: Situation, grows: tuple[Grow, ...]) -> list[CancelUnmet]:
-    if situation.fleet.awaiting_poll:
+    if situation.fleet.awaiting_poll or situation.fleet.yielding:
         return []
     growing = {grow.group for grow in grows}
     return [

@@ -4,6 +4,7 @@ from nodeherd.model.policy.disruption import DisruptionPolicy
 from nodeherd.model.policy.health import HealthPolicy
 from nodeherd.model.policy.scale_down import ScaleDownPolicy
 from nodeherd.model.policy.scale_up import ScaleUpPolicy
+from nodeherd.model.policy.status import StatusPolicy
 from nodeherd.model.setting import Section
 
 
@@ -12,3 +13,4 @@ class Policy(Section, frozen=True):
     down: ScaleDownPolicy = ScaleDownPolicy()
     disruption: DisruptionPolicy = DisruptionPolicy()
     health: HealthPolicy = HealthPolicy()
+    status: StatusPolicy = StatusPolicy()

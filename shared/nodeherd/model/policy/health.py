@@ -29,6 +29,9 @@ class HealthPolicy(Section, frozen=True):
             aliases=("ignore-taint",),
         ),
     ] = ()
+    startup_taint_prefix: Annotated[
+        tuple[str, ...], setting("The same for every taint whose key begins so.", metavar="PREFIX")
+    ] = ()
     status_taint: Annotated[
         tuple[str, ...],
         setting("A taint that ready nodes may carry, and new ones do not.", metavar="KEY"),

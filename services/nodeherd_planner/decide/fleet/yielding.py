@@ -1,0 +1,10 @@
+"""nodeherd scales only while it has Cluster Autoscaler's Lease to itself."""
+
+from nodeherd.model.records import Records
+from nodeherd.model.scaling_lease import LEASE_NAME, ScalingLease
+
+
+def why_yield(records: Records) -> str:
+    """Empty if it may scale. A dry run or a file has no Lease, and plans as if it had."""
+    lease = records[ScalingLease].get(LEASE_NAME)
+    return lease.obstacle if lease else ""

@@ -1,0 +1,62 @@
+"""Holds Cluster Autoscaler's Lease for one term, and tells the planners whether they may scale.
+
+The Lease is not released when a term ends: actions may still be under way, and a Cluster
+Autoscaler on standby would slip in between two watchers. Our next leader takes it over at once.
+"""
+
+import threading
+
+import structlog
+
+from nodeherd.kube.api import KubeApi
+from nodeherd.kube.cluster import KubeCluster
+from nodeherd.kube.lease import Lease
+from nodeherd.kube.scaling_lease import OUR_PREFIX, RivalWatch
+from nodeherd.model.errors import Refused
+from nodeherd.model.keys import PAUSES_CONFIG
+from nodeherd.model.pauses import HANDED_OVER
+from nodeherd.model.scaling_lease import LEASE_NAME, ScalingLease
+from nodeherd_watcher.mirror import Mirror
+
+log = structlog.get_logger()
+
+
+class LeaseKeeper:
+    def __init__(self, api: KubeApi, namespace: str, mirror: Mirror) -> None:
+        self._namespace = namespace
+        self._mirror = mirror
+        self._cluster = KubeCluster(api, namespace)
+        self._watch = RivalWatch(api, namespace)
+        self._lease = Lease(api, namespace, LEASE_NAME, prefix=OUR_PREFIX)
+        self._said: str | None = None
+        # Nothing is published before this, or a first plan could buy beside a rival.
+        self.reported = threading.Event()
+
+    def step(self) -> None:
+        """While the API server is unavailable, the last report stands."""
+        try:
+            self._report(self._standing())
+        except Refused as error:
+            self._report(ScalingLease(f"the Lease {LEASE_NAME} is out of reach: {error}"))
+            raise
+
+    def _standing(self) -> ScalingLease:
+        rivals = tuple(self._watch.rivals())
+        if HANDED_OVER in self._cluster.config(PAUSES_CONFIG):
+            self._lease.release()
+            return ScalingLease("nodeherd has handed the cluster over", rivals)
+        taken = any(rival.namespace == self._namespace for rival in rivals)
+        held = not taken and self._lease.try_hold(gone=self._watch.holder_at_home)
+        if rivals:
+            return ScalingLease(f"another autoscaler is running: {rivals[0]}", rivals)
+        return ScalingLease("" if held else f"another has just taken the Lease {LEASE_NAME}")
+
+    def _report(self, standing: ScalingLease) -> None:
+        self._mirror.report(ScalingLease, standing.key, [standing])
+        self.reported.set()
+        if standing.obstacle != self._said:
+            self._said = standing.obstacle
+            if standing.obstacle:
+                log.warning(f"not scaling: {standing.obstacle}")
+            else:
+                log.info(f"holding the Lease {self._namespace}/{LEASE_NAME}")
