@@ -49,6 +49,7 @@ class ModelCluster:
         self.configs = {}
         self.events = {}
         self.evicted = []
+        self.late_bindings = 0
         self.most_pods = 0
         self.untainted = 0
         self._versions = {}
@@ -126,6 +127,10 @@ class ModelCluster:
             return f"the budget {app.name} allows no disruption"
         self.evicted.append(pod)
         self.pods[pod.key] = replace(pod, deleted_at=self.now + grace_period, ready=False)
+        if self.late_bindings:
+            self.late_bindings -= 1
+            self.apps["batch"].replicas += 1
+            self._create(self.apps["batch"], node=pod.node, running=True, ready=True)
         return None
 
     def nominate(self, nomination):
@@ -177,19 +182,27 @@ class ModelCluster:
 
     def _replicate(self, app):
         members = self._members(app)
-        for pod in sorted(members, key=lambda pod: not pod.node)[app.replicas :]:
+        while len(members) > app.replicas:
+            # As a ReplicaSet does: pending pods first, then from the most crowded node.
+            crowd = Counter(pod.node for pod in members)
+            pod = max(members, key=lambda pod, crowd=crowd: (not pod.node, crowd[pod.node]))
+            members.remove(pod)
             self.pods[pod.key] = replace(pod, deleted_at=self.now + GRACE * bool(pod.node))
         for _ in range(app.replicas - len(members)):
-            key = f"default/{app.name}-{next(self._serial)}"
-            self.pods[key] = Pod(
-                key,
-                f"uid-{key}",
-                app.shape.key,
-                owner=Owner("ReplicaSet", app.name),
-                created_at=self.now,
-                grace_period=GRACE,
-                annotations=PINNED if app.pinned else {},
-            )
+            self._create(app)
+
+    def _create(self, app, **state):
+        key = f"default/{app.name}-{next(self._serial)}"
+        self.pods[key] = Pod(
+            key,
+            f"uid-{key}",
+            app.shape.key,
+            owner=Owner("ReplicaSet", app.name),
+            created_at=self.now,
+            grace_period=GRACE,
+            annotations=PINNED if app.pinned else {},
+            **state,
+        )
 
     def _schedule(self):
         """Like the real scheduler, this spreads pods, and avoids soft taints where it can."""

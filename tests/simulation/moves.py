@@ -20,12 +20,12 @@ def move(weight, *choices):
     return register
 
 
-@move(14, (1, 1, 2, 3, 5, 8, 13, 25))
+@move(14, (1, 2, 3, 5, 8, 13, 25, 25))
 def wait(world, seconds):
     world.run(seconds)
 
 
-@move(8, ("web", "web", "db"), (0, 0, 1, 2, 3, 5, 9, 14, 17))
+@move(8, ("web", "web", "db"), (0, 1, 2, 3, 4, 5, 9, 14, 17))
 def scale(world, app, replicas):
     world.cluster.apps[app].replicas = replicas
 
@@ -33,6 +33,12 @@ def scale(world, app, replicas):
 @move(2, range(5))
 def run_pinned_pods(world, replicas):
     world.cluster.apps["batch"].replicas = replicas
+
+
+@move(1)
+def land_pinned_pod_behind_next_approval(world):
+    """A binding that began before the taint ends once the drain has begun."""
+    world.cluster.late_bindings += 1
 
 
 @move(1, range(12))
@@ -101,11 +107,12 @@ def run_out_of_capacity(world, after):
 
 
 @move(1)
-def land_launches_at_next_resize(world):
+def land_launches_at_next_cancellation(world):
     waiting = [True]
 
-    def land(_call):
-        if waiting and waiting.pop():
+    def land(call):
+        group, size = call.params["AutoScalingGroupName"], call.params["DesiredCapacity"]
+        if size < world.aws.desired(group) and waiting and waiting.pop():
             world.aws.datacenter.restore_capacity("cheap")
             world.aws.advance()
 

@@ -67,8 +67,8 @@ def _unsettled_in_cloud(world):
 
 def _unsettled_in_cluster(world):
     cluster = world.cluster
-    for pod in cluster.pods_on(""):
-        yield f"{pod.key} is pending"
+    if _asked_for(world) < MOST_NODES:
+        yield from (f"{pod.key} is pending" for pod in cluster.pods_on(""))
     for node in cluster.nodes.values():
         if node.has_taint(RETIRING_TAINT) or RETIREMENT_MARK in node.annotations:
             yield f"{node.key} is marked"

@@ -21,7 +21,7 @@ from tests.simulation.workers import Worker
 from tests.support.records import NOW, group
 
 GROUPS = [group("cheap", price=0.2, max_size=6, min_size=1), group("dear", price=0.3, max_size=12)]
-MOST_NODES = 12
+MOST_NODES = 8
 PODS_PER_NODE = 4
 BOOT_TIME = 16
 READ_LAG = 3

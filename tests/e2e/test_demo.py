@@ -1,0 +1,65 @@
+import signal
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import psutil
+import pytest
+
+from nodeherd_cli.supervisor import NODEHERD
+from tests.support.waiting import wait_for
+
+PROJECT = Path(__file__).parents[2]
+
+
+def start_demo(*command):
+    return subprocess.Popen([*command, "demo"], stdout=subprocess.PIPE, text=True, cwd="/")
+
+
+def descendants_at(demo, words):
+    assert any(words in line for line in iter(demo.stdout.readline, ""))
+    return psutil.Process(demo.pid).children(recursive=True)
+
+
+def have_ended(processes):
+    def alive(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return wait_for(lambda: not any(map(alive, processes)), "every process to end", timeout=20)
+
+
+def test_the_demo_comes_true_and_leaves_no_process():
+    with start_demo(*NODEHERD) as demo:
+        started = descendants_at(demo, "Flower shows")
+        story = demo.stdout.read()
+    assert demo.returncode == 0, story
+    assert "The bill fell" in story
+    assert len(started) >= 10
+    assert have_ended(started)
+
+
+def test_ctrl_c_ends_the_demo_as_a_failure_and_leaves_no_process():
+    with start_demo(*NODEHERD) as demo:
+        started = descendants_at(demo, "Flower shows")
+        demo.send_signal(signal.SIGINT)
+        demo.stdout.read()
+    assert demo.returncode == 1
+    assert have_ended(started)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_passes_when_installed_outside_the_checkout(tmp_path, source):
+    if source == "wheel":
+        subprocess.run([sys.executable, "-m", "build", "-w", "-o", tmp_path, PROJECT], check=True)
+        url = next(tmp_path.glob("*.whl")).as_uri()
+    else:
+        url = f"git+{PROJECT.as_uri()}"
+    venv.create(tmp_path / "venv", with_pip=True)
+    programs = tmp_path / "venv" / "bin"
+    subprocess.run([programs / "pip", "install", "-q", f"nodeherd[lab] @ {url}"], check=True)
+    subprocess.run([programs / "nodeherd", "demo"], cwd=tmp_path, check=True)
