@@ -16,6 +16,8 @@ from nodeherd.runtime.tasks import ACTUATOR_QUEUE, TaskFailed, celery_app, waker
 from nodeherd.runtime.workers import run_worker
 from nodeherd.store.events import request_poll
 from nodeherd.store.store import Store
+from nodeherd_actuator.check_settings import CheckSettings
+from nodeherd_actuator.endpoints import Endpoints
 from nodeherd_actuator.runner import Runner
 from nodeherd_actuator.work import World
 
@@ -23,12 +25,17 @@ _THREADS = 8
 
 
 def run_actuator(
-    service: ServiceSettings, cloud: CloudSettings, read_lag: float, health: Health
+    service: ServiceSettings,
+    cloud: CloudSettings,
+    read_lag: float,
+    health: Health,
+    checks: CheckSettings,
 ) -> None:
     app = celery_app(service)
     store = Store.connect(service.redis_url, service.cluster_name)
     cluster = KubeCluster(KubeApi(service.kube.kubeconfig, service.kube.context), service.namespace)
-    world = World(cluster, connect_cloud(cloud), time.time, read_lag, partial(request_poll, store))
+    poll_soon = partial(request_poll, store)
+    world = World(cluster, connect_cloud(cloud), time.time, read_lag, poll_soon, Endpoints(checks))
     runner = Runner(store, world, waker(app))
 
     def step(action_id: str) -> str:

@@ -1,18 +1,21 @@
 """What a step is handed, and what it may answer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
 from nodeherd.clouds.cloud import Cloud
 from nodeherd.kube.cluster import Cluster
-from nodeherd.model.actions import Action, Outcome
+from nodeherd.model.actions import PAUSED, Action, Outcome
+from nodeherd.model.cycling_actions import Attach
 from nodeherd.model.errors import Conflict
 from nodeherd.model.keys import PAUSES_CONFIG
-from nodeherd.model.pauses import Activity, pause_on
+from nodeherd.model.pauses import Activity, is_handing_over, pause_on
+from nodeherd.model.retirement import Cause, Retire
 from nodeherd.store.claims import Claim
+from nodeherd_actuator.endpoints import Endpoints
 
 T = TypeVar("T")
 
@@ -47,6 +50,7 @@ class World:
     read_lag: float
     # Told after each write to the cloud, so that the watcher polls early.
     cloud_changed: Callable[[], None]
+    endpoints: Endpoints = field(default_factory=Endpoints)
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,9 @@ class Work:
     def confirm(self, activity: Activity, group: str) -> None:
         """The last check before a write that cannot be taken back: no pause, and still our turn."""
         config = self.world.cluster.config(PAUSES_CONFIG)
-        if pause := pause_on(config, activity, group, self.now):
+        pause = pause_on(config, activity, group, self.now)
+        if pause and not (is_handing_over(config) and _heals(self.action)):
+            self.reach(PAUSED)
             raise GiveUp(str(pause))
         self.claim.renew(self.now)
 
@@ -83,6 +89,13 @@ class Work:
         self.confirm(Activity.SCALE_UP, group)
         if self.now - looked_at > _FRESH_LOOK:
             raise Conflict(f"our look at {group} is too old")
+
+
+def _heals(action: Action) -> bool:
+    """Whether it puts back what a cycle did, which a handover waits for."""
+    intent = action.intent
+    unused = isinstance(intent, Retire) and intent.cause is Cause.CYCLED and intent.cycle is None
+    return unused or isinstance(intent, Attach)
 
 
 def _nothing_to_undo(_work: Work, _intent: object, _why: str) -> bool:

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import sys
 
 import click
 
@@ -37,3 +38,8 @@ class _Subcommands(click.Group):
 @click.version_option(package_name="nodeherd")
 def main() -> None:
     """Look after the machines of a Kubernetes cluster."""
+
+
+def kubectl_cycle() -> None:
+    """kubectl runs a program named `kubectl-cycle` for `kubectl cycle`."""
+    main(["cycle", *sys.argv[1:]], prog_name="kubectl")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
+from nodeherd.model.cycling import CycleRequest
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.keys import RETIREMENT_MARK
 from nodeherd.model.nodes import Node
@@ -45,7 +46,7 @@ class Batch:
             self.newly_unschedulable.append(new.key)
         if isinstance(new, Node) and new.provider_id not in ("", _provider_id(old)):
             self.new_provider_ids.append(new.provider_id)
-        self.marks_changed |= _mark(old) != _mark(new)
+        self.marks_changed |= _mark(old) != _mark(new) or isinstance(new, CycleRequest)
 
 
 def _is_unschedulable(record: Record | None) -> bool:

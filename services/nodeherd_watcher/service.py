@@ -11,6 +11,7 @@ from nodeherd.clouds.settings import CloudSettings
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.lease import RETRY_PERIOD, Lease
 from nodeherd.model.errors import Refused, Unavailable
+from nodeherd.model.policy.cycling import ObserverPolicy
 from nodeherd.runtime.health import Health
 from nodeherd.runtime.processes import until_stopped
 from nodeherd.runtime.settings import ServiceSettings
@@ -35,6 +36,7 @@ def run_watcher(
     cloud_read_lag: float,
     pod_observers: Sequence[PodObserver] = (),
     scales: bool = False,
+    cycling: ObserverPolicy | None = None,
 ) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     with until_stopped():
@@ -51,6 +53,7 @@ def run_watcher(
             else None,
             [*pod_observers, ContainerEnds(store, wake)],
             scales,
+            cycling,
         )
         with watching(world):
             threading.Event().wait()

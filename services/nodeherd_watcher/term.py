@@ -11,6 +11,7 @@ from nodeherd.clouds.cloud import Cloud
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.lease import RETRY_PERIOD, Lease
 from nodeherd.model.groups import CloudPoll, Group
+from nodeherd.model.policy.cycling import ObserverPolicy
 from nodeherd.model.records import Records
 from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.model.wakeups import Wake
@@ -18,6 +19,7 @@ from nodeherd.runtime.health import Health
 from nodeherd.store.events import EventWriter, Fenced
 from nodeherd.store.store import Store
 from nodeherd_watcher.cloud_poller import CloudPoller
+from nodeherd_watcher.cycling import PrometheusPoller, cycling_sources
 from nodeherd_watcher.lease_keeper import LeaseKeeper
 from nodeherd_watcher.mirror import Mirror
 from nodeherd_watcher.planner_alarm import PlannerAlarm
@@ -46,6 +48,8 @@ class Surroundings:
     pod_observers: Sequence[PodObserver] = ()
     # Whether to hold Cluster Autoscaler's Lease.
     scales: bool = False
+    # None with cycling off.
+    cycling: ObserverPolicy | None = None
 
 
 class Term:
@@ -89,6 +93,10 @@ class Term:
             log.info("continuing the epoch", position=str(self._writer.position))
         mirror = Mirror(published or Records())
         sources = cluster_sources(world.api, world.namespace, mirror, world.pod_observers)
+        sources |= cycling_sources(world.api, mirror, world.cycling)
+        if world.cycling and world.cycling.prometheus_address:
+            prometheus = PrometheusPoller(mirror, world.cycling)
+            self._repeat("prometheus", prometheus.step, prometheus.interval)
         for name, source in sources.items():
             self._lists.append(source.listed)
             self._repeat(f"watch {name}", partial(source.step, self.over))

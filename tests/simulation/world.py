@@ -46,13 +46,14 @@ CLOUD = load_settings(CloudSettings, _GIVEN, {})
 
 
 class World:
-    def __init__(self, store):
+    def __init__(self, store, groups=GROUPS, policy=None, cluster=ModelCluster):
         store.redis.flushall()
         self.now = NOW
         self.store = store
+        self.policy = policy or POLICY
         self.ledger = Ledger(store)
-        self.aws = SimulatedAws(GROUPS, self.clock, BOOT_TIME)
-        self.cluster = ModelCluster(self.aws.datacenter)
+        self.aws = SimulatedAws(groups, self.clock, BOOT_TIME)
+        self.cluster = cluster(self.aws.datacenter)
         self.watcher = ModelWatcher(store, self.cluster, self._cloud(), self.wake)
         self.actuators = [Worker(self._runner, self.run) for _ in range(2)]
         self.planners = {
@@ -119,4 +120,5 @@ class World:
         return Runner(gate.store(self.store), world, self.wake)
 
     def _planner(self, scope):
-        return lambda gate: Planner(gate.store(self.store), scope, POLICY, self.wake, self.clock)
+        policy = self.policy
+        return lambda gate: Planner(gate.store(self.store), scope, policy, self.wake, self.clock)

@@ -11,19 +11,49 @@ from nodeherd.model.actions import (
     SetConfig,
     SoftTaint,
 )
+from nodeherd.model.cycling_actions import (
+    Attach,
+    CancelRequest,
+    CheckHealth,
+    CreateRequest,
+    DeleteRequest,
+    Detach,
+    ShieldNodes,
+    UpdateRequest,
+)
+from nodeherd.model.pause_changes import PauseWork, ResumeWork
 from nodeherd.model.retirement import Retire
 from nodeherd.model.status import WriteStatus
-from nodeherd_actuator.steps import cancel_unmet, grow, inform, retire, status, terminate
+from nodeherd_actuator.steps import (
+    cancel_unmet,
+    cycle,
+    grow,
+    inform,
+    pauses,
+    retire,
+    status,
+    terminate,
+)
 from nodeherd_actuator.work import Step
 
 STEPS: dict[type, Step[Any]] = {
+    Attach: Step(cycle.attach),
+    CancelRequest: Step(cycle.cancel_request),
     CancelUnmet: Step(cancel_unmet.advance, cancel_unmet.undo),
+    CheckHealth: Step(cycle.check_health),
+    CreateRequest: Step(cycle.create_request),
+    DeleteRequest: Step(cycle.delete_request),
+    Detach: Step(cycle.detach),
     Grow: Step(grow.advance, grow.undo),
     Nominate: Step(inform.nominate),
+    PauseWork: Step(pauses.change),
     RemoveUnregistered: Step(terminate.remove_unregistered, terminate.undo_unregistered),
     Report: Step(inform.report),
+    ResumeWork: Step(pauses.change),
     Retire: Step(retire.advance, retire.undo),
     SetConfig: Step(inform.set_config),
+    ShieldNodes: Step(cycle.shield_nodes),
     SoftTaint: Step(inform.soft_taint),
+    UpdateRequest: Step(cycle.update_request),
     WriteStatus: Step(status.write_status),
 }

@@ -26,8 +26,13 @@ def activity_of(retire: Retire) -> Activity:
 def check_group(work: Work, retire: Retire) -> LiveGroup:
     """Gives up unless the machine is still in its group, and the group can spare it."""
     group = work.world.cloud.look(retire.group)
+    if retire.detached:
+        return group
     if not group.holds(retire.provider_id):
         raise GiveUp(f"{retire.node} is no longer in {retire.group}")
+    # The group has grown for a cycled node, so at its minimum it launches another instead.
+    if retire.cycle:
+        return group
     if size_of(work, group, work.claim.target(retire.group)) <= group.min_size:
         raise GiveUp(f"{retire.group} is at its minimum of {group.min_size}")
     return group
@@ -93,6 +98,9 @@ def _evict(work: Work, retire: Retire, pod: Pod) -> str | None:
     work.confirm(activity_of(retire), retire.group)
     grace = pod.grace_period if longest is None else min(pod.grace_period, longest)
     refusal = work.world.cluster.evict(pod, grace)
+    if refusal and retire.cycle and (patience := retire.cycle.force_after):
+        forced = work.world.cluster.delete_unready_pod(pod, work.now - patience)
+        refusal = None if forced else refusal
     if refusal is None:
         tell(work, Notice("Pod", pod.key, pod.uid, "ScaleDown", f"evicted to remove {retire.node}"))
     return refusal

@@ -27,7 +27,7 @@ def report(work: Work, intent: Report) -> Done | Wait:
         with suppress(NotFound):
             _record(work, notice)
 
-    return _some_of(work, intent.notices, record, "Events")
+    return some_of(work, intent.notices, record, "Events")
 
 
 def tell(work: Work, notice: Notice) -> None:
@@ -40,7 +40,7 @@ def tell(work: Work, notice: Notice) -> None:
 
 def nominate(work: Work, intent: Nominate) -> Done | Wait:
     try:
-        return _some_of(work, intent.nominations, work.world.cluster.nominate, "nominations")
+        return some_of(work, intent.nominations, work.world.cluster.nominate, "nominations")
     except Forbidden:
         return Done("may not write pods/status, so the scheduler gets no hints", Outcome.UNDONE)
 
@@ -53,7 +53,7 @@ def soft_taint(work: Work, intent: SoftTaint) -> Done | Wait:
         if (live := cluster.node(name)) and live.node.has_taint(key) != wanted:
             cluster.edit_node(live, NodeEdit(intent.taint) if wanted else NodeEdit(untaint=key))
 
-    return _some_of(work, (*intent.off, *intent.on), retaint, f"changes of {key}")
+    return some_of(work, (*intent.off, *intent.on), retaint, f"changes of {key}")
 
 
 def set_config(work: Work, intent: SetConfig) -> Done:
@@ -68,7 +68,7 @@ def _record(work: Work, notice: Notice) -> None:
     work.world.cluster.record(notice, f"{work.action.id}-{about.hexdigest()}", work.now)
 
 
-def _some_of(work: Work, items: Sequence[T], write: Callable[[T], None], what: str) -> Done | Wait:
+def some_of(work: Work, items: Sequence[T], write: Callable[[T], None], what: str) -> Done | Wait:
     finished = work.action.finished
     for item in items[finished : finished + _WRITES_PER_STEP]:
         write(item)

@@ -1,17 +1,19 @@
 """Taints a node, has it drained, and terminates its machine; or puts it back as it was."""
 
-import msgspec
 from msgspec.structs import replace
 
 from nodeherd.clouds.cloud import LiveGroup
 from nodeherd.kube.cluster import LiveNode, NodeEdit
 from nodeherd.model.actions import Notice, Outcome
+from nodeherd.model.cycling import TERMINATE_LABEL
 from nodeherd.model.durations import format_duration
 from nodeherd.model.keys import DELAY_DELETION, RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.retirement import Retire, RetirementMark, retirement_mark
 from nodeherd.model.selectors import Taint
+from nodeherd_actuator.steps.cycle import require_going_on
 from nodeherd_actuator.steps.drain import activity_of, check_group, drain
 from nodeherd_actuator.steps.inform import tell
+from nodeherd_actuator.steps.prepare import marking, prepare
 from nodeherd_actuator.steps.terminate import is_terminated, terminate
 from nodeherd_actuator.work import Done, GiveUp, Wait, Work
 
@@ -29,6 +31,7 @@ def advance(work: Work, retire: Retire) -> Done | Wait:
     work.reach("marked")
     if mark.terminating:
         return _see_it_through(work, retire, live)
+    _confirm_cycle(work, retire)
     if work.now > mark.tainted_at + retire.rules.timeout:
         waited = format_duration(retire.rules.timeout)
         raise GiveUp(f"{retire.node} did not drain in {waited}: {work.action.message}")
@@ -41,6 +44,8 @@ def advance(work: Work, retire: Retire) -> Done | Wait:
         return Wait(settling, f"tainted {retire.node}")
     if ruling is None or ruling.expires_at <= work.now:
         return Wait(1.0, f"waiting for a plan to approve the drain of {retire.node}")
+    if mark.preparing and retire.cycle:
+        return prepare(work, retire.cycle, live, mark)
     return (
         drain(work, retire, ruling.approved)
         or _deletion_delay(work, retire, live)
@@ -62,10 +67,18 @@ def undo(work: Work, retire: Retire, why: str) -> bool:
         untaint=RETIRING_TAINT,
         cordoned=False if mark.cordoned_by_us else None,
         annotations={RETIREMENT_MARK: None},
+        labels={TERMINATE_LABEL: None} if retire.cycle else {},
     )
     work.world.cluster.edit_node(live, edit)
     _tell(work, retire, "ScaleDownFailed", f"kept the node: {why}")
     return True
+
+
+def _confirm_cycle(work: Work, retire: Retire) -> None:
+    """A cycled node can wait for hours, so it does not wait for an eviction to notice these."""
+    if retire.cycle:
+        require_going_on(work, retire.cycle.request, retire.cycle.request_uid)
+        work.confirm(activity_of(retire), retire.group)
 
 
 def _our_node(work: Work, retire: Retire) -> LiveNode | None:
@@ -81,16 +94,20 @@ def _claim_node(
         return Done(f"the mark on {retire.node} is gone", Outcome.UNDONE)
     if found and found.action == retire.adopts:
         work.claim.renew(work.now)
-        edit = _marking(replace(found, action=work.action.id))
+        edit = marking(replace(found, action=work.action.id))
     elif RETIREMENT_MARK in live.node.annotations or live.node.has_taint(RETIRING_TAINT):
         return Done(f"someone else is removing {retire.node}", Outcome.UNDONE)
     else:
+        _confirm_cycle(work, retire)
         work.confirm(activity_of(retire), retire.group)
+        cycle = retire.cycle
+        preparing = cycle is not None and cycle.has_preliminaries
         cordon = retire.rules.cordon and not live.node.cordoned
         edit = replace(
-            _marking(RetirementMark(1, work.action.id, retire, work.now, cordon)),
+            marking(RetirementMark(1, work.action.id, retire, work.now, cordon, False, preparing)),
             taint=Taint(RETIRING_TAINT, "NoSchedule", str(int(work.now))),
             cordoned=cordon or None,
+            labels={TERMINATE_LABEL: cycle.request.partition("/")[2]} if cycle else {},
         )
     work.world.cluster.edit_node(live, edit)
     work.reach("marked")
@@ -110,7 +127,7 @@ def _end_machine(work: Work, retire: Retire, live: LiveNode, mark: RetirementMar
         group = check_group(work, retire)
         work.confirm(activity_of(retire), retire.group)
         # The fence: a worker that stalled above finds that an undo has changed the Node.
-        work.world.cluster.edit_node(live, _marking(replace(mark, terminating=True)))
+        work.world.cluster.edit_node(live, marking(replace(mark, terminating=True)))
         return _terminate_if_empty(work, retire, group)
 
 
@@ -128,9 +145,14 @@ def _see_it_through(work: Work, retire: Retire, live: LiveNode) -> Wait:
 def _terminate_if_empty(work: Work, retire: Retire, group: LiveGroup) -> Wait:
     if not is_terminated(work.claim.target(retire.group), retire.provider_id):
         # There is no way back now, so a pod that tolerated the taint is evicted unasked.
-        if group.holds(retire.provider_id) and (wait := drain(work, retire, approved=None)):
+        member = group.holds(retire.provider_id)
+        if (member or retire.detached) and (wait := drain(work, retire, approved=None)):
             return wait
-        terminate(work, group, retire.provider_id, activity_of(retire))
+        if retire.detached and not member:
+            work.confirm(activity_of(retire), retire.group)
+            work.world.cloud.terminate_detached(retire.provider_id)
+        else:
+            terminate(work, group, retire.provider_id, activity_of(retire))
     work.reach("terminated")
     return Wait(0.5, f"terminated {retire.node}")
 
@@ -144,10 +166,6 @@ def _finish_without_node(work: Work, retire: Retire) -> Done:
     elif retire.provider_id not in target.removed and "terminated" not in work.action.stages:
         return Done(f"{retire.node} went away by itself")
     return Done(f"removed {retire.node}: {retire.message}")
-
-
-def _marking(mark: RetirementMark) -> NodeEdit:
-    return NodeEdit(annotations={RETIREMENT_MARK: msgspec.json.encode(mark).decode()})
 
 
 def _tell(work: Work, retire: Retire, reason: str, message: str) -> None:

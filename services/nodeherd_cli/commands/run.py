@@ -12,7 +12,9 @@ from nodeherd.runtime.flower import FlowerSettings, run_flower
 from nodeherd.runtime.health import Health, serve_health
 from nodeherd.runtime.logs import configure_logs
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd_cli.settings_command import SettingsCommand, given_flags
+from nodeherd_actuator.check_settings import CheckSettings
+from nodeherd_cli.compat.command import DropInCommand, warn_of_ignored_flags
+from nodeherd_cli.settings_command import given_flags
 from nodeherd_cli.supervisor import supervise
 from nodeherd_janitor.settings import JanitorSettings
 
@@ -28,12 +30,13 @@ class RunSettings(Section, frozen=True):
         Literal["both", "grow", "disrupt"], setting("Which scope a planner serves.")
     ] = "both"
     policy: Policy = Policy()
+    checks: CheckSettings = CheckSettings()
     janitor: JanitorSettings = JanitorSettings()
     flower: FlowerSettings = FlowerSettings()
 
     @property
     def manages_nodes(self) -> bool:
-        return self.policy.up.scaling
+        return self.policy.up.scaling or self.policy.cycle.cycling
 
 
 def _problems(name: str, settings: RunSettings) -> list[str]:
@@ -44,20 +47,24 @@ def _problems(name: str, settings: RunSettings) -> list[str]:
 
 @click.command(
     "run",
-    cls=SettingsCommand,
+    cls=DropInCommand,
     section=RunSettings,
     check=_problems,
     epilog="""\b
 Examples:
   nodeherd run all --nodes 0:20:general
   nodeherd run watcher --node-group-auto-discovery asg:tag=k8s.io/cluster-autoscaler/prod
-  nodeherd run planner --scope grow""",
+  nodeherd run planner --scope grow
+
+The command lines of Cluster Autoscaler and Cyclops are taken as they are. A flag
+that has no effect here gets a warning, and one that is not supported is refused.""",
 )
 @click.argument("name", type=click.Choice(SERVICES))
 def command(name: str, settings: RunSettings) -> None:
     """Run a service, or all that are configured, until SIGTERM or Ctrl-C."""
     one_scope = name == "planner" and settings.scope != "both"
     configure_logs(settings.service.logs, f"planner-{settings.scope}" if one_scope else name)
+    warn_of_ignored_flags()
     health = Health()
     serve_health(health, settings.service.address)
     if name in ("all", "planner") and not one_scope:
@@ -90,6 +97,7 @@ def _run_one(name: str, settings: RunSettings, health: Health) -> None:
                 health,
                 read_lag,
                 scales=settings.policy.up.scaling and not settings.janitor.dry.dry_run,
+                cycling=settings.policy.cycle.observers if settings.policy.cycle.cycling else None,
             )
         case "planner":
             from nodeherd_planner.service import run_planner
@@ -98,7 +106,7 @@ def _run_one(name: str, settings: RunSettings, health: Health) -> None:
         case "actuator":
             from nodeherd_actuator.service import run_actuator
 
-            run_actuator(service, settings.cloud, read_lag, health)
+            run_actuator(service, settings.cloud, read_lag, health, settings.checks)
         case "janitor":
             from nodeherd_janitor.service import run_janitor
 

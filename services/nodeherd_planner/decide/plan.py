@@ -5,7 +5,9 @@ from msgspec.structs import replace
 from nodeherd.model.actions import Grow, Intent
 from nodeherd.model.plans import Memory, Plan, Scope
 from nodeherd.model.policy import Policy
-from nodeherd_planner.decide.scale_down import plan_scale_down
+from nodeherd_planner.decide.cycle import plan_cycles, reserve_replacements
+from nodeherd_planner.decide.disruption.oversight import Oversight
+from nodeherd_planner.decide.scale_down import scale_down
 from nodeherd_planner.decide.scale_up import plan_scale_up, seat_pending
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
@@ -16,6 +18,7 @@ from nodeherd_planner.decide.status import with_status
 def plan(snapshot: Snapshot, memory: Memory, policy: Policy, now: float, scope: Scope) -> Plan:
     situation = Situation(snapshot, memory, policy, now, preview=scope is Scope.PREVIEW)
     simulation = situation.fleet.simulation(without_evicted=scope is Scope.GROW)
+    reserve_replacements(situation, simulation, draining=scope is Scope.GROW)
     if scope is Scope.DISRUPT:
         seated = seat_pending(situation, simulation).seats
         return with_status(situation, _disrupt(situation, simulation, seated))
@@ -26,7 +29,11 @@ def plan(snapshot: Snapshot, memory: Memory, policy: Policy, now: float, scope: 
 
 
 def _disrupt(situation: Situation, simulation: Simulation, seats: dict[str, str]) -> Plan:
-    return plan_scale_down(situation, simulation, seats)
+    oversight = Oversight(situation, simulation, seats)
+    steering, cycles = plan_cycles(oversight)
+    made = scale_down(oversight, steering)
+    remembered = replace(made.memory.disrupt, cycle=cycles)
+    return replace(made, memory=replace(made.memory, disrupt=remembered))
 
 
 def _together(grown: Plan, disrupted: Plan) -> Plan:

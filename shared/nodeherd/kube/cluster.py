@@ -9,6 +9,8 @@ import msgspec
 
 from nodeherd.kube.api import KubeApi, TooManyRequests
 from nodeherd.kube.convert import Converter
+from nodeherd.kube.cycling.client import CyclingCluster, KubeCycling
+from nodeherd.kube.cycling.kinds import API_VERSION, NODE_GROUPS
 from nodeherd.model.actions import Nomination, Notice
 from nodeherd.model.base import Value
 from nodeherd.model.errors import Conflict, NotFound
@@ -30,9 +32,10 @@ class NodeEdit(Value, frozen=True):
     untaint: str = ""
     cordoned: bool | None = None
     annotations: dict[str, str | None] = {}
+    labels: dict[str, str | None] = {}
 
 
-class Cluster(Protocol):
+class Cluster(CyclingCluster, Protocol):
     def node(self, name: str) -> LiveNode | None: ...
 
     def edit_node(self, live: LiveNode, edit: NodeEdit) -> LiveNode:
@@ -60,7 +63,7 @@ class Cluster(Protocol):
     ) -> None: ...
 
 
-class KubeCluster:
+class KubeCluster(KubeCycling):
     def __init__(self, api: KubeApi, namespace: str) -> None:
         self._api = api
         self._namespace = namespace
@@ -80,6 +83,8 @@ class KubeCluster:
         metadata: dict[str, object] = {"resourceVersion": live.resource_version}
         if edit.annotations:
             metadata["annotations"] = edit.annotations
+        if edit.labels:
+            metadata["labels"] = edit.labels
         try:
             patch = {"metadata": metadata, "spec": spec}
             return _live_node(self._api.patch(f"/api/v1/nodes/{live.node.key}", patch))
@@ -138,9 +143,10 @@ class KubeCluster:
             uid = uid or self._api.get(f"{self._configs}/{name}")["metadata"]["uid"]
         at = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         about = {"kind": notice.kind, "namespace": namespace, "name": name, "uid": uid}
+        api_version = API_VERSION if notice.kind == NODE_GROUPS.name else "v1"
         event = {
             "metadata": {"name": f"nodeherd.{event_id}"},
-            "involvedObject": {"apiVersion": "v1", **about},
+            "involvedObject": {"apiVersion": api_version, **about},
             "reason": notice.reason,
             "message": notice.message,
             "type": "Warning" if notice.warning else "Normal",

@@ -3,6 +3,8 @@
 from enum import StrEnum
 
 from nodeherd.model.base import Tagged, Value
+from nodeherd.model.cycling_actions import CycleIntent, describe_cycling
+from nodeherd.model.pause_changes import PauseWork, ResumeWork
 from nodeherd.model.retirement import Retire
 from nodeherd.model.selectors import Taint
 from nodeherd.model.status import WriteStatus
@@ -15,6 +17,8 @@ class Grow(Tagged, frozen=True):
     add: int
     # The size that the plan saw, plus `add`.
     target: int
+    # The batch of a cycle that the machines are for, if any.
+    cycle: str = ""
 
 
 class CancelUnmet(Tagged, frozen=True):
@@ -74,10 +78,13 @@ class SetConfig(Tagged, frozen=True):
 
 Intent = (
     CancelUnmet
+    | CycleIntent
     | Grow
     | Nominate
+    | PauseWork
     | RemoveUnregistered
     | Report
+    | ResumeWork
     | Retire
     | SetConfig
     | SoftTaint
@@ -90,6 +97,12 @@ class Outcome(StrEnum):
     # Given up, with everything put back.
     UNDONE = "undone"
     FAILED = "failed"
+    # Only noted as what would have been done.
+    DRY_RUN = "dry-run"
+
+
+# The stage of an action that met a pause.
+PAUSED = "paused"
 
 
 class Action(Value, frozen=True):
@@ -111,7 +124,7 @@ class Action(Value, frozen=True):
     ended_at: float | None = None
 
 
-def describe(intent: Intent) -> str:
+def describe(intent: Intent) -> str:  # noqa: C901 - one case for each kind
     """A line for logs, Flower and history."""
     match intent:
         case Grow():
@@ -128,7 +141,11 @@ def describe(intent: Intent) -> str:
             return f"nominate pods: {len(intent.nominations)}"
         case SoftTaint():
             return f"taint {intent.taint.key}: {len(intent.on)} on, {len(intent.off)} off"
+        case PauseWork() | ResumeWork():
+            return str(intent)
         case SetConfig():
             return f"update ConfigMap {intent.name}"
         case WriteStatus():
             return f"update ConfigMap {intent.config_name}"
+        case _:
+            return describe_cycling(intent)

@@ -1,6 +1,7 @@
 """What the disrupt scope carries from one plan to the next. Losing it is safe."""
 
 from nodeherd.model.base import Value
+from nodeherd.model.cycling import CycleMemory
 from nodeherd.model.pauses import Activity
 from nodeherd.model.pods import Owner
 from nodeherd.model.status import StatusMemory
@@ -63,4 +64,5 @@ class DisruptMemory(Value, frozen=True):
     replacement_cursor: int = 0
     # When the soft taints were last asked for, and a digest of what was asked.
     soft_taints_asked: tuple[float, int] | None = None
+    cycle: CycleMemory = CycleMemory()
     status: StatusMemory = StatusMemory()

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar, get_args
 
 from nodeherd.model.base import Tagged, Value
+from nodeherd.model.cycling import CycleRequest, CyclopsLock, NodeGroup, OutsideAutoscaler, Revision
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
@@ -32,13 +33,18 @@ Record = (
     | Config
     | Controller
     | CsiNode
+    | CycleRequest
+    | CyclopsLock
     | DaemonSet
     | Group
     | Listed
     | Namespace
     | Node
+    | NodeGroup
+    | OutsideAutoscaler
     | Pod
     | PodBudget
+    | Revision
     | ScalingLease
     | Shape
     | StorageClass

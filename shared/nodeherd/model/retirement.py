@@ -5,6 +5,7 @@ from enum import StrEnum
 import msgspec
 
 from nodeherd.model.base import Tagged, Value
+from nodeherd.model.cycling_spec import CycleRules
 from nodeherd.model.keys import RETIREMENT_MARK
 from nodeherd.model.nodes import Node
 
@@ -44,6 +45,12 @@ class Retire(Tagged, frozen=True):
     rules: DrainRules = DrainRules()
     # The action whose mark this one takes over, after the ledger lost that action.
     adopts: str = ""
+    # Set for the old nodes of a request.
+    cycle: CycleRules | None = None
+
+    @property
+    def detached(self) -> bool:
+        return self.cycle is not None and self.cycle.detached
 
 
 class Ruling(Value, frozen=True):
@@ -69,6 +76,11 @@ class RetirementMark(Value, frozen=True):
     cordoned_by_us: bool
     # Past this point there is no undoing.
     terminating: bool = False
+    # A request's preliminaries are under way, and no pod may go yet.
+    preparing: bool = False
+    checks_passed: int = 0
+    # When the next pre-termination check was triggered, if it was.
+    triggered_at: float | None = None
 
 
 def retirement_mark(node: Node) -> RetirementMark | None:

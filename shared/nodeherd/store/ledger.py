@@ -14,13 +14,16 @@ from nodeherd.model.actions import (
     RemoveUnregistered,
     Report,
 )
+from nodeherd.model.cycling_actions import Attach, CheckHealth, Detach
 from nodeherd.model.disrupt_memory import DisruptMemory
 from nodeherd.model.grow_memory import GrowMemory
 from nodeherd.model.ledger import LedgerView, Target
+from nodeherd.model.pause_changes import PauseWork, ResumeWork
 from nodeherd.model.plans import Memory, Plan, Scope
 from nodeherd.model.retirement import Retire, Ruling
 from nodeherd.model.sizes import NO_TARGET, promise_growth
 from nodeherd.model.wakeups import Task, Wakeup
+from nodeherd.store.epoch import EpochEnded
 from nodeherd.store.formats import pack, unpack
 from nodeherd.store.store import Store
 from nodeherd.store.timers import REFIRE_AFTER, Timers
@@ -39,6 +42,10 @@ def subject_of(intent: Intent) -> str | None:
             return f"instance {intent.provider_id}"
         case CancelUnmet():
             return f"shortfall {intent.group}"
+        case Attach() | Detach():
+            return f"membership {intent.provider_id}"
+        case CheckHealth():
+            return f"health {intent.request_uid}"
     return None
 
 
@@ -50,6 +57,10 @@ class Reading:
     view: LedgerView
     memory: Memory
     state: dict[str, bytes]
+
+    def plan_id(self, scope: Scope) -> str:
+        """Of the plan that commits against this reading. Its actions' ids begin with it."""
+        return f"{self.epoch}-{scope[0]}{int(self.state.get(f'{scope} version', 0)) + 1}"
 
 
 class Ledger:
@@ -87,17 +98,23 @@ class Ledger:
         return Reading(epoch, view, memory, state)
 
     def commit(
-        self, reading: Reading, scope: Scope, plan: Plan, decision: str, now: float
+        self,
+        reading: Reading,
+        scope: Scope,
+        plan: Plan,
+        decision: str,
+        now: float,
+        by: str = "planner",
     ) -> list[Action]:
         """Open the plan's actions, all or none. Raises Conflict if it must be made again."""
         commit = Transaction(reading.epoch)
-        version = self._advance(commit, reading, f"{scope} version")
+        self._advance(commit, reading, f"{scope} version")
         memory = plan.memory.grow if scope is Scope.GROW else plan.memory.disrupt
         commit.do("HSET", self.state, f"{scope} memory", pack(memory))
         crowded = len(reading.view.actions) >= _MOST_OPEN_ACTIONS
         intents = [i for i in plan.intents if not (crowded and isinstance(i, Report | Nominate))]
         actions = [
-            Action(f"{reading.epoch}-{scope[0]}{version}-{number}", intent, decision, now)
+            Action(f"{reading.plan_id(scope)}-{number}", intent, decision, now, by)
             for number, intent in enumerate(intents, 1)
         ]
         self._open(commit, reading, actions, now)
@@ -108,6 +125,18 @@ class Ledger:
             commit.do("HDEL", self.rulings, action_id)
         self.run(commit)
         return actions
+
+    def request(self, action_id: str, intent: PauseWork | ResumeWork, by: str, now: float) -> None:
+        """Open an action that a person asked for, and that reserves nothing."""
+        action = Action(action_id, intent, action_id, now, by)
+        opening = Transaction().do("HSET", self.actions, action_id, pack(action))
+        self.run(opening.do("ZADD", self.timers.key, now + REFIRE_AFTER, str(step_of(action_id))))
+
+    def is_open(self, action_id: str) -> bool:
+        try:
+            return bool(self.run(Transaction().do("HEXISTS", self.actions, action_id))[1][0])
+        except EpochEnded:
+            return False
 
     def _open(
         self, commit: Transaction, reading: Reading, actions: list[Action], now: float
@@ -132,10 +161,9 @@ class Ledger:
         swap.expect(self.targets, group, None if old is NO_TARGET else pack(old))
         swap.do("HSET", self.targets, group, pack(new))
 
-    def _advance(self, commit: Transaction, reading: Reading, counter: str) -> int:
+    def _advance(self, commit: Transaction, reading: Reading, counter: str) -> None:
         seen = reading.state.get(counter)
         commit.expect(self.state, counter, seen).do("HINCRBY", self.state, counter, 1)
-        return int(seen or 0) + 1
 
 
 def step_of(action_id: str) -> Wakeup:

@@ -49,6 +49,8 @@ class Oversight:
         self.intents: list[Intent] = []
         self.rulings: dict[str, Ruling] = {}
         self.verdicts: dict[str, NodeVerdict] = {}
+        # By node under retirement: what its drain waits for.
+        self.waits: dict[str, str] = {}
         self.wake_times: list[float] = []
         self._brake = Brake(situation)
         self._stalled_since: dict[str, float] = {}
@@ -82,6 +84,7 @@ class Oversight:
         judge = Judge(self.situation, self.mover, self.pod_budgets, retirements)
         for retirement in retirements:
             finding = judge.examine(retirement)
+            self.waits[retirement.node.key] = finding.waits_for
             self.verdicts[retirement.node.key] = self._verdict(retirement, finding)
             if not self.doubt and not self.situation.preview:
                 self._rule(retirement, finding)

@@ -87,6 +87,8 @@ class Judge:
         self._budgets.claim(tenants(self._situation, name))
         if mark is None or retirement.action is None:
             return Finding(waits_for="the taint")
+        if mark.preparing:
+            return Finding(waits_for="the checks and waits of its request")
         return self._approve(retirement, mark)
 
     def _objection(self, retirement: Retirement) -> str:
@@ -135,6 +137,7 @@ class Judge:
             for pod in pods
         )
         finding, over_budget = Finding(), ""
+        forced = retirement.intent.cycle and retirement.intent.cycle.force_after
         for pod in pods:
             if pod.deleted_at is not None or is_resident(pod):
                 finding.approved.append(pod)
@@ -147,6 +150,9 @@ class Judge:
                 finding.wait(f"room for nodeherd's own pod {pod.key}")
             elif pod.uid in before or not (refusal := self._spend(pod)):
                 finding.approved.append(pod)
+            elif forced and not pod.ready:
+                finding.approved.append(pod)
+                finding.wait(refusal)
             else:
                 over_budget = over_budget or refusal
         if over_budget:

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from nodeherd.model.cycling import WAITING_TAINT
 from nodeherd.model.keys import AUTOSCALER, CANDIDATE_TAINT, RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.nodes import Node, NodeTemplate
 from nodeherd.model.policy.health import HealthPolicy
@@ -45,6 +46,7 @@ _PASSING_PREFIXES = (
     "NodeWithImpairedVolumes",
     RETIRING_TAINT,
     CANDIDATE_TAINT,
+    WAITING_TAINT,
 )
 
 

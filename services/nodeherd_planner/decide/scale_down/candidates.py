@@ -32,6 +32,8 @@ class Steering:
     spare: Mapping[str, str] = field(default_factory=dict)
     # Nodes to remove before others, such as those that are out of date.
     prefer: Collection[str] = frozenset()
+    # By group: machines that it holds only until as many old nodes have gone.
+    lent: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

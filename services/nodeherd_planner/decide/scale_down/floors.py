@@ -1,7 +1,7 @@
 """The minimum sizes of groups, and of the cluster."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from nodeherd.model.actions import RemoveUnregistered
 from nodeherd.model.groups import InstanceState
@@ -20,7 +20,7 @@ _GOING = (NodeState.LEAVING, NodeState.INTERRUPTED)
 class Floors:
     """Counts what will be left once everything that is leaving has left."""
 
-    def __init__(self, situation: Situation) -> None:
+    def __init__(self, situation: Situation, lent: Mapping[str, int]) -> None:
         fleet, nodes = situation.fleet, situation.snapshot.records[Node]
         self.targets = {name: _settled_target(situation, g) for name, g in fleet.groups.items()}
         # Machines that have yet to come are no reason to let the last working ones go.
@@ -28,6 +28,8 @@ class Floors:
             name: len(group.nodes) - sum(state in _GOING for state in group.states.values())
             for name, group in fleet.groups.items()
         }
+        for name in lent.keys() & self.targets.keys():
+            self.targets[name] -= lent[name]
         bounds = situation.policy.up.total_bounds()
         self._lows = {name: bound.low for name, bound in bounds.items() if bound.low}
         self._totals = Counter(fleet.totals)

@@ -21,8 +21,6 @@ from nodeherd_planner.decide.scale_down.pacing import Pacing
 from nodeherd_planner.decide.scale_down.replacement import Replacer
 from nodeherd_planner.decide.scale_down.search import Search
 from nodeherd_planner.decide.scale_down.unregistered import remove_unregistered
-from nodeherd_planner.decide.scheduling import Simulation
-from nodeherd_planner.decide.situation import Situation
 
 # For work that was left over, and for changes that publish no event.
 _SOON = 2.0
@@ -33,11 +31,6 @@ _REASONS = {
     Cause.UNREADY: NodeReason.UNREADY,
     Cause.REPLACED: NodeReason.REPLACED,
 }
-
-
-def plan_scale_down(situation: Situation, simulation: Simulation, seats: Mapping[str, str]) -> Plan:
-    """`seats` says on which node of the simulation each pending pod has been put."""
-    return scale_down(Oversight(situation, simulation, seats), Steering())
 
 
 def scale_down(oversight: Oversight, steering: Steering) -> Plan:
@@ -51,7 +44,7 @@ class _ScaleDown:
         self._situation = situation = oversight.situation
         self._nodes = situation.snapshot.records[Node]
         self._screen = Screen(oversight, steering)
-        self._floors = Floors(situation)
+        self._floors = Floors(situation, steering.lent)
         self._search = Search(oversight, self._floors)
         self._memory = replace(situation.memory.disrupt, last=last_changes(situation))
         self._replacer = Replacer(oversight, self._screen, self._floors, self._memory.last)

@@ -1,5 +1,6 @@
 """The settings that decisions depend on. Each plan records them."""
 
+from nodeherd.model.policy.cycling import CyclingPolicy
 from nodeherd.model.policy.disruption import DisruptionPolicy
 from nodeherd.model.policy.health import HealthPolicy
 from nodeherd.model.policy.scale_down import ScaleDownPolicy
@@ -11,6 +12,7 @@ from nodeherd.model.setting import Section
 class Policy(Section, frozen=True):
     up: ScaleUpPolicy = ScaleUpPolicy()
     down: ScaleDownPolicy = ScaleDownPolicy()
+    cycle: CyclingPolicy = CyclingPolicy()
     disruption: DisruptionPolicy = DisruptionPolicy()
     health: HealthPolicy = HealthPolicy()
     status: StatusPolicy = StatusPolicy()

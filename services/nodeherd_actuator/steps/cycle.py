@@ -1,0 +1,144 @@
+"""The steps that only cycling takes: on requests, on a group's members, and on new nodes."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from nodeherd.kube.cluster import NodeEdit
+from nodeherd.model.actions import Outcome
+from nodeherd.model.cycling import HOME_GROUP
+from nodeherd.model.cycling_actions import (
+    SCALE_DOWN_DISABLED,
+    SHIELD_MARKER,
+    Attach,
+    CancelRequest,
+    CheckHealth,
+    CreateRequest,
+    DeleteRequest,
+    Detach,
+    ShieldNodes,
+    UpdateRequest,
+)
+from nodeherd.model.durations import parse_duration
+from nodeherd.model.errors import Conflict, NotFound, Refused
+from nodeherd.model.pauses import Activity
+from nodeherd.model.sizes import resized
+from nodeherd_actuator.steps.inform import some_of
+from nodeherd_actuator.steps.terminate import size_of
+from nodeherd_actuator.work import Done, GiveUp, Wait, Work
+
+BETWEEN_CHECKS = 2.0
+
+
+def require_going_on(work: Work, key: str, uid: str) -> None:
+    live = work.world.cluster.cycle_request(key)
+    if why := "the request is gone" if live is None or live.uid != uid else live.stopped:
+        raise GiveUp(why)
+
+
+def create_request(work: Work, intent: CreateRequest) -> Done:
+    request = intent.request
+    try:
+        work.world.cluster.create_request(request)
+    except Conflict:
+        return Done(f"request {request.namespace}/{request.name} exists already")
+    return Done(f"created request {request.namespace}/{request.name}: {request.reason}")
+
+
+def update_request(work: Work, update: UpdateRequest) -> Done:
+    live = work.world.cluster.cycle_request(update.request)
+    if live is None or live.resource_version != update.resource_version:
+        return Done(f"request {update.request} has changed since the plan", Outcome.UNDONE)
+    for provider_id in update.discard:
+        work.claim.renew(work.now)
+        work.world.cloud.terminate_detached(provider_id)
+    work.claim.renew(work.now)
+    work.world.cluster.update_request(live, update.standing)
+    return Done(f"request {update.request} is {update.standing.phase}: {update.standing.message}")
+
+
+def cancel_request(work: Work, intent: CancelRequest) -> Done:
+    work.world.cluster.cancel_request(intent.request, intent.by)
+    return Done(f"cancelled request {intent.request}")
+
+
+def delete_request(work: Work, intent: DeleteRequest) -> Done:
+    work.world.cluster.delete_request(intent.request, intent.uid)
+    return Done(f"deleted request {intent.request}")
+
+
+def detach(work: Work, intent: Detach) -> Done:
+    cluster, cloud = work.world.cluster, work.world.cloud
+    with work.claim.group_lock(intent.group, work.now):
+        require_going_on(work, intent.request, intent.request_uid)
+        if (live := cluster.node(intent.node)) is None:
+            return Done(f"{intent.node} is gone", Outcome.UNDONE)
+        # With this, a later request can finish the work even if this one is lost.
+        cluster.edit_node(live, NodeEdit(annotations={HOME_GROUP: intent.group}))
+        group = cloud.look(intent.group)
+        work.confirm(Activity.CYCLE, intent.group)
+        with suppress(NotFound):
+            cloud.begin_replacement(group, intent.provider_id)
+    work.world.cloud_changed()
+    return Done(f"detached {intent.node} from {intent.group}")
+
+
+def attach(work: Work, intent: Attach) -> Done:
+    cloud = work.world.cloud
+    with work.claim.group_lock(intent.group, work.now):
+        group = cloud.look(intent.group)
+        if not group.holds(intent.provider_id):
+            size = size_of(work, group, work.claim.target(intent.group))
+            work.confirm(Activity.CYCLE, intent.group)
+            cloud.undo_replacement(group, intent.provider_id)
+            work.claim.change_target(
+                intent.group, lambda target: resized(target, size, size + 1, work.now)
+            )
+    work.world.cloud_changed()
+    _forget_home(work, intent.node)
+    return Done(f"attached {intent.node} to {intent.group}")
+
+
+def _forget_home(work: Work, name: str) -> None:
+    """Never by running the step again: a stale look would attach a second time."""
+    with suppress(Conflict):
+        if live := work.world.cluster.node(name):
+            work.world.cluster.edit_node(live, NodeEdit(annotations={HOME_GROUP: None}))
+
+
+def check_health(work: Work, intent: CheckHealth) -> Done | Wait:
+    """One call a step. A check that has passed on a node is not run there again."""
+    require_going_on(work, intent.request, intent.request_uid)
+    passed, addresses = work.action.finished, sorted(intent.addresses.items())
+    if passed == len(addresses) * len(intent.checks):
+        return Done(f"nodes passed their health checks: {len(addresses)}")
+    place, number = divmod(passed, len(intent.checks))
+    (node, address), check = addresses[place], intent.checks[number]
+    field = f"spec.healthChecks[{number}]"
+    try:
+        miss = work.world.endpoints.check(check, address)
+    except Refused as error:
+        raise Refused(f"{field}: {error}") from error
+    if not miss:
+        work.claim.save(replace(work.action, finished=passed + 1))
+        return Wait(0.0, "checking the health of nodes")
+    if not intent.patient:
+        raise Refused(f"{field}: the initial check of {node} failed: {miss}")
+    if work.reach("checking") >= parse_duration(check.wait_period):
+        raise Refused(f"{field}: {node} did not pass in {check.wait_period}: {miss}")
+    return Wait(BETWEEN_CHECKS, f"waiting for {node} to pass {field}: {miss}")
+
+
+def shield_nodes(work: Work, intent: ShieldNodes) -> Done | Wait:
+    cluster = work.world.cluster
+
+    def shield(name: str) -> None:
+        if (live := cluster.node(name)) is None:
+            return
+        wanted, found = name in intent.on, live.node.annotations
+        # A person's annotation is neither taken over nor removed.
+        if SCALE_DOWN_DISABLED not in found if wanted else SHIELD_MARKER in found:
+            both = dict.fromkeys((SCALE_DOWN_DISABLED, SHIELD_MARKER), "true" if wanted else None)
+            cluster.edit_node(live, NodeEdit(annotations=both))
+
+    return some_of(work, (*intent.on, *intent.off), shield, "shields from scale-down")

@@ -1,0 +1,26 @@
+"""A request's health checks. The actuator runs them, and the ledger brings back the result."""
+
+from collections.abc import Sequence
+
+from nodeherd.model.actions import Outcome
+from nodeherd.model.cycling_actions import CheckHealth
+from nodeherd.model.nodes import Node
+from nodeherd_planner.decide.cycle.course import Course, Failure
+
+
+def are_healthy(course: Course, nodes: Sequence[Node], *, patient: bool) -> bool:
+    """False until the checks have run. A result that is lost only means that they run again."""
+    request = course.request
+    if not (request.spec.health_checks and nodes):
+        return True
+    addresses = {node.key: node.internal_ip for node in nodes}
+    wanted = CheckHealth(request.key, request.uid, addresses, request.spec.health_checks, patient)
+    last = course.action(lambda i: isinstance(i, CheckHealth) and i.request_uid == request.uid)
+    if last and last.outcome is None:
+        return False
+    if last is None or last.intent != wanted or last.outcome is Outcome.UNDONE:
+        course.do(wanted)
+        return False
+    if last.outcome is Outcome.FAILED:
+        raise Failure(last.message)
+    return True

@@ -1,0 +1,1 @@
+"""The resources that nodeherd shares with Cyclops: reading them, and writing them."""

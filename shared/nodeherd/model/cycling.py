@@ -1,0 +1,220 @@
+"""Requests to cycle nodes, how far each has got, and what the observers read.
+
+A request object is the truth about its cycle. Each step is written to it before it is taken.
+"""
+
+from enum import StrEnum
+
+from nodeherd.model.base import Tagged, Value
+from nodeherd.model.cycling_spec import Fields, NodeGroupSpec, RequestSpec
+from nodeherd.model.selectors import Labels
+
+CYCLOPS = "cyclops.atlassian.com/"
+TERMINATE_LABEL = CYCLOPS + "terminate"
+# On a detached node: the group that it came from.
+HOME_GROUP = CYCLOPS + "nodegroup"
+CYCLOPS_LOCK = "cyclops-lock"
+
+WAITING_TAINT = "nodeherd/to-be-cycled"
+# On a request. Cyclops's CRDs prune unknown status fields, so our own state is an annotation.
+PROGRESS = "nodeherd/progress"
+CANCELLED_BY = "nodeherd/cancelled-by"
+FINALIZER = "nodeherd/heal"
+
+
+class Phase(StrEnum):
+    NEW = ""
+    PENDING = "Pending"
+    INITIALISED = "Initialised"
+    SCALING_UP = "ScalingUp"
+    CORDONING = "CordoningNode"
+    WAITING_TERMINATION = "WaitingTermination"
+    HEALING = "Healing"
+    SUCCESSFUL = "Successful"
+    FAILED = "Failed"
+
+    @property
+    def is_final(self) -> bool:
+        return self in (Phase.SUCCESSFUL, Phase.FAILED)
+
+
+class NodePhase(StrEnum):
+    """Of a CycleNodeStatus."""
+
+    PENDING = "Pending"
+    WAITING_PODS = "WaitingPods"
+    REMOVING_LABELS = "RemovingLabelsFromPods"
+    DRAINING = "DrainingPods"
+    TERMINATING = "TerminatingNode"
+
+
+class OldNode(Fields, frozen=True):
+    name: str
+    provider_id: str
+    node_group_name: str
+    private_ip: str = ""
+
+
+class Stage(StrEnum):
+    # The replacement may or may not have been asked for.
+    NOTED = "noted"
+    BOUGHT = "bought"
+    # The replacement is Ready and healthy, so the old node may be retired.
+    READY = "ready"
+
+
+class NodeReport(Value, frozen=True):
+    phase: NodePhase
+    waits_for: str
+    started_at: float
+    timeout_at: float
+
+
+class Swap(Value, frozen=True):
+    """One old node, from the purchase of its replacement to its own end."""
+
+    old: OldNode
+    stage: Stage
+    # When the wait for the replacement began.
+    since: float
+    # Only a Node created after this can be the replacement.
+    newer_than: float
+    # The old instance leaves its group, which launches another. Otherwise the group grows.
+    detach: bool = False
+    # A provider id.
+    replacement: str = ""
+    # In healing: the group no longer counts a machine for this swap.
+    given_back: bool = False
+    report: NodeReport | None = None
+
+    @property
+    def group(self) -> str:
+        return self.old.node_group_name
+
+
+class Raise(Value, frozen=True):
+    """Tells whether a group has grown for its noted swaps, should the ledger be lost."""
+
+    # The size that it will have, leaving out the instances that were being removed meanwhile.
+    size: int
+    leaving: tuple[str, ...]
+    # The start of the epoch whose ledger knows better.
+    epoch: float
+
+
+class Progress(Value, frozen=True):
+    version: int
+    batch: int = 0
+    swaps: tuple[Swap, ...] = ()
+    raises: dict[str, Raise] = {}
+    # Provider ids of the latest replacements.
+    fresh: tuple[str, ...] = ()
+    paused: bool = False
+    # Why it is healing, and then what could not be put back.
+    failure: tuple[str, ...] = ()
+    healing_since: float = 0.0
+
+
+class Standing(Value, frozen=True):
+    """All that nodeherd writes to a request."""
+
+    phase: Phase = Phase.NEW
+    message: str = ""
+    nodes: tuple[OldNode, ...] = ()
+    # Names of those that no batch has taken yet.
+    waiting: tuple[str, ...] = ()
+    cycled: int = 0
+    # None for a request that nodeherd has not taken up.
+    progress: Progress | None = None
+
+
+class CycleRequest(Tagged, frozen=True):
+    key: str  # namespace/name
+    uid: str
+    resource_version: str
+    spec: RequestSpec
+    standing: Standing = Standing()
+    created_at: float = 0.0
+    deleting: bool = False
+    cancelled_by: str = ""
+    # Whether it carries our finalizer.
+    held: bool = False
+    # What could not be read.
+    fault: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.key.partition("/")[2]
+
+    @property
+    def namespace(self) -> str:
+        return self.key.partition("/")[0]
+
+    @property
+    def swaps(self) -> tuple[Swap, ...]:
+        return self.standing.progress.swaps if self.standing.progress else ()
+
+    @property
+    def stopped(self) -> str:
+        """Why no more nodes may be disturbed for it. Empty if they may."""
+        if self.deleting:
+            return "the request was deleted"
+        if self.cancelled_by:
+            return f"the request was cancelled by {self.cancelled_by}"
+        over = self.standing.phase in (Phase.HEALING, Phase.FAILED)
+        return "the request has failed" if over else ""
+
+
+class NewRequest(Value, frozen=True):
+    namespace: str
+    name: str
+    spec: RequestSpec
+    # Who or what asked, as the label `name`, and why, as the annotation `reason`.
+    origin: str
+    reason: str
+
+
+class NodeGroup(Tagged, frozen=True):
+    key: str  # name
+    uid: str
+    spec: NodeGroupSpec
+    labels: Labels = {}
+    # Whether replacements are annotated to keep an outside autoscaler off them.
+    shields: bool = True
+    fault: str = ""
+
+
+class Revision(Tagged, frozen=True):
+    """A ControllerRevision of a DaemonSet."""
+
+    key: str  # namespace/name
+    daemon_set: str  # namespace/name
+    number: int
+    hash: str
+
+
+class CyclopsLock(Tagged, frozen=True):
+    """Exists for as long as a Cyclops operator runs."""
+
+    key: str = CYCLOPS_LOCK
+
+
+class OutsideAutoscaler(Tagged, frozen=True):
+    """What Prometheus says of another autoscaler."""
+
+    # Why observers must wait. Empty if they need not.
+    busy: str = ""
+    key: str = "prometheus"
+
+
+class CycleMemory(Value, frozen=True):
+    next_round_at: float = 0.0
+    # NodeGroups that were found out of date, and when they are looked at again.
+    settling: tuple[str, ...] = ()
+    settled_at: float = 0.0
+    # By NodeGroup: why the last round passed it over.
+    skipped: dict[str, str] = {}
+    # By request: the version that we have sent a write for, and when that was last on its way.
+    written: dict[str, tuple[str, float]] = {}
+    taints_asked: tuple[float, int] | None = None
+    shields_asked_at: float = 0.0

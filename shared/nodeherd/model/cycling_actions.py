@@ -1,0 +1,99 @@
+"""The writes that only cycling makes. It grows groups and retires nodes as everything else does."""
+
+from nodeherd.model.base import Tagged
+from nodeherd.model.cycling import NewRequest, Standing
+from nodeherd.model.cycling_spec import HealthCheck
+from nodeherd.model.keys import AUTOSCALER
+
+SCALE_DOWN_DISABLED = AUTOSCALER + "scale-down-disabled"
+# Says that the annotation above is a cycle's, and not a person's.
+SHIELD_MARKER = "cyclops.atlassian.com/annotation-managed"
+
+
+class CreateRequest(Tagged, frozen=True):
+    request: NewRequest
+
+
+class UpdateRequest(Tagged, frozen=True):
+    """Write a request's standing and its CycleNodeStatuses, unless the request has changed."""
+
+    request: str
+    resource_version: str
+    standing: Standing
+    # Detached instances whose Nodes are gone. Nothing else knows of them, so they end first.
+    discard: tuple[str, ...] = ()
+
+
+class CancelRequest(Tagged, frozen=True):
+    request: str
+    by: str
+
+
+class DeleteRequest(Tagged, frozen=True):
+    request: str
+    uid: str
+
+
+class Detach(Tagged, frozen=True):
+    """Take a node's instance out of its group, which launches another for it."""
+
+    request: str
+    request_uid: str
+    node: str
+    group: str
+    provider_id: str
+
+
+class Attach(Tagged, frozen=True):
+    node: str
+    group: str
+    provider_id: str
+
+
+class CheckHealth(Tagged, frozen=True):
+    request: str
+    request_uid: str
+    # By node.
+    addresses: dict[str, str]
+    checks: tuple[HealthCheck, ...]
+    # Whether each check is tried for its wait period, or once.
+    patient: bool
+
+
+class ShieldNodes(Tagged, frozen=True):
+    """Keep an outside autoscaler off some nodes, and let it have others again."""
+
+    on: tuple[str, ...] = ()
+    off: tuple[str, ...] = ()
+
+
+CycleIntent = (
+    Attach
+    | CancelRequest
+    | CheckHealth
+    | CreateRequest
+    | DeleteRequest
+    | Detach
+    | ShieldNodes
+    | UpdateRequest
+)
+
+
+def describe_cycling(intent: CycleIntent) -> str:
+    match intent:
+        case CreateRequest(request):
+            return f"create CycleNodeRequest {request.namespace}/{request.name}"
+        case UpdateRequest():
+            return f"update CycleNodeRequest {intent.request}: {intent.standing.phase}"
+        case CancelRequest():
+            return f"cancel CycleNodeRequest {intent.request}"
+        case DeleteRequest():
+            return f"delete CycleNodeRequest {intent.request}"
+        case Detach():
+            return f"detach {intent.node} from {intent.group}"
+        case Attach():
+            return f"attach {intent.node} to {intent.group}"
+        case CheckHealth():
+            return f"check the health of nodes: {len(intent.addresses)}"
+        case ShieldNodes():
+            return f"shield nodes from scale-down: {len(intent.on)} on, {len(intent.off)} off"
