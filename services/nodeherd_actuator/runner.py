@@ -5,13 +5,16 @@ from msgspec.structs import replace
 
 from nodeherd.model.actions import Action, Outcome
 from nodeherd.model.errors import Conflict, Refused, Unavailable
+from nodeherd.model.history import entry_for
 from nodeherd.model.plans import LIVE_SCOPES
 from nodeherd.model.wakeups import Task, Wake, Wakeup
 from nodeherd.store.claims import Claim, LockLost, matters_to_plans
 from nodeherd.store.epoch import EpochEnded
+from nodeherd.store.history import History
 from nodeherd.store.ledger import Ledger, step_of
 from nodeherd.store.store import Store
 from nodeherd.store.wakeups import wake_once
+from nodeherd_actuator.dry_run import rehearse
 from nodeherd_actuator.steps import STEPS
 from nodeherd_actuator.work import Done, GiveUp, Wait, Work, World
 
@@ -25,9 +28,11 @@ _AFTER_CONFLICT = 0.2
 
 
 class Runner:
-    def __init__(self, store: Store, world: World, wake: Wake) -> None:
+    def __init__(self, store: Store, world: World, wake: Wake, dry_run: bool = False) -> None:
+        self._attempt = rehearse if dry_run else _attempt
         self._store = store
         self._ledger = Ledger(store)
+        self._history = History(store)
         self._world = world
         self._wake = wake
 
@@ -46,7 +51,7 @@ class Runner:
             return None
 
     def _step(self, work: Work) -> Action:
-        result, failures = _attempt(work)
+        result, failures = self._attempt(work)
         action = replace(work.action, message=result.message, failures=failures)
         kind = type(action.intent).__name__
         if isinstance(result, Wait):
@@ -58,6 +63,8 @@ class Runner:
             return action
         action = replace(action, outcome=result.outcome, ended_at=work.now)
         work.claim.end(action)
+        if entry := entry_for(action, work.now):
+            self._history.add(entry)
         failed = action.outcome is Outcome.FAILED
         (log.error if failed else log.info)(action.message, kind=kind, outcome=result.outcome.value)
         if matters_to_plans(action):

@@ -7,17 +7,21 @@ from nodeherd.clouds.connect import connect_cloud
 from nodeherd.clouds.settings import CloudSettings
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.cluster import KubeCluster
-from nodeherd.model.actions import Outcome
+from nodeherd.model.actions import Outcome, describe
+from nodeherd.model.history import is_routine
 from nodeherd.model.keys import PAUSES_CONFIG
-from nodeherd.model.wakeups import Task
+from nodeherd.model.wakeups import IDLE, Task
 from nodeherd.runtime.health import Health
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd.runtime.tasks import ACTUATOR_QUEUE, TaskFailed, celery_app, waker
+from nodeherd.runtime.tasks import TaskFailed, celery_app, waker
 from nodeherd.runtime.workers import run_worker
 from nodeherd.store.events import request_poll
+from nodeherd.store.queues import ACTUATOR_QUEUE
 from nodeherd.store.store import Store
 from nodeherd_actuator.check_settings import CheckSettings
+from nodeherd_actuator.cloud_reach import CloudReach
 from nodeherd_actuator.endpoints import Endpoints
+from nodeherd_actuator.metrics import count_action
 from nodeherd_actuator.runner import Runner
 from nodeherd_actuator.work import World
 
@@ -30,21 +34,25 @@ def run_actuator(
     read_lag: float,
     health: Health,
     checks: CheckSettings,
+    dry_run: bool,
 ) -> None:
     app = celery_app(service)
     store = Store.connect(service.redis_url, service.cluster_name)
     cluster = KubeCluster(KubeApi(service.kube.kubeconfig, service.kube.context), service.namespace)
     poll_soon = partial(request_poll, store)
     world = World(cluster, connect_cloud(cloud), time.time, read_lag, poll_soon, Endpoints(checks))
-    runner = Runner(store, world, waker(app))
+    runner = Runner(store, world, waker(app), dry_run)
+    reach = CloudReach(world.cloud, store)
 
     def step(action_id: str) -> str:
         action = runner.run(action_id)
         if action is None:
-            return "nothing to do"
+            return IDLE
+        count_action(store, action)
+        reach.notice(action)
         if action.outcome is Outcome.FAILED:
-            raise TaskFailed(action.message)
-        return action.message
+            raise TaskFailed(f"{describe(action.intent)}: {action.message}")
+        return IDLE if is_routine(action.intent) and not action.failures else action.message
 
     run_worker(
         app,
@@ -53,5 +61,5 @@ def run_actuator(
         queue=ACTUATOR_QUEUE,
         handlers={Task.STEP: step},
         threads=_THREADS,
-        probes={"kubernetes": partial(cluster.config, PAUSES_CONFIG)},
+        probes={"kubernetes": partial(cluster.config, PAUSES_CONFIG), "cloud": reach.probe},
     )

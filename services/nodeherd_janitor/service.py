@@ -13,19 +13,24 @@ import structlog
 
 from nodeherd.model.errors import Refused, Unavailable
 from nodeherd.model.hosts import Host
-from nodeherd.model.wakeups import Task, Wakeup
+from nodeherd.model.wakeups import IDLE, Task, Wakeup
 from nodeherd.runtime.health import STALLED_AFTER, Health
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd.runtime.tasks import JANITOR_QUEUE, TaskFailed, celery_app
-from nodeherd.runtime.workers import run_worker
+from nodeherd.runtime.tasks import TaskFailed, celery_app
+from nodeherd.runtime.workers import Handler, run_worker
 from nodeherd.store.container_ends import read_ends
+from nodeherd.store.history import History
 from nodeherd.store.jobs import PUBLISH_EVERY, publish_jobs_started
+from nodeherd.store.queues import JANITOR_QUEUE
+from nodeherd.store.requests import answer_request
 from nodeherd.store.store import Store, redis_errors
 from nodeherd.store.sweeps import LastSweep, record_sweep
 from nodeherd.store.wakeups import pending_key
 from nodeherd_janitor import cluster
 from nodeherd_janitor.decide.fates import Fate
 from nodeherd_janitor.decide.liveness import Pods
+from nodeherd_janitor.history import record_jobs, replay_job
+from nodeherd_janitor.metrics import count_sweep
 from nodeherd_janitor.report import JobLine, Report, UnreadableLine, WorkerLine
 from nodeherd_janitor.resque.reader import Reader
 from nodeherd_janitor.running_jobs import RunningJobs
@@ -45,17 +50,20 @@ _HOSTS_REMEMBERED_FOR = 120.0
 def run_janitor(service: ServiceSettings, janitor: JanitorSettings, health: Health) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     store = Store.connect(service.redis_url, service.cluster_name)
-    shifts = [
-        Shift(each, store, janitor.sweep_interval)
-        for each in janitors_for(janitor, service.kube, service.namespace)
-    ]
+    janitors = janitors_for(janitor, service.kube, service.namespace)
+    shifts = [Shift(each, store, janitor.sweep_interval) for each in janitors]
     stop = threading.Event()
     # However long the interval, the timer must show progress.
     tick = min(janitor.sweep_interval, STALLED_AFTER / 2)
     for shift in shifts:
         health.start(f"jobs {shift.name}", shift.publish_jobs, stop, PUBLISH_EVERY)
         health.start(f"sweep {shift.name}", shift.sweep_if_due, stop, tick)
-    handlers = {Task.SWEEP: partial(_on_wakeup, store, shifts)}
+    answer = partial(answer_request, store)
+    handlers: dict[Task, Handler] = {
+        Task.SWEEP: partial(_on_wakeup, store, shifts),
+        Task.SWEEP_NOW: partial(answer, work=lambda _request: _sweep_all(store, shifts)),
+        Task.REPLAY_JOB: partial(answer, work=partial(replay_job, History(store), janitors)),
+    }
     try:
         run_worker(celery_app(service), store, health, queue=JANITOR_QUEUE, handlers=handlers)
     finally:
@@ -63,18 +71,21 @@ def run_janitor(service: ServiceSettings, janitor: JanitorSettings, health: Heal
 
 
 def _on_wakeup(store: Store, shifts: Sequence["Shift"], subject: str) -> str:
-    """The watcher's wake-up has no subject. One that names who asks sweeps everything."""
     with redis_errors():
         store.redis.delete(pending_key(store, Wakeup(Task.SWEEP, subject)))
     ends = read_ends(store, time.time())
-    reports = [
-        shift.sweep(ends, math.inf if subject else _LOOK_BACK)
-        for shift in shifts
-        if subject or shift.has_lost_a_pod(ends)
-    ]
-    summary = "; ".join(report.summary for report in reports) or "no worker's pod has ended"
+    reports = [shift.sweep(ends, _LOOK_BACK) for shift in shifts if shift.has_lost_a_pod(ends)]
+    summary = "; ".join(report.summary for report in reports) or IDLE
     if any(report.problem for report in reports):
         raise TaskFailed(summary)
+    return summary
+
+
+def _sweep_all(store: Store, shifts: Sequence["Shift"]) -> str:
+    reports = [shift.sweep(read_ends(store, time.time()), math.inf) for shift in shifts]
+    summary = "; ".join(report.summary for report in reports)
+    if any(report.problem for report in reports):
+        raise Refused(summary)
     return summary
 
 
@@ -116,6 +127,7 @@ class Shift:
         settling = since_outage < self._janitor.policy.heartbeat_expiry / 2
         report = self._janitor.sweep(ends, look_back, self._outage_began if settling else math.inf)
         self._log(report)
+        count_sweep(report)
         last = LastSweep(self.name, time.time(), report.counts, report.held_back, report.problem)
         with suppress(Unavailable):
             record_sweep(self._store, last)
@@ -160,9 +172,15 @@ class Shift:
             *report.jobs,
             *report.unreadable,
         ]
-        for line in lines:
-            if line not in self._logged or (not report.held_back and _is_change(line)):
-                logger.info(_EVENTS[type(line)], **msgspec.structs.asdict(line))
+        news = [
+            line
+            for line in lines
+            if line not in self._logged or (not report.held_back and _is_change(line))
+        ]
+        for line in news:
+            logger.info(_EVENTS[type(line)], **msgspec.structs.asdict(line))
+        jobs = (line for line in news if isinstance(line, JobLine))
+        record_jobs(History(self._store), report, jobs, self._janitor.dry_run)
         for note in set(report.notes) - self._logged:
             logger.warning(note)
         self._logged = {*lines, *report.notes}

@@ -9,17 +9,24 @@ from msgspec.structs import replace
 
 from nodeherd.model.actions import Action, describe
 from nodeherd.model.errors import Conflict
+from nodeherd.model.history import PlanInput
+from nodeherd.model.history import is_routine
 from nodeherd.model.plans import Plan, Scope
 from nodeherd.model.policy import Policy
-from nodeherd.model.wakeups import Task, Wake, Wakeup
+from nodeherd.model.wakeups import IDLE, Task, Wake, Wakeup
 from nodeherd.store.epoch import EpochEnded, end_epoch
 from nodeherd.store.formats import UnreadableFormat
 from nodeherd.store.jobs import read_jobs_started
-from nodeherd.store.ledger import Ledger, Reading, step_of
+from nodeherd.store.ledger import Ledger, step_of
 from nodeherd.store.store import Store
 from nodeherd.store.wakeups import acknowledge
-from nodeherd_planner.decide.plan import plan
+from nodeherd_planner.decision import RELEASE, Decision, Look, plan_from
+from nodeherd_planner.dry_run import Rehearsal
+from nodeherd_planner.decide.situation import Situation
+from nodeherd_planner.metrics import LatestPlan
 from nodeherd_planner.mirror import Mirror
+from nodeherd_planner.recording.recorder import Recorder
+from nodeherd_planner.recording.settings import DEFAULT_HISTORY_SIZE
 
 log = structlog.get_logger()
 
@@ -30,8 +37,17 @@ _ATTEMPTS = 3
 
 class Planner:
     def __init__(
-        self, store: Store, scope: Scope, policy: Policy, wake: Wake, clock: Callable[[], float]
+        self,
+        store: Store,
+        scope: Scope,
+        policy: Policy,
+        wake: Wake,
+        clock: Callable[[], float],
+        history_size: int = DEFAULT_HISTORY_SIZE,
+        dry_run: bool = False,
     ) -> None:
+        self.recorder = Recorder(store, history_size)
+        self._rehearsal = Rehearsal(store) if dry_run else None
         self._store = store
         self._scope = scope
         self._policy = policy
@@ -39,6 +55,7 @@ class Planner:
         self._clock = clock
         self._ledger = Ledger(store)
         self._mirror = Mirror(store)
+        self.latest = LatestPlan(scope)
 
     def run(self) -> str:
         """Plan once, and say in a line what came of it."""
@@ -53,39 +70,51 @@ class Planner:
                 break
             except EpochEnded:
                 self._sleep_until(math.inf)
-                return "waiting for the watcher"
+                return f"{IDLE} until the watcher publishes"
         self._sleep_until(self._clock())
         return "will plan again"
 
-    def _plan_and_commit(self) -> str:
+    def look(self, scope: Scope) -> Look:
         # The ledger first: the events read next then reach at least as far as its last plan's.
         reading = self._ledger.read(self._clock())
         seen = self._mirror.catch_up(reading.epoch)
         now = self._clock()
-        snapshot = self._mirror.snapshot
-        snapshot.ledger = replace(
+        view = replace(
             reading.view,
             epoch_started_at=seen.epoch_started_at,
             fresh_at=seen.fresh_at,
-            jobs_started_at=(
-                read_jobs_started(self._store, now) if self._scope is Scope.DISRUPT else {}
-            ),
+            jobs_started_at=read_jobs_started(self._store, now) if scope is Scope.DISRUPT else {},
         )
-        made = plan(snapshot, reading.memory, self._policy, now, self._scope)
-        actions = self._commit(reading, made, str(seen.position), now)
-        self._sleep_until(math.inf if made.wake_at is None else made.wake_at)
-        return "; ".join(describe(action.intent) for action in actions) or "nothing to do"
+        self._mirror.snapshot.ledger = view
+        given = PlanInput(RELEASE, scope, now, self._policy, reading.memory, view)
+        return Look(reading, seen, self._mirror.snapshot, given)
 
-    def _commit(self, reading: Reading, made: Plan, decision: str, now: float) -> list[Action]:
+    def commit(self, look: Look, made: Plan, by: str = "planner") -> list[Action]:
+        reading, decision = look.reading, str(look.seen.position)
         if not (made.intents or made.rulings) and made.memory == reading.memory:
             return []
-        actions = self._ledger.commit(reading, self._scope, made, decision, now)
+        actions = self._ledger.commit(reading, look.input.scope, made, decision, look.input.now, by)
         for action in actions:
             self._wake(step_of(action.id))
             log.info(describe(action.intent), decision=decision, action=action.id)
         for action_id in made.rulings:
             self._wake(step_of(action_id))
         return actions
+
+    def _plan_and_commit(self) -> str:
+        look = self.look(self._scope)
+        made = plan_from(look.snapshot, look.input)
+        actions = self.commit(
+            look, self._rehearsal.to_commit(look, made) if self._rehearsal else made
+        )
+        decision = Decision(look.reading, look.seen, look.snapshot, look.input, made, actions)
+        self.recorder.record(decision)
+        if self._rehearsal:
+            self._rehearsal.compare(decision)
+        wake_at = math.inf if made.wake_at is None else made.wake_at
+        self._sleep_until(min(wake_at, self.recorder.due_at))
+        self.latest.observe(Situation(snapshot, reading.memory, self._policy, now), made)
+        return "; ".join(describe(a.intent) for a in actions if not is_routine(a.intent)) or IDLE
 
     def _sleep_until(self, wake_at: float) -> None:
         latest = self._clock() + LONGEST_SLEEP

@@ -6,20 +6,31 @@ from nodeherd.model.plans import Scope
 from nodeherd.model.policy import Policy
 from nodeherd.model.wakeups import Task
 from nodeherd.runtime.health import Health
+from nodeherd.runtime.metrics import on_scrape
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd.runtime.tasks import celery_app, planner_queue, waker
+from nodeherd.runtime.tasks import celery_app, waker
 from nodeherd.runtime.workers import run_worker
+from nodeherd.store.queues import planner_queue
 from nodeherd.store.store import Store
 from nodeherd_planner.planner import Planner
+from nodeherd_planner.replay.task import Replayer
 
 
-def run_planner(service: ServiceSettings, scope: Scope, policy: Policy, health: Health) -> None:
+def run_planner(
+    service: ServiceSettings,
+    scope: Scope,
+    policy: Policy,
+    health: Health,
+    history_size: int,
+    dry_run: bool,
+) -> None:
     app = celery_app(service)
     store = Store.connect(service.redis_url, service.cluster_name)
-    planner = Planner(store, scope, policy, waker(app), time.time)
+    planner = Planner(store, scope, policy, waker(app), time.time, history_size, dry_run)
+    on_scrape(planner.latest.collect)
 
     def plan(_scope: str) -> str:
         return planner.run()
 
-    handlers = {Task.PLAN: plan, Task.TICK: plan}
+    handlers = {Task.PLAN: plan, Task.TICK: plan, Task.REPLAY: Replayer(store, planner).run}
     run_worker(app, store, health, queue=planner_queue(scope), handlers=handlers)

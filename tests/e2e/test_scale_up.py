@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import redis
 import urllib3
 
-from nodeherd.runtime.tasks import QUEUES
+from nodeherd.store.queues import QUEUES
 from nodeherd.store.store import key_prefix
 from nodeherd_lab.workloads import deploy, events, ready_pods
 from tests.support.herd import ONE_OF_EACH

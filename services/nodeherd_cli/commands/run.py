@@ -11,12 +11,14 @@ from nodeherd.model.setting import Section, setting
 from nodeherd.runtime.flower import FlowerSettings, run_flower
 from nodeherd.runtime.health import Health, serve_health
 from nodeherd.runtime.logs import configure_logs
+from nodeherd.runtime.metrics import AUTOSCALER, CYCLOPS, Exposition
 from nodeherd.runtime.settings import ServiceSettings
 from nodeherd_actuator.check_settings import CheckSettings
 from nodeherd_cli.compat.command import DropInCommand, warn_of_ignored_flags
 from nodeherd_cli.settings_command import given_flags
 from nodeherd_cli.supervisor import supervise
 from nodeherd_janitor.settings import JanitorSettings
+from nodeherd_planner.recording.settings import HistorySettings
 
 SERVICES = ("watcher", "planner", "actuator", "janitor", "flower", "all")
 
@@ -31,8 +33,13 @@ class RunSettings(Section, frozen=True):
     ] = "both"
     policy: Policy = Policy()
     checks: CheckSettings = CheckSettings()
+    history: HistorySettings = HistorySettings()
     janitor: JanitorSettings = JanitorSettings()
     flower: FlowerSettings = FlowerSettings()
+
+    @property
+    def dry_run(self) -> bool:
+        return self.janitor.dry.dry_run
 
     @property
     def manages_nodes(self) -> bool:
@@ -63,14 +70,25 @@ that has no effect here gets a warning, and one that is not supported is refused
 def command(name: str, settings: RunSettings) -> None:
     """Run a service, or all that are configured, until SIGTERM or Ctrl-C."""
     one_scope = name == "planner" and settings.scope != "both"
-    configure_logs(settings.service.logs, f"planner-{settings.scope}" if one_scope else name)
+    full_name = f"planner-{settings.scope}" if one_scope else name
+    configure_logs(settings.service.logs, full_name)
     warn_of_ignored_flags()
-    health = Health()
-    serve_health(health, settings.service.address)
+    health, exposition = Health(), Exposition(component, _not_replaced(settings))
+    serve_health(health, settings.service.address, exposition)
     if name in ("all", "planner") and not one_scope:
-        supervise(_commands(name, settings), health)
+        supervise(_commands(name, settings), health, exposition)
     else:
-        _run_one(name, settings, health)
+        from nodeherd.runtime.reporting import reporting
+
+        with reporting(settings.service, full_name, health, settings.dry_run):
+            _run_one(name, settings, health)
+
+
+def _not_replaced(settings: RunSettings) -> tuple[str, ...]:
+    """The metric prefixes of the programs whose work we are not doing."""
+    doing = {AUTOSCALER: settings.policy.up.scaling, CYCLOPS: settings.policy.cycle.cycling}
+    dry_run = settings.janitor.dry.dry_run
+    return tuple(prefix for prefix, is_on in doing.items() if dry_run or not is_on)
 
 
 def _commands(name: str, settings: RunSettings) -> dict[str, list[str]]:
@@ -96,20 +114,29 @@ def _run_one(name: str, settings: RunSettings, health: Health) -> None:
                 settings.cloud if settings.manages_nodes else None,
                 health,
                 read_lag,
-                scales=settings.policy.up.scaling and not settings.janitor.dry.dry_run,
+                scales=settings.policy.up.scaling and not settings.dry_run,
                 cycling=settings.policy.cycle.observers if settings.policy.cycle.cycling else None,
             )
         case "planner":
             from nodeherd_planner.service import run_planner
 
-            run_planner(service, Scope(settings.scope), settings.policy, health)
+            run_planner(
+                service,
+                Scope(settings.scope),
+                settings.policy,
+                health,
+                settings.history.history_size,
+                settings.dry_run,
+            )
         case "actuator":
             from nodeherd_actuator.service import run_actuator
 
-            run_actuator(service, settings.cloud, read_lag, health, settings.checks)
+            run_actuator(
+                service, settings.cloud, read_lag, health, settings.checks, settings.dry_run
+            )
         case "janitor":
             from nodeherd_janitor.service import run_janitor
 
             run_janitor(service, settings.janitor, health)
         case "flower":
-            run_flower(service, settings.flower)
+            run_flower(service, settings.flower, health)

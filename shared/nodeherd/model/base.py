@@ -12,3 +12,7 @@ class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 class Tagged(Value, frozen=True, tag=True, tag_field="is"):
     """A value that is stored with its class name, so that a union of them can be read back."""
+
+
+class Answer(Value, frozen=True, rename="camel", omit_defaults=False):
+    """What an operator is told. Its JSON has every field, under a name that programs rely on."""

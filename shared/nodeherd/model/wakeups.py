@@ -5,6 +5,9 @@ from enum import StrEnum
 
 from nodeherd.model.base import Value
 
+# How the result of a task begins that Flower need not show.
+IDLE = "nothing to do"
+
 
 class Task(StrEnum):
     # The subject is a scope. `PLAN` answers a change; `TICK` answers the clock.
@@ -13,6 +16,10 @@ class Task(StrEnum):
     # The subject is an action id.
     STEP = "nodeherd.step"
     SWEEP = "nodeherd.sweep"
+    # These answer an operator. The subject is the id of a request.
+    REPLAY = "nodeherd.replay"
+    REPLAY_JOB = "nodeherd.replay-job"
+    SWEEP_NOW = "nodeherd.sweep-now"
 
 
 class Wakeup(Value, frozen=True):

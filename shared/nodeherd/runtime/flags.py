@@ -70,7 +70,7 @@ class Flag:
 
     def read(self, texts: Sequence[str]) -> object:
         """Raises ValueError. As in Go, the last value of a flag that does not repeat counts."""
-        parse = self._extra["parse"] or (_parse_boolean if self.is_switch else str)
+        parse = self._extra["parse"] or (parse_boolean if self.is_switch else str)
         parsed = [parse(text.strip()) for text in texts]
         values = [item for each in parsed for item in (each if isinstance(each, list) else [each])]
         try:
@@ -129,6 +129,24 @@ def load_settings(
     return settings
 
 
+def with_flags(section: S, given: Sequence[str]) -> S:
+    """The section, changed by those of these `--name=value` flags that are its own."""
+    texts: dict[str, list[str]] = {}
+    for name, _, text in (one.removeprefix("--").partition("=") for one in given):
+        texts.setdefault(name.replace("-", "_"), []).append(text)
+    return _changed(section, load_settings(type(section), texts, {}), set(texts))
+
+
+def _changed(old: S, new: S, fields: set[str]) -> S:
+    values = msgspec.structs.asdict(old)
+    for name, value in values.items():
+        if isinstance(value, Section):
+            values[name] = _changed(value, getattr(new, name), fields)
+        elif name in fields:
+            values[name] = getattr(new, name)
+    return type(old)(**values)
+
+
 def unknown_name(name: str, known: Sequence[str], kind: str) -> str:
     close = difflib.get_close_matches(name, known, n=1)
     return f"{name}: no such {kind}" + (f"; did you mean {close[0]}?" if close else "")
@@ -172,7 +190,7 @@ def _read_file(file: Path, flags: Sequence[Flag], problems: list[str]) -> dict[s
     return found
 
 
-def _parse_boolean(text: str) -> bool:
+def parse_boolean(text: str) -> bool:
     if text.lower() not in _BOOLEANS:
         raise ValueError(f"{text!r} is not true or false")
     return _BOOLEANS[text.lower()]

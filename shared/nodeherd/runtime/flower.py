@@ -1,16 +1,29 @@
 """Flower, read-only, on nodeherd's queues."""
 
 import ipaddress
+import logging
 import signal
-from typing import Annotated
+import threading
+import time
+from contextlib import suppress
+from typing import Annotated, Any
 
+import redis
 import structlog
 
 from nodeherd.model.errors import BadInput
 from nodeherd.model.setting import Section, setting
+from nodeherd.runtime.flower_events import Sieve
+from nodeherd.runtime.health import Health
+from nodeherd.runtime.metrics import measure_queues
 from nodeherd.runtime.settings import ServiceSettings, host_and_port, parse_address
+from nodeherd.store.queues import QUEUES
+from nodeherd.store.store import Store
 
 log = structlog.get_logger()
+
+_PROBE_EVERY = 5.0
+_RETRY_AFTER = 1.0
 
 
 def _parse_login(login: str) -> str:
@@ -37,33 +50,62 @@ class FlowerSettings(Section, frozen=True):
         return [f"--flower-address: {self.flower_address} is not loopback, so set --flower-login"]
 
 
-def run_flower(service: ServiceSettings, settings: FlowerSettings) -> None:
+def run_flower(service: ServiceSettings, settings: FlowerSettings, health: Health) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     from flower.app import Flower
     from flower.options import options
     from flower.urls import settings as site
     from flower.views import BaseHandler
 
-    from nodeherd.runtime.tasks import QUEUES, celery_app
+    from nodeherd.runtime.tasks import celery_app
+    from nodeherd.store.queues import QUEUES
 
     options.address, options.port = host_and_port(settings.flower_address)
     options.basic_auth = [settings.flower_login] if settings.flower_login else []
     options.read_only = True
+    options.tasks_columns = "name,args,state,result,received,runtime,uuid"
     # The workers send events unasked.
     options.enable_events = False
     options.purge_offline_workers = 300
     # Flower lists only the queues that a live worker reports, and so hides the one that matters.
     BaseHandler.get_active_queue_names = lambda _handler: sorted(QUEUES)
     flower = Flower(capp=celery_app(service), options=options, **site)
+    _follow_events(flower)
     try:
         port = flower.start_http_server()
     except OSError as error:
         address = settings.flower_address
         raise BadInput(f"--flower-address: cannot listen on {address}: {error.strerror}") from error
     log.info(f"Flower is at http://{options.address or 'localhost'}:{port}")
+    store = Store.connect(service.redis_url, service.cluster_name)
+    health.start("redis", lambda: measure_queues(store), threading.Event(), _PROBE_EVERY)
+    # That probe reports a lost Redis in one line, which these would repeat at every retry.
+    for name in ("flower.inspector", "flower.views.broker", "kombu"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     for number in (signal.SIGTERM, signal.SIGINT):
         flower.io_loop.asyncio_loop.add_signal_handler(number, flower.stop)
     flower.start()
+
+
+def _follow_events(flower: Any) -> None:
+    """Replaces the body of Flower's event thread, whose wait after a failure doubles for ever."""
+    from kombu.exceptions import OperationalError
+    from tornado.ioloop import PeriodicCallback
+
+    sieve = Sieve(flower.events.state.event, time.monotonic)
+    handlers = {"*": lambda event: flower.io_loop.add_callback(sieve.take, event)}
+
+    def follow() -> None:
+        while True:
+            with (
+                suppress(OperationalError, OSError, redis.RedisError),
+                flower.capp.connection() as connection,
+            ):
+                flower.capp.events.Receiver(connection, handlers).capture()
+            time.sleep(_RETRY_AFTER)
+
+    flower.events.run = follow
+    PeriodicCallback(sieve.release_slow_tasks, 1000).start()
 
 
 def _is_loopback(host: str) -> bool:

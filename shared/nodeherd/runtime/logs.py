@@ -58,8 +58,12 @@ def configure_logs(settings: LogSettings, service: str) -> None:
         logging.getLogger(library).setLevel(logging.ERROR)
 
 
+def without_passwords(text: str) -> str:
+    return _URL_PASSWORD.sub(r"\1***@", text)
+
+
 def _hide_passwords(_logger: object, _method: str, event: EventDict) -> EventDict:
     return {
-        key: _URL_PASSWORD.sub(r"\1***@", value) if isinstance(value, str) else value
+        key: without_passwords(value) if isinstance(value, str) else value
         for key, value in event.items()
     }

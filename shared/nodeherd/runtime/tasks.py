@@ -8,24 +8,20 @@ from kombu import Queue
 from kombu.exceptions import OperationalError
 
 from nodeherd.model.errors import Unavailable
-from nodeherd.model.plans import LIVE_SCOPES
 from nodeherd.model.wakeups import Task, Wake, Wakeup
 from nodeherd.runtime.settings import ServiceSettings
+from nodeherd.store.queues import (
+    ACTUATOR_QUEUE,
+    JANITOR_QUEUE,
+    QUEUES,
+    REPLAY_QUEUE,
+    planner_queue,
+)
 from nodeherd.store.store import SOCKET_OPTIONS, key_prefix, verified
-
-ACTUATOR_QUEUE = "actuator"
-JANITOR_QUEUE = "janitor"
 
 
 class TaskFailed(Exception):
     """Shows a task as failed in Flower. Whoever raises it has logged the cause."""
-
-
-def planner_queue(scope: str) -> str:
-    return f"planner-{scope}"
-
-
-QUEUES = (*map(planner_queue, LIVE_SCOPES), ACTUATOR_QUEUE, JANITOR_QUEUE)
 
 
 def celery_app(settings: ServiceSettings) -> Any:
@@ -72,5 +68,7 @@ def _queue_of(wakeup: Wakeup) -> str:
             return planner_queue(wakeup.subject)
         case Task.STEP:
             return ACTUATOR_QUEUE
-        case Task.SWEEP:
+        case Task.REPLAY:
+            return REPLAY_QUEUE
+        case Task.SWEEP | Task.SWEEP_NOW | Task.REPLAY_JOB:
             return JANITOR_QUEUE

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from nodeherd.model.actions import Action, Grow
+from nodeherd.model.actions import Action, Grow, Outcome
 from nodeherd.model.errors import Conflict
 from nodeherd.model.ledger import Target
 from nodeherd.model.retirement import Ruling
@@ -130,6 +130,8 @@ class Claim:
 
 
 def matters_to_plans(action: Action) -> bool:
+    if action.outcome is Outcome.DRY_RUN:
+        return False
     return isinstance(action.intent, Grow) or subject_of(action.intent) is not None
 
 

@@ -5,6 +5,8 @@ epoch began on. A restart, restore or fail-over changes that id and a wipe remov
 each voids the epoch at once, before the watcher has noticed.
 """
 
+from typing import cast
+
 from nodeherd.store.store import Store, redis_errors
 
 # For the top of every script that reads or writes within an epoch.
@@ -32,3 +34,10 @@ def epoch_key(store: Store) -> str:
 def end_epoch(store: Store) -> None:
     """The watcher then starts another, from a full checkpoint and with an empty ledger."""
     store.redis.delete(epoch_key(store))
+
+
+@redis_errors()
+def read_fresh_at(store: Store) -> float | None:
+    """When the watcher last knew that it was missing nothing."""
+    stored = cast(bytes | None, store.redis.hget(epoch_key(store), "fresh_at"))
+    return float(stored) if stored else None

@@ -51,12 +51,15 @@ def checkpoint_parts(records: Iterable[Record]) -> Iterator[bytes]:
 
 def read_checkpoint(store: Store, position: Position) -> Records:
     """Raises UnreadableFormat if it is damaged, incomplete or gone."""
-    key = checkpoint_key(store, position)
+    return read_parts(store, checkpoint_key(store, position))
+
+
+def read_parts(store: Store, key: str) -> Records:
     records = Records()
     count = store.redis.llen(key)
     for index in range(count or 1):
         stored = cast(bytes | None, store.redis.lindex(key, index))
         if stored is None or (part := unpack(stored, _Part)).remaining != count - index - 1:
-            raise UnreadableFormat(f"checkpoint {position} is incomplete")
+            raise UnreadableFormat(f"{key.removeprefix(store.prefix)} is incomplete")
         records.apply(part.change)
     return records

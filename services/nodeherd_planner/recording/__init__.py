@@ -1,0 +1,1 @@
+"""What a planner leaves behind for operators: history, and its latest verdicts."""

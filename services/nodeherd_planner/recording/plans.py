@@ -1,0 +1,95 @@
+"""Records the plans that changed something, and the launches that they saw fail."""
+
+from collections.abc import Iterator
+
+from nodeherd.model.actions import Action, Grow, Outcome, Report, describe
+from nodeherd.model.history import Entry, Kind, Topic, is_routine
+from nodeherd.model.pod_verdicts import PodOutcome
+from nodeherd.model.retirement import Retire
+from nodeherd.store.formats import pack
+from nodeherd.store.history import History
+from nodeherd.store.history_inputs import PlanInputs
+from nodeherd.store.store import Store
+from nodeherd_planner.decision import Decision
+
+_MOST_LISTED = 5
+# A plan that only tells pods that no node will come is recorded no more often than this.
+_REFUSALS_EVERY = 60.0
+
+
+class PlanRecorder:
+    def __init__(self, store: Store, history_size: int) -> None:
+        self._history = History(store)
+        self._inputs = PlanInputs(store)
+        self._size = history_size
+        self._refusal_at = float("-inf")
+
+    def record(self, decision: Decision, by: str = "planner") -> None:
+        for entry in _failed_launches(decision):
+            self._history.add(entry)
+        changes = [*_changes(decision)] or self._refusals(decision)
+        if not changes:
+            return
+        seen, now = decision.seen, decision.input.now
+        plan_id = decision.reading.plan_id(decision.input.scope)
+        more = f"; and {len(changes) - _MOST_LISTED} more" if len(changes) > _MOST_LISTED else ""
+        summary = "; ".join(changes[:_MOST_LISTED]) + more
+        try:
+            if self._size:
+                packed = pack({"input": decision.input.in_full(), "plan": decision.plan})
+                checkpoint = seen.checkpoint_number
+                self._inputs.keep(plan_id, packed, checkpoint, seen.position, now, self._size)
+        finally:
+            self._history.add(
+                Entry(
+                    plan_id, Kind.PLAN, now, summary, requested_by=by, decision=str(seen.position)
+                )
+            )
+
+    def _refusals(self, decision: Decision) -> list[str]:
+        now = decision.input.now
+        told = any(isinstance(action.intent, Report) for action in decision.actions)
+        if not told or now < self._refusal_at + _REFUSALS_EVERY:
+            return []
+        pods = [one.pod for one in decision.plan.pods if one.outcome is PodOutcome.UNPLACEABLE]
+        if pods:
+            self._refusal_at = now
+        return [f"no node for pod {pod}" for pod in pods]
+
+
+def _changes(decision: Decision) -> Iterator[str]:
+    yield from (describe(one.intent) for one in decision.actions if not is_routine(one.intent))
+    ledger = decision.input.ledger
+    nodes = {one.id: one.intent.node for one in ledger.actions if isinstance(one.intent, Retire)}
+    for action_id, ruling in decision.plan.rulings.items():
+        before, node = ledger.rulings.get(action_id), nodes.get(action_id, action_id)
+        if ruling.objection and not (before and before.objection):
+            yield f"keep {node} after all: {ruling.objection}"
+        elif fresh := set(ruling.approved).difference(before.approved if before else ()):
+            yield f"approve evictions from {node}: {len(fresh)}"
+        elif before is None:
+            yield f"let the removal of {node} go on"
+
+
+def _failed_launches(decision: Decision) -> Iterator[Entry]:
+    """Those that fail after the cloud took our call. A call that fails is an action's own end."""
+    before, now = decision.input.memory.grow.launches, decision.input.now
+    refused = {one.ended_at for one in decision.input.ledger.ended if one.outcome is Outcome.FAILED}
+    sizes = {verdict.group: verdict.target_size for verdict in decision.plan.groups}
+    for group, launches in decision.plan.memory.grow.launches.items():
+        backoff, earlier = launches.backoff, before[group].backoff if group in before else None
+        if backoff is None or backoff.failed_at in refused:
+            continue
+        if earlier is None or backoff.until > earlier.until:
+            entry_id = f"{decision.reading.plan_id(decision.input.scope)}-{group}"
+            grow = Grow(group, max(launches.unmet, 1), sizes.get(group, 0))
+            yield Entry(
+                entry_id,
+                Kind.ACTION,
+                now,
+                f"launch machines in {group}",
+                Outcome.FAILED,
+                backoff.message,
+                topic=Topic.LAUNCH_FAILED,
+                action=Action(entry_id, grow, str(decision.seen.position), now),
+            )

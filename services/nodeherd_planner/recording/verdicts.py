@@ -1,0 +1,62 @@
+"""Publishes a scope's verdicts when they change, and less often the more there are."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from nodeherd.model.keys import PAUSES_CONFIG
+from nodeherd.model.node_verdicts import NodeVerdict
+from nodeherd.model.pod_verdicts import PodVerdict
+from nodeherd.model.scaling_lease import ScalingLease
+from nodeherd.store.store import Store
+from nodeherd.store.verdicts import Overview, Tally, Verdicts, publish_verdicts
+from nodeherd_planner.decision import Decision
+
+# Up to this many verdicts are published at every change. Each thousand more adds a second's rest.
+_FEW = 200
+_REST_PER_VERDICT = 0.001
+# Unchanged ones are published again, to show that they still hold.
+_LONGEST_REST = 8.0
+
+
+class VerdictPublisher:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._said: object = None
+        self._said_at = -math.inf
+        # When a plan is needed, to publish a change that had to wait.
+        self.due_at = math.inf
+
+    def publish(self, decision: Decision) -> None:
+        plan, now, records = decision.plan, decision.input.now, decision.snapshot.records
+        pauses = records.config(PAUSES_CONFIG)
+        obstacles = tuple(one.obstacle for one in records[ScalingLease].values() if one.obstacle)
+        saying = (decision.reading.epoch, plan.groups, pauses, obstacles, plan.pods, plan.nodes)
+        self.due_at = math.inf
+        if now < self._said_at + _LONGEST_REST:
+            if saying == self._said:
+                return
+            rest = (len(plan.pods) + len(plan.nodes) - _FEW) * _REST_PER_VERDICT
+            if now < self._said_at + rest:
+                self.due_at = self._said_at + min(rest, _LONGEST_REST)
+                return
+        overview = Overview(now, plan.groups, _tally((*plan.pods, *plan.nodes)), pauses, obstacles)
+        verdicts = Verdicts(now, plan.pods, plan.nodes)
+        publish_verdicts(self._store, decision.input.scope, overview, verdicts)
+        self._said, self._said_at = saying, now
+
+
+def _tally(verdicts: Iterable[PodVerdict | NodeVerdict]) -> tuple[Tally, ...]:
+    counts: Counter[tuple[str, str]] = Counter()
+    first: dict[tuple[str, str], PodVerdict | NodeVerdict] = {}
+    for verdict in verdicts:
+        counts[verdict.outcome, verdict.reason] += 1
+        first.setdefault((verdict.outcome, verdict.reason), verdict)
+    return tuple(
+        Tally(*kind, count, _subject(first[kind]), first[kind].message)
+        for kind, count in counts.most_common()
+    )
+
+
+def _subject(verdict: PodVerdict | NodeVerdict) -> str:
+    return verdict.pod if isinstance(verdict, PodVerdict) else verdict.node

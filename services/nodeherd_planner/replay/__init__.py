@@ -1,0 +1,1 @@
+"""Computes a recorded plan again, and runs a failed action again."""

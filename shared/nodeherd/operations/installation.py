@@ -1,0 +1,70 @@
+"""One running nodeherd, as an operator reaches it: through its Redis."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from nodeherd.model.durations import format_duration
+from nodeherd.model.errors import Unavailable
+from nodeherd.model.wakeups import Task, Wake, Wakeup
+from nodeherd.runtime.settings import ServiceSettings
+from nodeherd.store.progress import read_progress
+from nodeherd.store.requests import Request, listen_for_answer, open_request, withdraw_request
+from nodeherd.store.store import Store
+
+T = TypeVar("T")
+
+_LOOK_EVERY = 0.1
+
+
+@dataclass(frozen=True)
+class Installation:
+    cluster_name: str
+    store: Store
+    wake: Wake
+    clock: Callable[[], float] = time.time
+    sleep: Callable[[float], None] = time.sleep
+    # How long to wait for a service.
+    patience: float = 60.0
+
+    @classmethod
+    def connect(cls, settings: ServiceSettings, patience: float = 60.0) -> "Installation":
+        def wake(wakeup: Wakeup) -> None:
+            # Imported late: most commands only read, and Celery is slow to load.
+            from nodeherd.runtime.tasks import celery_app, waker
+
+            with celery_app(settings) as app:
+                waker(app)(wakeup)
+
+        store = Store.connect(settings.redis_url, settings.cluster_name)
+        return cls(settings.cluster_name, store, wake, patience=patience)
+
+    def runs(self, service: str) -> bool:
+        now = self.clock()
+        return any(p.service == service and p.is_running(now) for p in read_progress(self.store))
+
+    def require(self, service: str) -> None:
+        if not self.runs(service):
+            raise Unavailable(f"The {service} of cluster {self.cluster_name}", "none is running")
+
+    def ask(self, service: str, task: Task, request: Request, kind: type[T]) -> T:
+        """Runs a task and waits for its answer. Raises Refused with the service's reason."""
+        self.require(service)
+        request_id = open_request(self.store, request)
+        self.wake(Wakeup(task, request_id))
+        deadline = self.clock() + self.patience
+        while self.clock() < deadline:
+            if (answer := listen_for_answer(self.store, request_id, kind)) is not None:
+                return answer
+        begun = not withdraw_request(self.store, request_id)
+        fate = "it has begun, and `history` will show the result" if begun else "nothing was done"
+        raise Unavailable(
+            f"The {service}", f"no answer came within {format_duration(self.patience)}; {fate}"
+        )
+
+    def wait_for(self, look: Callable[[], T | None], seconds: float) -> T | None:
+        deadline = self.clock() + seconds
+        while (found := look()) is None and self.clock() < deadline:
+            self.sleep(_LOOK_EVERY)
+        return found

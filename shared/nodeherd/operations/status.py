@@ -1,0 +1,180 @@
+"""The whole installation at a glance."""
+
+from collections.abc import Iterator
+
+from nodeherd.model.actions import Action, describe
+from nodeherd.model.base import Answer
+from nodeherd.model.history import is_routine
+from nodeherd.model.plans import LIVE_SCOPES, Scope
+from nodeherd.model.pod_verdicts import GroupVerdict
+from nodeherd.operations.installation import Installation
+from nodeherd.operations.pauses import PauseItem, pause_items
+from nodeherd.store.epoch import EpochEnded, read_fresh_at
+from nodeherd.store.ledger import Ledger
+from nodeherd.store.progress import Progress, read_progress
+from nodeherd.store.queues import queue_depths
+from nodeherd.store.sweeps import read_last_sweeps
+from nodeherd.store.verdicts import Overview, Tally, read_overview
+
+# A planner plans at least every ten seconds, and a watcher vouches for its view every second.
+STALE_AFTER = 30.0
+
+
+class GroupStatus(Answer, frozen=True):
+    group: str
+    min_size: int
+    max_size: int
+    target_size: int
+    ready: int
+    unready: int
+    on_their_way: int
+    # Of all the machines that its target counts.
+    cost_per_hour: float
+    held_back: str
+
+
+class CostStatus(Answer, frozen=True):
+    per_hour: float
+    estimated: bool
+
+
+class ActionStatus(Answer, frozen=True):
+    id: str
+    summary: str
+    message: str
+    requested_by: str
+    since: float
+
+
+class SweepStatus(Answer, frozen=True):
+    server: str
+    at: float
+    counts: dict[str, int]
+    held_back: str
+    problem: str
+
+
+class ServiceStatus(Answer, frozen=True):
+    service: str
+    process: str
+    release: str
+    # running, unready, silent or stopped
+    state: str
+    progress_at: float | None
+    problems: tuple[str, ...]
+
+
+class Status(Answer, frozen=True):
+    cluster: str
+    at: float
+    dry_run: bool
+    # What a person should know first, as sentences.
+    warnings: tuple[str, ...]
+    pauses: tuple[PauseItem, ...]
+    groups: tuple[GroupStatus, ...]
+    cost: CostStatus
+    pending_pods: tuple[Tally, ...]
+    nodes: tuple[Tally, ...]
+    actions: tuple[ActionStatus, ...]
+    janitor: tuple[SweepStatus, ...]
+    queues: dict[str, int]
+    services: tuple[ServiceStatus, ...]
+
+
+def status(installation: Installation, pauses: dict[str, str] | None = None) -> Status:
+    """`pauses` is their ConfigMap, from a caller that can read it. Else the planner's copy."""
+    store, now = installation.store, installation.clock()
+    overviews = {scope: found for scope in LIVE_SCOPES if (found := read_overview(store, scope))}
+    grow, disrupt = (overviews.get(scope) or Overview(0.0) for scope in LIVE_SCOPES)
+    if pauses is None:
+        pauses = max(grow, disrupt, key=lambda overview: overview.at).pauses
+    progress, fresh_at = read_progress(store), read_fresh_at(store)
+    groups = tuple(map(_group, grow.groups))
+    return Status(
+        installation.cluster_name,
+        now,
+        any(one.dry_run for one in progress if one.is_running(now)),
+        tuple(_warnings(installation, progress, overviews, fresh_at)),
+        pause_items(pauses, now),
+        groups,
+        CostStatus(
+            round(sum(group.cost_per_hour for group in groups), 6),
+            any(one.target_size and one.price and one.price.estimated for one in grow.groups),
+        ),
+        grow.tallies,
+        disrupt.tallies,
+        tuple(map(action_status, open_actions(installation))),
+        tuple(
+            SweepStatus(last.server, last.at, last.counts, last.held_back, last.problem)
+            for last in read_last_sweeps(store, now)
+        ),
+        queue_depths(store),
+        tuple(_service(one, fresh_at, now) for one in progress),
+    )
+
+
+def open_actions(installation: Installation) -> list[Action]:
+    """Oldest first. Routine writes are left out, unless they are failing."""
+    try:
+        actions = Ledger(installation.store).read(installation.clock()).view.actions
+    except EpochEnded:
+        return []
+    worth_showing = (one for one in actions if one.failures or not is_routine(one.intent))
+    return sorted(worth_showing, key=lambda action: action.created_at)
+
+
+def action_status(action: Action) -> ActionStatus:
+    return ActionStatus(
+        action.id, describe(action.intent), action.message, action.requested_by, action.created_at
+    )
+
+
+def _group(verdict: GroupVerdict) -> GroupStatus:
+    return GroupStatus(
+        verdict.group,
+        verdict.min_size,
+        verdict.max_size,
+        verdict.target_size,
+        verdict.ready,
+        verdict.unready,
+        verdict.on_their_way,
+        round(verdict.target_size * verdict.price.per_hour, 6) if verdict.price else 0.0,
+        verdict.held_back,
+    )
+
+
+def _service(progress: Progress, fresh_at: float | None, now: float) -> ServiceStatus:
+    if progress.is_running(now):
+        state = "unready" if progress.problems else "running"
+    else:
+        state = "stopped" if progress.stopped else "silent"
+    # The watcher runs no tasks. Its progress is a view that stays fresh.
+    watches = progress.service == "watcher" and progress.is_running(now)
+    return ServiceStatus(
+        progress.service,
+        progress.process,
+        progress.release,
+        state,
+        fresh_at if watches else progress.worked_at,
+        progress.problems,
+    )
+
+
+def _warnings(
+    installation: Installation,
+    progress: list[Progress],
+    overviews: dict[Scope, Overview],
+    fresh_at: float | None,
+) -> Iterator[str]:
+    now = installation.clock()
+    running = {one.service for one in progress if one.is_running(now)}
+    if not progress:
+        yield f"no service of cluster {installation.cluster_name} has run on this Redis"
+    for service in sorted({one.service for one in progress} - running):
+        yield f"no {service} is running"
+    if overviews and (fresh_at is None or now - fresh_at > STALE_AFTER):
+        yield "the view of the cluster is stale, so nothing is removed"
+    for scope, overview in overviews.items():
+        if now - overview.at > STALE_AFTER:
+            yield f"the {scope} planner has stopped, so its verdicts may be out of date"
+    yield from dict.fromkeys(line for one in overviews.values() for line in one.obstacles)

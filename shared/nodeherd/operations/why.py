@@ -1,0 +1,156 @@
+"""Why a pod waits, and why a node stays or went."""
+
+import re
+
+from msgspec.structs import replace
+
+from nodeherd.model.base import Answer
+from nodeherd.model.errors import BadInput, NotFound, Unavailable
+from nodeherd.model.history import Entry
+from nodeherd.model.node_verdicts import NodeOutcome, NodeReason
+from nodeherd.model.nodes import Node
+from nodeherd.model.plans import Scope
+from nodeherd.model.pods import Pod
+from nodeherd.model.records import Records
+from nodeherd.model.retirement import Retire
+from nodeherd.operations.installation import Installation
+from nodeherd.operations.remedies import NODE_REMEDIES, POD_REMEDIES
+from nodeherd.operations.status import STALE_AFTER, open_actions
+from nodeherd.store.events import EventReader
+from nodeherd.store.history import History
+from nodeherd.store.verdicts import Verdicts, read_verdicts
+
+_NAME = r"[A-Za-z0-9][A-Za-z0-9._:-]{0,252}"
+_SUBJECT = re.compile(rf"(?:pods?|po)/(?P<pod>{_NAME}/{_NAME})|(?:nodes?|no)/(?P<node>{_NAME})")
+
+
+class Why(Answer, frozen=True):
+    subject: str
+    # A verdict's outcome, or `scheduled`, `removed` or `undecided`.
+    outcome: str
+    reason: str
+    message: str
+    # When that was decided.
+    at: float
+    # Whether the planner has been silent since for too long.
+    stale: bool = False
+    # What would change it, and when it changes by itself.
+    remedy: str = ""
+    until: float | None = None
+    group: str = ""
+    node: str = ""
+    blocker: str = ""
+    # For a pod that cannot be placed: each group's cause.
+    causes: dict[str, str] = {}
+    # For a node: where each of its pods is to go.
+    moves: dict[str, str] = {}
+    # The id of the action that is removing the node, or did.
+    action: str = ""
+
+
+def why(installation: Installation, subject: str) -> Why:
+    """`subject` is `pod/NAMESPACE/NAME` or `node/NAME`. Raises NotFound for a stranger."""
+    found = _SUBJECT.fullmatch(subject.strip())
+    if found is None:
+        raise BadInput(f"{subject[:300]!r}: expected pod/NAMESPACE/NAME or node/NAME")
+    if found["pod"]:
+        return _why_pod(installation, found["pod"])
+    return _why_node(installation, found["node"])
+
+
+def _why_pod(installation: Installation, key: str) -> Why:
+    subject, now = f"pod/{key}", installation.clock()
+    latest = read_verdicts(installation.store, Scope.GROW) or Verdicts(0.0)
+    if verdict := next((one for one in latest.pods if one.pod == key), None):
+        return Why(
+            subject,
+            verdict.outcome,
+            verdict.reason,
+            verdict.message,
+            latest.at,
+            stale=now - latest.at > STALE_AFTER,
+            remedy=POD_REMEDIES.get(verdict.reason, ""),
+            until=verdict.until,
+            group=verdict.group,
+            node=verdict.node,
+            causes=verdict.causes,
+        )
+    pod = _records(installation)[Pod].get(key)
+    if pod is None:
+        raise NotFound(f"there is no pod {key} in {installation.cluster_name}, or it has finished")
+    if not pod.node:
+        return _undecided(subject, now)
+    message = f"it is on {pod.node}, so it needs no new node"
+    return Why(subject, "scheduled", "Scheduled", message, now, node=pod.node)
+
+
+def _why_node(installation: Installation, name: str) -> Why:
+    subject, now = f"node/{name}", installation.clock()
+    latest = read_verdicts(installation.store, Scope.DISRUPT) or Verdicts(0.0)
+    verdict = next((one for one in latest.nodes if one.node == name), None)
+    if under_way := _being_removed(installation, name):
+        return replace(under_way, moves=verdict.moves if verdict else {})
+    removal = History(installation.store).removal_of(name)
+    # A later node may have the same name.
+    outdated = verdict is None or verdict.outcome is NodeOutcome.REMOVE
+    if removal and removal.removed and (outdated or removal.at >= latest.at):
+        return _removed(subject, removal, removal.removed)
+    if verdict is None:
+        if name not in _records(installation)[Node]:
+            raise NotFound(f"there is no node {name}, and history shows no removal of one")
+        return _undecided(subject, now)
+    return Why(
+        subject,
+        verdict.outcome,
+        verdict.reason,
+        verdict.message,
+        latest.at,
+        stale=now - latest.at > STALE_AFTER,
+        remedy=NODE_REMEDIES.get(verdict.reason, ""),
+        until=verdict.until,
+        group=verdict.group,
+        blocker=verdict.blocker,
+        moves=verdict.moves,
+    )
+
+
+def _being_removed(installation: Installation, name: str) -> Why | None:
+    for action in open_actions(installation):
+        if isinstance(retire := action.intent, Retire) and retire.node == name:
+            return Why(
+                f"node/{name}",
+                NodeOutcome.REMOVE,
+                NodeReason.RETIRING,
+                "; ".join(filter(None, (retire.message, action.message))),
+                action.created_at,
+                remedy=NODE_REMEDIES[NodeReason.RETIRING],
+                group=retire.group,
+                action=action.id,
+            )
+    return None
+
+
+def _removed(subject: str, removal: Entry, retire: Retire) -> Why:
+    return Why(
+        subject,
+        "removed",
+        retire.cause.capitalize(),
+        removal.message,
+        removal.at,
+        group=retire.group,
+        action=removal.id,
+    )
+
+
+def _undecided(subject: str, now: float) -> Why:
+    remedy = "If this lasts, see in `status` whether the planners are running."
+    return Why(subject, "undecided", "NotPlannedYet", "no plan has seen it yet", now, remedy=remedy)
+
+
+def _records(installation: Installation) -> Records:
+    news = EventReader(installation.store).read(None)
+    if news is None or news.restart is None:
+        raise Unavailable(f"The watcher of {installation.cluster_name}", "it has published nothing")
+    for change in news.changes:
+        news.restart.apply(change)
+    return news.restart

@@ -1,0 +1,49 @@
+"""Each running service's own word on how it is doing."""
+
+from contextlib import suppress
+from typing import cast
+
+from nodeherd.model.base import Value
+from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.store import Store, redis_errors
+
+REPORT_EVERY = 3.0
+SILENT_AFTER = 20.0
+_KEPT_FOR = 86_400
+
+
+class Progress(Value, frozen=True):
+    # A worker goes by the name of its queue.
+    service: str
+    process: str
+    release: str
+    at: float
+    # When it last finished a task.
+    worked_at: float | None = None
+    problems: tuple[str, ...] = ()
+    dry_run: bool = False
+    stopped: bool = False
+
+    def is_running(self, now: float) -> bool:
+        return not self.stopped and now - self.at < SILENT_AFTER
+
+
+@redis_errors()
+def report_progress(store: Store, progress: Progress) -> None:
+    """Also forgets the processes of the same service that have ended."""
+    key = store.key("progress")
+    writes = store.redis.pipeline()
+    for other in read_progress(store):
+        if other.service == progress.service and not other.is_running(progress.at):
+            writes.hdel(key, f"{other.service} {other.process}")
+    writes.hset(key, f"{progress.service} {progress.process}", pack(progress))
+    writes.expire(key, _KEPT_FOR).execute()
+
+
+@redis_errors()
+def read_progress(store: Store) -> list[Progress]:
+    found = []
+    for stored in cast(list[bytes], store.redis.hvals(store.key("progress"))):
+        with suppress(UnreadableFormat):
+            found.append(unpack(stored, Progress))
+    return sorted(found, key=lambda progress: (progress.service, progress.process))

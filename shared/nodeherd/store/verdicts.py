@@ -1,0 +1,70 @@
+"""What each scope's latest plan said, for `status` and `why`."""
+
+import zlib
+from contextlib import suppress
+from typing import TypeVar, cast
+
+from nodeherd.model.base import Value
+from nodeherd.model.node_verdicts import NodeVerdict
+from nodeherd.model.plans import Scope
+from nodeherd.model.pod_verdicts import GroupVerdict, PodVerdict
+from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.store import Store, redis_errors
+
+T = TypeVar("T")
+
+_KEPT_FOR = 86_400
+
+
+class Tally(Value, frozen=True):
+    """The pods or nodes that share a reason."""
+
+    outcome: str
+    reason: str
+    count: int
+    # The first of them, and its message.
+    example: str
+    message: str
+
+
+class Overview(Value, frozen=True):
+    """Small, whatever the size of the cluster."""
+
+    at: float
+    groups: tuple[GroupVerdict, ...] = ()
+    tallies: tuple[Tally, ...] = ()
+    # The entries of the ConfigMap of pauses.
+    pauses: dict[str, str] = {}
+    # What keeps the whole cluster from being scaled.
+    obstacles: tuple[str, ...] = ()
+
+
+class Verdicts(Value, frozen=True):
+    at: float
+    pods: tuple[PodVerdict, ...] = ()
+    nodes: tuple[NodeVerdict, ...] = ()
+
+
+@redis_errors()
+def publish_verdicts(store: Store, scope: Scope, overview: Overview, verdicts: Verdicts) -> None:
+    key = store.key("verdicts", scope)
+    parts = {"Overview": overview, "Verdicts": verdicts}
+    both = store.redis.pipeline()
+    both.hset(key, mapping={name: zlib.compress(pack(part), 1) for name, part in parts.items()})
+    both.expire(key, _KEPT_FOR).execute()
+
+
+def read_overview(store: Store, scope: Scope) -> Overview | None:
+    return _read(store, scope, Overview)
+
+
+def read_verdicts(store: Store, scope: Scope) -> Verdicts | None:
+    return _read(store, scope, Verdicts)
+
+
+@redis_errors()
+def _read(store: Store, scope: Scope, kind: type[T]) -> T | None:
+    if stored := cast(bytes | None, store.redis.hget(store.key("verdicts", scope), kind.__name__)):
+        with suppress(UnreadableFormat):
+            return unpack(zlib.decompress(stored), kind)
+    return None
