@@ -2,14 +2,17 @@
 
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 
 import urllib3
+from prometheus_client import Metric
+from prometheus_client.parser import text_string_to_metric_families
 
 from nodeherd.model.errors import BadInput
-from nodeherd.runtime.health import Health
+from nodeherd.runtime.health import METRICS, Health
+from nodeherd.runtime.metrics import Exposition
 from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd.runtime.processes import Child, stop_all, until_stopped
 
@@ -19,7 +22,9 @@ _GRACE = 20.0
 _http = urllib3.PoolManager(retries=False, timeout=2.0)
 
 
-def supervise(commands: Mapping[str, Sequence[str]], health: Health) -> None:
+def supervise(
+    commands: Mapping[str, Sequence[str]], health: Health, exposition: Exposition
+) -> None:
     """Returns on SIGTERM or Ctrl-C. If one service ends, all are stopped, and that is an error."""
     children: list[Child] = []
     with until_stopped(), ExitStack() as stack:
@@ -28,12 +33,22 @@ def supervise(commands: Mapping[str, Sequence[str]], health: Health) -> None:
             address = f"{HOST}:{reserve_port(stack)}"
             children.append(Child(name, [*NODEHERD, *arguments, "--address", address]))
             health.delegate(name, partial(_ask, address))
+            exposition.children.append(partial(_scrape, address))
         while all(child.running for child in children):
             time.sleep(0.25)
         for child in children:
             if child.process.returncode == 2:
                 raise BadInput(f"{child.name} could not start")
             child.check()
+
+
+def _scrape(address: str) -> Iterable[Metric]:
+    """A child that does not answer has no metrics, and makes its parent unready."""
+    try:
+        reply = _http.request("GET", f"http://{address}{METRICS}")
+    except urllib3.exceptions.HTTPError:
+        return ()
+    return text_string_to_metric_families(reply.data.decode())
 
 
 def _ask(address: str, path: str) -> list[str]:

@@ -58,7 +58,6 @@ def run_flower(service: ServiceSettings, settings: FlowerSettings, health: Healt
     from flower.views import BaseHandler
 
     from nodeherd.runtime.tasks import celery_app
-    from nodeherd.store.queues import QUEUES
 
     options.address, options.port = host_and_port(settings.flower_address)
     options.basic_auth = [settings.flower_login] if settings.flower_login else []

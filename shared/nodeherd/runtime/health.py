@@ -3,18 +3,21 @@
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import structlog
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 
 from nodeherd.model.errors import BadInput, Refused, Unavailable
+from nodeherd.runtime.metrics import Exposition, gauge, gauges, on_scrape
 from nodeherd.runtime.settings import host_and_port
 
 log = structlog.get_logger()
 
 READY = "/ready"
 ALIVE = "/health-check"
+METRICS = "/metrics"
 STALLED_AFTER = 600.0
 _FIRST_RETRY = 0.2
 _LONGEST_RETRY = 10.0
@@ -31,7 +34,7 @@ class Health:
         self._delegates: dict[str, Callable[[str], list[str]]] = {}
 
     def delegate(self, part: str, ask: Callable[[str], list[str]]) -> None:
-        """A child process answers for this part. `ask` takes a check's path."""
+        """Another answers for this part, such as a child process. `ask` takes a check's path."""
         with self._lock:
             self._delegates[part] = ask
 
@@ -82,6 +85,16 @@ class Health:
             oldest = time.monotonic() - STALLED_AFTER
             return [f"{part}: no progress" for part, at in self._progress_at.items() if at < oldest]
 
+    def metrics(self) -> Iterator[Metric]:
+        with self._lock:
+            now = time.monotonic()
+            idle = {part: now - at for part, at in self._progress_at.items()}
+            working = {part: part not in self._problems for part in idle}
+        yield gauge("nodeherd_ready", f"1 while {READY} passes.", not self.check(READY))
+        yield gauge("nodeherd_alive", f"1 while {ALIVE} passes.", not self.check(ALIVE))
+        yield gauges("nodeherd_part_working", "0 while a part starts or fails.", "part", working)
+        yield gauges("nodeherd_part_idle_seconds", "Since a part's last progress.", "part", idle)
+
     def start(
         self, part: str, work: Callable[[], object], stop: threading.Event, pause: float = 0.0
     ) -> threading.Thread:
@@ -115,19 +128,27 @@ class Health:
         self.forget(part)
 
 
-def serve_health(health: Health, address: str) -> None:
-    """Serves `/ready` and `/health-check` from a background thread."""
+def serve_health(health: Health, address: str, exposition: Exposition) -> None:
+    """Serves `/ready`, `/health-check` and `/metrics` from a background thread."""
+    on_scrape(health.metrics)
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            if (path := self.path.partition("?")[0]) not in (READY, ALIVE):
+            path = self.path.partition("?")[0]
+            if path == METRICS:
+                self._answer(200, CONTENT_TYPE_PLAIN_0_0_4, generate_latest(exposition))
+            elif path in (READY, ALIVE):
+                problems = health.check(path)
+                lines = "\n".join(problems or ["ok"]) + "\n"
+                self._answer(503 if problems else 200, "text/plain; charset=utf-8", lines.encode())
+            else:
                 self.send_error(404)
-                return
-            problems = health.check(path)
-            self.send_response(503 if problems else 200)
-            self.send_header("Content-Type", "text/plain; charset=utf-8")
+
+        def _answer(self, status: int, content_type: str, body: bytes) -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
             self.end_headers()
-            self.wfile.write(("\n".join(problems or ["ok"]) + "\n").encode())
+            self.wfile.write(body)
 
         def log_message(self, *_arguments: object) -> None:
             """Probes would bury everything else."""

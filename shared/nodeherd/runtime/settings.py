@@ -85,7 +85,7 @@ class ServiceSettings(Section, frozen=True):
     address: Annotated[
         str,
         setting(
-            "Where health checks are served. Port 0 takes a free one.",
+            "Where health checks and metrics are served. Port 0 takes a free one.",
             parse=parse_address,
             metavar="HOST:PORT",
         ),

@@ -4,7 +4,9 @@ The records at any position are a checkpoint plus the changes after it. docs/wat
 keys and their bounds.
 """
 
-from nodeherd.store.events_checkpoints import Position
+from typing import cast
+
+from nodeherd.store.events_checkpoints import Position, stream_key
 from nodeherd.store.events_reader import CatchUp, EventReader
 from nodeherd.store.events_writer import EventWriter, Fenced
 from nodeherd.store.store import Store, redis_errors
@@ -15,11 +17,21 @@ __all__ = [
     "EventWriter",
     "Fenced",
     "Position",
+    "decided_on_event_at",
     "request_poll",
     "take_poll_request",
 ]
 
 _REQUEST_SECONDS = 60
+
+
+@redis_errors()
+def decided_on_event_at(store: Store, decision: str) -> float | None:
+    """When the last event that a decision saw was published. None if the stream has lost it."""
+    place = decision.rpartition("-")[2]
+    rows = store.redis.xrange(stream_key(store), place, place)
+    found = cast(list[tuple[bytes, dict[bytes, bytes]]], rows)
+    return float(found[0][1][b"at"]) if found else None
 
 
 @redis_errors()

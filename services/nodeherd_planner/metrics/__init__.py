@@ -1,0 +1,5 @@
+"""The planner's metrics, which all derive from its latest plan."""
+
+from nodeherd_planner.metrics.latest import LatestPlan
+
+__all__ = ["LatestPlan"]
