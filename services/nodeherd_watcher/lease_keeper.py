@@ -46,7 +46,7 @@ class LeaseKeeper:
             self._lease.release()
             return ScalingLease("nodeherd has handed the cluster over", rivals)
         taken = any(rival.namespace == self._namespace for rival in rivals)
-        held = not taken and self._lease.try_hold(gone=self._watch.holder_at_home)
+        held = not taken and self._lease.try_hold(gone=self._watch.last_holder(self._namespace))
         if rivals:
             return ScalingLease(f"another autoscaler is running: {rivals[0]}", rivals)
         return ScalingLease("" if held else f"another has just taken the Lease {LEASE_NAME}")

@@ -15,6 +15,8 @@ from nodeherd.model.groups import Group
 from nodeherd.model.nodes import Node
 from nodeherd.model.policy import Policy
 from nodeherd.runtime.flags import flags_of
+from nodeherd_cli.compat.cluster_autoscaler import RULES
+from nodeherd_cli.compat.translation import translate
 
 _MENTION = re.compile(rb"cluster-autoscaler[\":@ -]")
 _PROGRAM = re.compile(r"(^|/)cluster-autoscaler(-(amd64|arm64))?([:@]|$)")
@@ -60,12 +62,15 @@ class Autoscaler:
     pod: str
     # Each flag's values, by its name without dashes in front.
     flags: dict[str, list[str]]
+    # What `nodeherd run` would say against its arguments.
+    refusals: tuple[str, ...] = ()
 
     def flag(self, name: str, default: str) -> str:
         return self.flags.get(name, [default])[-1]
 
     def policy_texts(self, warnings: list[str]) -> dict[str, list[str]]:
         """The values of the flags that we share with it, by our field's name."""
+        warnings += [f"Left out Cluster Autoscaler's {refusal}" for refusal in self.refusals]
         texts = {}
         for flag in flags_of(Policy):
             if values := [value for name in flag.names for value in self.flags.get(name, ())]:
@@ -89,7 +94,8 @@ def autoscaler_in(raw_pod: Json) -> Autoscaler | None:
         return None
     for container in pod.spec.containers:
         if any(_PROGRAM.search(text) for text in (container.image, *container.command[:1])):
-            return Autoscaler(pod.metadata.key, _flags([*container.command, *container.args]))
+            ours = translate([*container.command, *container.args], RULES)
+            return Autoscaler(pod.metadata.key, _flags(ours.arguments), tuple(ours.refusals))
     return None
 
 

@@ -13,8 +13,6 @@ from nodeherd.model.scaling_lease import LEASE_NAME, Rival
 OUR_PREFIX = "nodeherd@"
 
 _API = "/apis/coordination.k8s.io/v1"
-# Asked every two seconds, so the API server's cache answers: each Node has a Lease too.
-_BY_NAME = {"fieldSelector": f"metadata.name={LEASE_NAME}", "resourceVersion": "0"}
 _CLOCK_SKEW = 60.0
 
 
@@ -34,37 +32,33 @@ class _Lease(msgspec.Struct):
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
-class RivalWatch:
-    """A Lease is live until we have seen it unchanged for its duration."""
+class LiveLeases:
+    """The Leases of one name. Each is live until we have seen it unchanged for its duration."""
 
-    def __init__(
-        self, api: KubeApi, namespace: str, clock: Callable[[], float] = time.time
-    ) -> None:
+    def __init__(self, api: KubeApi, name: str, clock: Callable[[], float] = time.time) -> None:
         self._api = api
-        self._namespace = namespace
+        # Asked every two seconds, so the API server's cache answers: each Node has a Lease too.
+        self._query = {"fieldSelector": f"metadata.name={name}", "resourceVersion": "0"}
         self._clock = clock
         # By namespace: each Lease as last seen, and when it expires.
         self._seen: dict[str, tuple[_Spec, float]] = {}
 
-    @property
-    def holder_at_home(self) -> str:
-        """Whom the Lease in our own namespace named at the last look, live or not."""
-        spec, _ = self._seen.get(self._namespace, (_Spec(), 0.0))
-        return spec.holder_identity
-
-    def rivals(self) -> list[Rival]:
-        """Makes one call. A nodeherd in another namespace is a rival like any other."""
-        items = self._api.items(f"{_API}/leases", _BY_NAME)
+    def holders(self) -> dict[str, str]:
+        """Of those that are live, by namespace. Makes one call."""
+        items = self._api.items(f"{_API}/leases", self._query)
         leases = [msgspec.json.decode(item, type=_Lease) for item in items]
         now = self._clock()
         self._seen = {one.metadata.namespace: (one.spec, self._expiry(one, now)) for one in leases}
-        return [
-            Rival(namespace, spec.holder_identity)
+        return {
+            namespace: spec.holder_identity
             for namespace, (spec, expires_at) in sorted(self._seen.items())
-            if spec.holder_identity
-            and now < expires_at
-            and not (namespace == self._namespace and spec.holder_identity.startswith(OUR_PREFIX))
-        ]
+            if spec.holder_identity and now < expires_at
+        }
+
+    def last_holder(self, namespace: str) -> str:
+        """Whom that Lease named at the last look, live or not."""
+        spec, _ = self._seen.get(namespace, (_Spec(), 0.0))
+        return spec.holder_identity
 
     def _expiry(self, lease: _Lease, now: float) -> float:
         spec = lease.spec
@@ -76,10 +70,26 @@ class RivalWatch:
         return min(now, renewed_by) + spec.lease_duration_seconds
 
 
+class RivalWatch(LiveLeases):
+    def __init__(
+        self, api: KubeApi, namespace: str, clock: Callable[[], float] = time.time
+    ) -> None:
+        super().__init__(api, LEASE_NAME, clock)
+        self._namespace = namespace
+
+    def rivals(self) -> list[Rival]:
+        """A nodeherd in another namespace is a rival like any other."""
+        return [
+            Rival(namespace, holder)
+            for namespace, holder in self.holders().items()
+            if not (namespace == self._namespace and holder.startswith(OUR_PREFIX))
+        ]
+
+
 def release_ours(api: KubeApi, namespace: str) -> bool:
     """Frees the Lease if any watcher has it, and says whether one had. Raises Conflict."""
     leases = f"{_API}/namespaces/{namespace}/leases"
-    for item in api.items(leases, {"fieldSelector": _BY_NAME["fieldSelector"]}):
+    for item in api.items(leases, {"fieldSelector": f"metadata.name={LEASE_NAME}"}):
         lease = msgspec.json.decode(item, type=_Lease)
         if lease.spec.holder_identity.startswith(OUR_PREFIX):
             free = {"holderIdentity": "", "leaseDurationSeconds": 1}

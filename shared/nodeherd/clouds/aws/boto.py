@@ -9,6 +9,8 @@ from botocore import xform_name
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.parsers import ResponseParserError
+from botocore.session import get_session
+from botocore.utils import BadIMDSRequestError, IMDSRegionProvider
 
 from nodeherd.clouds.aws.api import AwsError, Document
 from nodeherd.model.errors import BadInput, Unavailable
@@ -34,12 +36,16 @@ class BotoApi:
         try:
             # Charts set AWS_REGION, which boto3 alone among the SDKs does not read.
             self._session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
+            if not self._session.region_name and "KUBERNETES_SERVICE_HOST" in os.environ:
+                # Cluster Autoscaler's example manifests leave it to the instance's metadata.
+                region = IMDSRegionProvider(get_session()).provide()
+                self._session = boto3.Session(region_name=region)
             if not self._session.region_name:
                 raise BadInput("AWS: no region is set; set AWS_REGION, for example to eu-west-1")
             for service in _WARMED:
                 self._client(service, retried=True)
                 self._client(service, retried=False)
-        except (BotoCoreError, ValueError) as error:
+        except (BadIMDSRequestError, BotoCoreError, ValueError) as error:
             raise BadInput(f"AWS: {error}") from error
 
     def call(self, service: str, operation: str, params: Document) -> Document:

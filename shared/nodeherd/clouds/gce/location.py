@@ -1,10 +1,11 @@
-"""Where to look for groups: from flags, else from the cluster's `gce.conf`."""
+"""Where to look for groups: from flags, else from the cluster's `gce.conf`, else near this pod."""
 
 import configparser
 from pathlib import Path
 from typing import NamedTuple
 
 from nodeherd.clouds.flags import GCE_NAME, GCE_PROJECT
+from nodeherd.clouds.gce.metadata import own_project_and_zone
 from nodeherd.clouds.settings import CloudSettings
 from nodeherd.files import read_text
 from nodeherd.model.errors import BadInput
@@ -34,6 +35,9 @@ def home_of(settings: CloudSettings) -> Location | None:
         settings.gce_project or config.get("project-id", ""),
         settings.gce_zone or config.get("local-zone", ""),
     )
+    if not all(home):
+        project, zone = own_project_and_zone()
+        home = Location(home.project or project, home.zone or zone)
     needs = (
         (GCE_PROJECT, home.project, "--gce-project, or project-id"),
         (GCE_NAME, home.zone, "--gce-zone, or local-zone"),
