@@ -60,7 +60,6 @@ class Nominated(Value, frozen=True):
 
 
 class GrowMemory(Value, frozen=True):
-    last_scale_up_at: float | None = None
     # By group.
     launches: dict[str, Launches] = {}
     seats: Seats = Seats()

@@ -185,7 +185,7 @@ GONE = [
     case(
         "as a daemon",
         Reason.EMPTY,
-        {"owner": None, "annotations": {AUTOSCALER + "daemonset-pod": "true"}},
+        {"owner": None, "daemon": True},
     ),
     case("static", Reason.EMPTY, SYSTEM | {"static": True, "cpu": 4, "owner": Owner("Node", "n1")}),
     case("stuck terminating", Reason.EMPTY, {"owner": None, "cpu": 4, "deleted_at": NOW - 60}),

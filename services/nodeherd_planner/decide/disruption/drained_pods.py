@@ -1,18 +1,15 @@
 """What a drain means for each pod on the node."""
 
-from nodeherd.model.keys import AUTOSCALER
 from nodeherd.model.pods import Pod
 from nodeherd_planner.decide.situation import Situation
 
 # How long past its grace period a terminating pod is still waited for.
 TERMINATION_SLACK = 30.0
 
-_AS_DAEMON = AUTOSCALER + "daemonset-pod"
-
 
 def is_resident(pod: Pod) -> bool:
     """Whether the pod belongs to its node, and ends with it."""
-    return pod.daemon or pod.static or pod.annotations.get(_AS_DAEMON) == "true"
+    return pod.daemon or pod.static
 
 
 def stuck_at(pod: Pod) -> float | None:

@@ -61,7 +61,7 @@ class GroupState:
         self.group = group
         self._snapshot, self._policy, self._now = snapshot, policy, now
         self._members = members = census.members[self.name]
-        self._all_nodes = snapshot.records[Node]
+        self._all_nodes, self._elders = snapshot.records[Node], census.elders
         self.nodes = members.nodes
         self.young = tuple(takewhile(self._is_young, members.newest))
 
@@ -95,8 +95,9 @@ class GroupState:
         if not samples:
             names = (name for name in newest if name not in outdated or not self.group.template)
             samples = [self._all_nodes[name] for name in islice(names, _SAMPLES)]
-        health = self._policy.health
-        return make_template(self._snapshot, self.group, samples, bool(settled), health)
+        return make_template(
+            self._snapshot, self.group, samples, bool(settled), self._elders, self._policy.health
+        )
 
     @cached_property
     def price(self) -> Price:
@@ -129,13 +130,15 @@ class GroupState:
             return f"backed off: {self.backoff.message}"
         if self.cancelling:
             return "its failed launches are being cancelled"
-        if too_many_unready(self.unready, self.target, self._policy.health):
-            return f"{self.unready} of its {self.target} nodes are unready"
         if self.target >= self.group.max_size:
             return f"at its maximum size of {self.group.max_size}"
         if not (self.group.template or self.nodes or self.template):
             return "has no template, and no node to learn one from"
         return ""
+
+    @property
+    def unhealthy(self) -> bool:
+        return too_many_unready(self.unready, self.target, self._policy.health)
 
     @property
     def room(self) -> int:

@@ -17,7 +17,7 @@ _PLATFORM_LABELS = ("node.kubernetes.io/instance-type",)
 
 def is_platform_label(key: str) -> bool:
     """Whether the kubelet, the cloud or a CSI driver sets it, rather than a person."""
-    return key.startswith(_PLATFORM_PREFIXES) or key in _PLATFORM_LABELS
+    return key.startswith(_PLATFORM_PREFIXES) or key in _PLATFORM_LABELS or "csi." in key
 
 
 def typical_node(

@@ -41,9 +41,12 @@ def observe_residents(snapshot: Snapshot, nodes: Sequence[str]) -> dict[str, Sha
 
 
 def expect_residents(
-    snapshot: Snapshot, template: NodeTemplate, observed: dict[str, Shape]
+    snapshot: Snapshot, template: NodeTemplate, observed: dict[str, Shape], live: dict[str, Shape]
 ) -> dict[str, Shape]:
-    """A DaemonSet counts where its own template selects, whatever its pods were seen to do."""
+    """A DaemonSet counts where its own template selects, whatever its pods were seen to do.
+
+    `observed` is what the group's own nodes run. `live` may add pods from other nodes.
+    """
     daemon_sets = {
         f"{_DAEMON_SET}/{key}": found.shape for key, found in snapshot.records[DaemonSet].items()
     }
@@ -57,7 +60,7 @@ def expect_residents(
     for name, shape in daemon_sets.items():
         if runs_on(shape, template):
             # A webhook, a LimitRange or a vertical autoscaler may have raised the live requests.
-            residents[name] = _raised(shape, observed.get(name, shape).requests.items())
+            residents[name] = _raised(shape, live.get(name, shape).requests.items())
     return dict(sorted(residents.items()))
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nodeherd.model.base import Value
 from nodeherd.model.groups import Group
-from nodeherd.model.keys import HOSTNAME, OS, TEMPLATES_CONFIG, config_entry
+from nodeherd.model.keys import HOSTNAME, OS, TEMPLATES_CONFIG, ZONE, config_entry
 from nodeherd.model.nodes import Node, NodeTemplate
 from nodeherd.model.pods import Shape
 from nodeherd.model.policy.health import HealthPolicy
@@ -20,6 +20,13 @@ from nodeherd_planner.decide.fleet.residents import expect_residents, observe_re
 from nodeherd_planner.decide.snapshot import Snapshot
 
 FORMAT_VERSION = 1
+
+# The disk drivers of AWS, GCE and Azure repeat a node's zone under these keys, which volumes name.
+_DRIVER_ZONES = (
+    "topology.ebs.csi.aws.com/zone",
+    "topology.gke.io/zone",
+    "topology.disk.csi.azure.com/zone",
+)
 
 
 class Learned(Value, frozen=True):
@@ -42,13 +49,16 @@ class Template:
     # False while it rests on young nodes alone, whose taints may yet go.
     proven: bool
     _learned: Learned | None
+    # Nodes from all over the cluster, which show what DaemonSet pods really request.
+    _elders: Sequence[str]
     _snapshot: Snapshot
 
     @cached_property
     def residents(self) -> dict[str, Shape]:
         remembered = self._learned.residents if self._learned else {}
         observed = observe_residents(self._snapshot, self.samples) or remembered
-        return expect_residents(self._snapshot, self.node, observed)
+        live = observed if self.samples else observe_residents(self._snapshot, self._elders)
+        return expect_residents(self._snapshot, self.node, observed, live | observed)
 
     @cached_property
     def attach_limits(self) -> dict[str, int]:
@@ -68,7 +78,12 @@ class Template:
 
 
 def make_template(
-    snapshot: Snapshot, group: Group, samples: Sequence[Node], settled: bool, policy: HealthPolicy
+    snapshot: Snapshot,
+    group: Group,
+    samples: Sequence[Node],
+    settled: bool,
+    elders: Sequence[str],
+    policy: HealthPolicy,
 ) -> Template | None:
     """`settled` says that the samples have finished starting, so what they lack will not come."""
     learned = read_learned(snapshot, group)
@@ -86,8 +101,10 @@ def make_template(
         return None
     if group.node_selector is not None:
         node = _from_file(group.node_selector, _declared(group, policy), node)
+        if not settled:
+            node = _with_driver_zones(node)
     names = tuple(sample.key for sample in samples)
-    return Template(node, names, settled or expected is not None, learned, snapshot)
+    return Template(node, names, settled or expected is not None, learned, elders, snapshot)
 
 
 def read_learned(snapshot: Snapshot, group: Group) -> Learned | None:
@@ -118,6 +135,12 @@ def _declared(group: Group, policy: HealthPolicy) -> NodeTemplate | None:
         labels={key: value for key, value in group.template.labels.items() if key != HOSTNAME},
         taints=tuple(taint for taint in taints if not is_passing_taint(taint.key, policy)),
     )
+
+
+def _with_driver_zones(node: NodeTemplate) -> NodeTemplate:
+    if ZONE not in node.labels:
+        return node
+    return replace(node, labels=dict.fromkeys(_DRIVER_ZONES, node.labels[ZONE]) | node.labels)
 
 
 def _from_file(

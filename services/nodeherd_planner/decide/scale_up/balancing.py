@@ -24,6 +24,7 @@ _MAY_DIFFER = {
     "lifecycle",
     "topology.ebs.csi.aws.com/zone",
     "topology.gke.io/zone",
+    "topology.disk.csi.azure.com/zone",
     "topology.k8s.aws/zone-id",
 }
 

@@ -50,7 +50,6 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
     provisional = service.put_off is not None and before.seats == Seats()
     memory = replace(
         before,
-        last_scale_up_at=situation.now if grows else before.last_scale_up_at,
         launches=launches_after(situation, grows),
         seats=Seats() if provisional else remember_seats(basket),
         trials=record_trials(situation, trials, demand.asking, purchase),

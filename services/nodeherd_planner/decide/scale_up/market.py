@@ -42,8 +42,7 @@ def survey(basket: Basket, demand: Mapping[str, int], open_rows: Sequence[int] =
     items: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for index in np.flatnonzero(most.any(axis=0)).tolist():
         vector = tuple(needs[index].get(resource, 0) for resource in resources)
-        # A shape that limits its own copies on a node does not share that limit with another.
-        alone = shapes[index].key if shapes[index].anti_affinity else ""
+        alone = shapes[index].key if _limits_itself(shapes[index]) else ""
         items[vector, most[:, index].tobytes(), alone].append(index)
     firsts = [indexes[0] for indexes in items.values()]
     counts = _counts([sum(demand[shapes[i].key] for i in indexes) for indexes in items.values()])
@@ -71,6 +70,11 @@ def survey(basket: Basket, demand: Mapping[str, int], open_rows: Sequence[int] =
         *_shared_limits(basket, groups, limit, int(counts.sum())),
     )
     return Market(problem, [[shapes[i] for i in one] for one in items.values()], groups, rows)
+
+
+def _limits_itself(shape: Shape) -> bool:
+    """Whether a rule, not a resource, limits its copies on a node. No other shape shares that."""
+    return bool(shape.anti_affinity) or any(port.address != "0.0.0.0" for port in shape.host_ports)
 
 
 def _groups_on_offer(basket: Basket, shapes: Sequence[Shape]) -> list[str]:

@@ -45,6 +45,7 @@ def _is_doubtful(situation: Situation, state: GroupState, failing: list[Group]) 
     )
     return (
         slow_to_fail
+        or state.unhealthy
         or state.group.updating
         or any(_same_machines(state.group, other) for other in failing)
     )

@@ -8,7 +8,7 @@ import numpy as np
 from nodeherd.model.pods import Shape
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scale_up.basket import Basket
-from nodeherd_planner.decide.scheduling import Amounts
+from nodeherd_planner.decide.scheduling.arrays import UNLIMITED, Amounts
 
 # By shape, then by row: how many pods are meant to go there.
 Quotas = Mapping[str, Counter[int]]
@@ -46,10 +46,10 @@ def seat_by_quota(basket: Basket, quotas: Quotas) -> None:
 
 
 def seat_some(basket: Basket, shape: Shape, avoiding: Sequence[int], most: int) -> bool:
-    """Seats up to `most` pods on one node, if any takes one."""
+    """Seats up to `most` pods on each node. Returns whether any took one."""
     room = basket.simulation.room(shape)
     room[list(avoiding)] = 0
-    return bool(_fill(basket, shape, np.minimum(room, most)))
+    return bool(_fill(basket, shape, room, most))
 
 
 def _seat_each(basket: Basket, avoiding: list[int]) -> bool:
@@ -61,7 +61,7 @@ def _seat_each(basket: Basket, avoiding: list[int]) -> bool:
     return len(basket.seats) > seated
 
 
-def _fill(basket: Basket, shape: Shape, room: Amounts) -> dict[int, int]:
+def _fill(basket: Basket, shape: Shape, room: Amounts, most: int = UNLIMITED) -> dict[int, int]:
     """Takes the tightest rows first, and real nodes before others. Returns the pods by row."""
     rows = np.flatnonzero(room)
     turns = np.arange(len(room))
@@ -74,7 +74,7 @@ def _fill(basket: Basket, shape: Shape, room: Amounts) -> dict[int, int]:
     most_rows = 1 if shape.key in basket.entangled else basket.waiting[shape.key]
     taken = {}
     for row in rows[:most_rows].tolist():
-        if pods := min(int(room[row]), basket.waiting[shape.key]):
+        if pods := min(int(room[row]), most, basket.waiting[shape.key]):
             basket.put(shape, row, pods)
             taken[row] = pods
     return taken

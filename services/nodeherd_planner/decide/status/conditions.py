@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable
 from nodeherd.model.nodes import Node
 from nodeherd.model.status import Condition, GroupStatus, NodeCounts, Standing, WriteStatus
 from nodeherd_planner.decide.fleet import GroupState, NodeState
-from nodeherd_planner.decide.fleet.groups import too_many_unready
 from nodeherd_planner.decide.situation import Situation
 
 # Keeps 500 groups that are all backed off within the 1 MiB of a ConfigMap.
@@ -40,7 +39,7 @@ def _of_group(
     group, backoff = state.group, state.backoff
     standing = _standing(
         _counts(len(state.nodes), state.states.values(), [state]),
-        healthy=not too_many_unready(state.unready, state.target, situation.policy.health),
+        healthy=not state.unhealthy,
         scale_up="Backoff" if backoff else "InProgress" if _is_growing(state) else "NoActivity",
         candidates=sum(name in unneeded for name in state.nodes),
         before=before.standing if before else None,
