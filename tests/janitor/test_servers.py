@@ -1,39 +1,15 @@
 """Ways to reach Resque's Redis."""
 
-import datetime
-import ipaddress
 import json
 from contextlib import ExitStack
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from nodeherd.model.selectors import parse_selector, selects
 from nodeherd.runtime.ports import HOST, reserve_port
-from nodeherd.runtime.processes import Child
 from nodeherd_janitor.servers import Server
-from nodeherd_lab.servers import find
+from tests.support.redis_servers import self_signed, start_sentinel
 from tests.support.resque import add_worker, failure, job, queued
-from tests.support.waiting import wait_for
-
-
-def self_signed(path):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=redis")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(HOST))]), False
-        )
-        .sign(key, hashes.SHA256())
-    )
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
-    path.write_bytes(certificate.public_bytes(pem) + private)
-    return str(path)
 
 
 def test_several_servers_with_sentinel_tls_a_password_and_no_hello(
@@ -45,14 +21,11 @@ def test_several_servers_with_sentinel_tls_a_password_and_no_hello(
         tls = ["--tls-port", str(tls_port), "--tls-cert-file", pem, "--tls-key-file", pem]
         old = ["--rename-command", "HELLO", "", "--requirepass", "hunter2@"]
         server = start_redis(*tls, "--tls-auth-clients", "no", *old)
-        config = tmp_path / "sentinel.conf"
-        config.write_text(
-            f"bind {HOST}\nport {sentinel_port}\nsentinel monitor jobs {HOST} {server.port} 1\n"
-            "sentinel auth-pass jobs hunter2@\n"
-        )
-        command = [str(find("redis-server")), str(config), "--sentinel"]
-        stack.callback(Child("sentinel", command, log=tmp_path / "log").kill)
-        wait_for(lambda: "+monitor" in (tmp_path / "log").read_text(), "Sentinel")
+        monitor = [
+            f"sentinel monitor jobs {HOST} {server.port} 1",
+            "sentinel auth-pass jobs hunter2@",
+        ]
+        start_sentinel(stack, tmp_path, f"port {sentinel_port}", *monitor)
         urls = [
             f"redis+sentinel://:hunter2%40@{HOST}:{sentinel_port}/jobs/1",
             f"rediss://:hunter2%40@{HOST}:{tls_port}/2?ssl_ca_certs={pem}&namespace=a:b",

@@ -1,25 +1,19 @@
 """Settings that every service has."""
 
+import ipaddress
 import re
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
 from nodeherd.model.setting import Section, setting
+from nodeherd.store.location import RedisLocation
 
 
-def _parse_redis_url(url: str) -> str:
-    # No message repeats the URL, which may hold a password.
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("redis", "rediss") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise ValueError("expected redis://HOST:PORT/DB or rediss://HOST:PORT/DB")
+def parse_redis_url(url: str) -> str:
+    RedisLocation.parse(url)
     return url
 
 
-def _parse_name(name: str) -> str:
+def parse_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
         raise ValueError(f"{name!r} is not a name of letters, digits, dots and dashes")
     return name
@@ -37,8 +31,15 @@ def host_and_port(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 OwnNamespace = Annotated[
-    str, setting("Where nodeherd keeps its Leases and ConfigMaps.", parse=_parse_name)
+    str, setting("Where nodeherd keeps its Leases and ConfigMaps.", parse=parse_name)
 ]
 
 
@@ -76,10 +77,15 @@ class ServiceSettings(Section, frozen=True):
     """Every service"""
 
     cluster_name: Annotated[
-        str, setting("Prefixes every Redis key, and names the cluster.", parse=_parse_name)
+        str, setting("Prefixes every Redis key, and names the cluster.", parse=parse_name)
     ] = "default"
     redis_url: Annotated[
-        str, setting("nodeherd's own Redis.", parse=_parse_redis_url, metavar="URL")
+        str,
+        setting(
+            "nodeherd's own Redis: redis://, rediss:// or redis+sentinel://HOST,HOST/MASTER.",
+            parse=parse_redis_url,
+            metavar="URL",
+        ),
     ] = "redis://127.0.0.1:6379/0"
     namespace: OwnNamespace = "kube-system"
     address: Annotated[

@@ -1,15 +1,16 @@
 """The Celery app, its queues, and sending wake-ups."""
 
 from typing import Any
+from urllib.parse import quote
 
 import redis
 from celery import Celery
 from kombu import Queue
 from kombu.exceptions import OperationalError
 
-from nodeherd.model.errors import Unavailable
 from nodeherd.model.wakeups import Task, Wake, Wakeup
 from nodeherd.runtime.settings import ServiceSettings
+from nodeherd.store.location import SOCKET_OPTIONS, RedisLocation
 from nodeherd.store.queues import (
     ACTUATOR_QUEUE,
     JANITOR_QUEUE,
@@ -17,7 +18,7 @@ from nodeherd.store.queues import (
     REPLAY_QUEUE,
     planner_queue,
 )
-from nodeherd.store.store import SOCKET_OPTIONS, key_prefix, verified
+from nodeherd.store.store import key_prefix, locate, unavailable
 
 
 class TaskFailed(Exception):
@@ -25,8 +26,11 @@ class TaskFailed(Exception):
 
 
 def celery_app(settings: ServiceSettings) -> Any:
-    app = Celery("nodeherd", broker=verified(settings.redis_url), set_as_current=False)
+    location = locate(settings.redis_url)
+    sentinel = {"master_name": location.master, "sentinel_kwargs": location.sentinel_options()}
+    app = Celery("nodeherd", broker=_broker_url(location), set_as_current=False)
     app.conf.update(
+        broker_use_ssl=dict(location.tls),
         accept_content=["json"],
         task_queues=[Queue(name, routing_key=name) for name in QUEUES],
         task_default_queue=ACTUATOR_QUEUE,
@@ -41,6 +45,7 @@ def celery_app(settings: ServiceSettings) -> Any:
         broker_connection_max_retries=None,
         broker_transport_options={
             **SOCKET_OPTIONS,
+            **(sentinel if location.master else {}),
             "global_keyprefix": key_prefix(settings.cluster_name) + "celery:",
             "retry_on_timeout": True,
             "polling_interval": 4,
@@ -57,9 +62,17 @@ def waker(app: Any) -> Wake:
         try:
             app.send_task(wakeup.task.value, [wakeup.subject], queue=_queue_of(wakeup))
         except (OperationalError, redis.RedisError) as error:
-            raise Unavailable("Redis", error) from error
+            raise unavailable(error) from error
 
     return wake
+
+
+def _broker_url(location: RedisLocation) -> str:
+    """As Celery spells it: a URL for each Sentinel, and TLS as a setting apart."""
+    scheme = "sentinel" if location.master else "redis"
+    login = f"{quote(location.username, safe='')}:{quote(location.password, safe='')}"
+    hosts = [(f"[{host}]" if ":" in host else host, port) for host, port in location.addresses]
+    return ";".join(f"{scheme}://{login}@{host}:{port}/{location.database}" for host, port in hosts)
 
 
 def _queue_of(wakeup: Wakeup) -> str:

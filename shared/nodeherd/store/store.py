@@ -1,33 +1,25 @@
 """The connection to nodeherd's own Redis."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from urllib.parse import parse_qs, urlsplit
 
 import redis
+from redis.sentinel import MasterNotFoundError
 
 from nodeherd.model.errors import Unavailable
-
-# Without time-outs, a connection that a NAT has dropped hangs for ever.
-SOCKET_OPTIONS = {
-    "socket_timeout": 5,
-    "socket_connect_timeout": 3,
-    "socket_keepalive": True,
-    "health_check_interval": 5,
-}
+from nodeherd.store.location import RedisLocation
 
 
 def key_prefix(cluster_name: str) -> str:
     return f"nodeherd:{cluster_name}:"
 
 
-def verified(url: str) -> str:
-    """Celery accepts any certificate on a bare `rediss://` URL."""
-    parts = urlsplit(url)
-    if parts.scheme != "rediss" or "ssl_cert_reqs" in parse_qs(parts.query):
-        return url
-    return url + ("&" if parts.query else "?") + "ssl_cert_reqs=required"
+def locate(url: str) -> RedisLocation:
+    location = RedisLocation.parse(url)
+    location.check_files("--redis-url")
+    return location
 
 
 @dataclass(frozen=True)
@@ -37,9 +29,7 @@ class Store:
 
     @classmethod
     def connect(cls, url: str, cluster_name: str) -> "Store":
-        # No retries here: a script whose reply was lost must not run twice unnoticed.
-        client = redis.Redis.from_url(verified(url), retry=None, **SOCKET_OPTIONS)
-        return cls(client, key_prefix(cluster_name))
+        return cls(locate(url).connect(), key_prefix(cluster_name))
 
     def key(self, *parts: str) -> str:
         return self.prefix + ":".join(parts)
@@ -51,4 +41,12 @@ def redis_errors() -> Iterator[None]:
     try:
         yield
     except redis.RedisError as error:
-        raise Unavailable("Redis", error) from error
+        raise unavailable(error) from error
+
+
+def unavailable(error: Exception, system: str = "Redis") -> Unavailable:
+    if any(isinstance(each, MasterNotFoundError) for each in (error, error.__cause__)):
+        # The library's own words list every option of each connection, and then what went wrong.
+        causes = re.findall(r"\)> - (.*?)(?=, <redis|$)", str(error))
+        return Unavailable(system, "; ".join(["no Sentinel named a master", *causes]))
+    return Unavailable(system, error)
