@@ -1,0 +1,25 @@
+# Scaling, cycling and the janitor on EKS. docs/install.md shows how to make the role.
+image:
+  repository: nodeherd  # Where you pushed it.
+
+clusterName: prod
+cloudProvider: aws
+awsRegion: eu-west-1
+autoDiscovery:
+  - asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/prod
+
+extraArgs:
+  balance-similar-node-groups: true
+
+watcher:
+  serviceAccount: &role
+    annotations:
+      eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/nodeherd-prod
+actuator:
+  serviceAccount: *role
+
+janitor:
+  enabled: true
+  # If the URL has a password, prefer `existingSecret`.
+  resqueUrls: ["redis://resque-redis.default:6379/0"]
+  podSelector: app=resque-worker

@@ -1,0 +1,87 @@
+{{/*
+What each service may do in Kubernetes: under `cluster` everywhere, under `home` in our own
+namespace, and under `workers` in Resque's. The planner, chatops, Flower and Redis may do nothing.
+*/}}
+
+{{- define "nodeherd.rules.watcher" -}}
+{{- $v := .Values }}
+cluster:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
+    verbs: [list, watch]
+  - {apiGroups: [apps], resources: [daemonsets, replicasets, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  {{- if $v.cycling.enabled }}
+  - {apiGroups: [atlassian.com], resources: [cyclenoderequests, nodegroups], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cyclops-lock], verbs: [list, watch]}
+  {{- end }}
+  {{- $scales := and $v.scaling.enabled (not $v.dryRun) }}
+  {{- if $scales }}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cluster-autoscaler], verbs: [list]}
+  {{- end }}
+home:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-priority-expander, nodeherd-pauses, nodeherd-shields, nodeherd-templates]
+    verbs: [list, watch]
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [nodeherd-watcher], verbs: [get, patch]}
+  {{- if $scales }}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cluster-autoscaler], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodeherd-pauses], verbs: [get]}
+  {{- end }}
+{{- end -}}
+
+{{- define "nodeherd.rules.actuator" -}}
+{{- $v := .Values }}
+{{- $status := get $v.extraArgs "status-config-map-name" | default "cluster-autoscaler-status" }}
+{{- $configs := list "nodeherd-pauses" "nodeherd-shields" "nodeherd-templates" $status | toJson }}
+cluster:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list]}
+  {{- if $v.cycling.enabled }}
+  - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [get]}
+  {{- end }}
+  {{- if not $v.dryRun }}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch, delete]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  {{- if $v.scaling.enabled }}
+  # To nominate a pod to the node that was bought for it.
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  {{- end }}
+  {{- if $v.cycling.enabled }}
+  - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [create, patch, delete]}
+  - {apiGroups: [atlassian.com], resources: [cyclenodestatuses], verbs: [list, create, patch, delete]}
+  {{- if $v.cycling.removePodLabels }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
+  {{- if hasKey $v.extraArgs "unhealthy-pod-termination-after" }}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- end }}
+  {{- end }}
+  {{- end }}
+home:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: {{ $configs }}, verbs: [get]}
+  {{- if not $v.dryRun }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: {{ $configs }}, verbs: [patch]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  {{- end }}
+{{- end -}}
+
+{{- define "nodeherd.rules.janitor" -}}
+{{- $pods := `{apiGroups: [""], resources: [pods], verbs: [list]}` }}
+cluster:
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  {{- if not .Values.janitor.podNamespace }}
+  - {{ $pods }}
+  {{- else }}
+workers:
+  - {{ $pods }}
+  {{- end }}
+home:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodeherd-pauses], verbs: [get]}
+{{- end -}}
