@@ -37,7 +37,12 @@ class _Subcommands(click.Group):
 @click.group("nodeherd", cls=_Subcommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="nodeherd")
 def main() -> None:
-    """Look after the machines of a Kubernetes cluster."""
+    """Look after the machines of a Kubernetes cluster.
+
+    \b
+    For completion in bash (zsh and fish alike), put this in your shell's start-up file:
+      eval "$(_NODEHERD_COMPLETE=bash_source nodeherd)"
+    """
 
 
 def kubectl_cycle() -> None:

@@ -4,14 +4,19 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from nodeherd.model.actions import Grow
+from nodeherd.model.history import PlanInput
 from nodeherd.model.node_verdicts import NodeOutcome, NodeVerdict
 from nodeherd.model.plans import Memory, Plan, Scope
 from nodeherd.model.policy import Policy
 from nodeherd_cli.snapshots.reading import Reading
 from nodeherd_planner.decide.plan import plan
+from nodeherd_planner.decide.scale_up.grow import group_verdicts
 from nodeherd_planner.decide.situation import Situation
 from nodeherd_planner.decide.snapshot import Snapshot
+from nodeherd_planner.decision import plan_from
 
 
 @dataclass(frozen=True)
@@ -47,3 +52,12 @@ def make_preview(reading: Reading, policy: Policy, now: float) -> Preview:
     snapshot = Snapshot(reading.records)
     decided = plan(snapshot, Memory(), policy, now, Scope.PREVIEW)
     return Preview(decided, Situation(snapshot, Memory(), policy, now, preview=True), reading)
+
+
+def recorded_preview(reading: Reading, given: PlanInput) -> Preview:
+    """As the live planner decided: one scope, with its timers running."""
+    snapshot = Snapshot(reading.records)
+    decided = plan_from(snapshot, given)
+    situation = Situation(snapshot, given.memory, given.policy, given.now)
+    # A disrupt plan says nothing of groups, but their prices are shown.
+    return Preview(replace(decided, groups=group_verdicts(situation.fleet)), situation, reading)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from nodeherd.model.errors import BadInput
 from nodeherd.model.setting import Section
@@ -30,7 +31,7 @@ class SettingsCommand(click.Command):
         super().__init__(*args, **kwargs)
         self._check = check
         self._section = section
-        self._flags = list(flags_of(section))
+        self.flags = list(flags_of(section))
         self.params.append(
             click.Option(
                 ["--config"],
@@ -44,13 +45,13 @@ class SettingsCommand(click.Command):
             click.Option(
                 [*(f"--{name}" for name in flag.names), flag.field], multiple=True, hidden=True
             )
-            for flag in self._flags
+            for flag in self.flags
         ]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Sets unknown flags aside, so that they are reported together with bad values."""
         known = [name for param in self.get_params(ctx) for name in param.opts]
-        switches = {f"--{name}" for flag in self._flags if flag.is_switch for name in flag.names}
+        switches = {f"--{name}" for flag in self.flags if flag.is_switch for name in flag.names}
         unknown = ctx.meta["unknown flags"] = []
         kept = []
         may_be_its_value = False
@@ -70,9 +71,9 @@ class SettingsCommand(click.Command):
             raise BadInput(*unknown, error.format_message()) from error
 
     def invoke(self, ctx: click.Context) -> Any:
-        given = {flag.field: ctx.params.pop(flag.field) for flag in self._flags}
+        given = {flag.field: ctx.params.pop(flag.field) for flag in self.flags}
         file = ctx.params.pop("config")
-        again = [f"--{flag.name}={text}" for flag in self._flags for text in given[flag.field]]
+        again = [f"--{flag.name}={text}" for flag in self.flags for text in given[flag.field]]
         ctx.meta["given flags"] = [*again, f"--config={file}"] if file else again
         ctx.meta["load settings"] = partial(load_settings, self._section, given, os.environ, file)
         problems = ctx.meta["unknown flags"]
@@ -90,17 +91,26 @@ class SettingsCommand(click.Command):
             raise BadInput(*problems)
         return super().invoke(ctx)
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """Click passes over the settings, since their options are hidden from its help."""
+        return super().shell_complete(ctx, incomplete) + [
+            CompletionItem(f"--{flag.name}", help=flag.description)
+            for flag in self.flags
+            if incomplete and f"--{flag.name}".startswith(incomplete)
+        ]
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_options(ctx, formatter)
-        for section, flags in groupby(self._flags, key=lambda flag: flag.section):
+        for section, flags in groupby(self.flags, key=lambda flag: flag.section):
             with formatter.section(section.__doc__ or "Settings"):
                 formatter.write_dl([_help_row(flag) for flag in flags])
 
 
-def given_flags() -> list[str]:
-    """The settings on this command's line, to hand to a child process."""
+def given_flags(section: type[Section] | None = None) -> list[str]:
+    """The settings on this command's line, as `--name=value`: all, or those of one section."""
     flags: list[str] = click.get_current_context().meta["given flags"]
-    return flags
+    names = section and {f"--{flag.name}" for flag in flags_of(section)}
+    return [flag for flag in flags if names is None or flag.partition("=")[0] in names]
 
 
 def _help_row(flag: Flag) -> tuple[str, str]:

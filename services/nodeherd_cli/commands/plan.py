@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from nodeherd.model.errors import BadInput
 from nodeherd.model.policy import Policy
 from nodeherd.model.setting import Section
+from nodeherd.runtime.flags import with_flags
 from nodeherd.runtime.settings import KubeSettings, OwnNamespace
 from nodeherd_cli.render.text import plain
-from nodeherd_cli.settings_command import SettingsCommand
+from nodeherd_cli.settings_command import SettingsCommand, given_flags
 
 if TYPE_CHECKING:
     from nodeherd_cli.preview import Preview
@@ -79,14 +81,19 @@ def command(
     at = time.time() if now is None else _parse_time(now)
     with _no_garbage_collection():
         # Imported late, so that `--help` and a mistyped flag are answered at once.
-        from nodeherd_cli.preview import make_preview
+        from nodeherd_cli.preview import make_preview, recorded_preview
         from nodeherd_cli.snapshots.gather import Sources, gather
 
         sources = Sources(files, groups, add, settings.kube, settings.namespace)
         reading = gather(sources, at)
         if reading.inherited_flags:
             settings = ctx.meta["load settings"](inherited=reading.inherited_flags)
-        preview = make_preview(reading, settings.policy, at)
+        if given := reading.recorded:
+            policy = with_flags(given.policy, given_flags(Policy))
+            given = replace(given, policy=policy, now=given.now if now is None else at)
+            preview = recorded_preview(reading, given)
+        else:
+            preview = make_preview(reading, settings.policy, at)
         click.echo(_render(preview, output))
     for note in reading.notes:
         click.echo(f"Note: {plain(note)}", err=True)

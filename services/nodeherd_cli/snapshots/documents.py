@@ -12,10 +12,12 @@ from nodeherd.files import name_of, read_text, yaml_documents
 from nodeherd.kube.convert.objects import BadField, Json, Part, decode, decode_list
 from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
 from nodeherd.model.errors import BadInput
+from nodeherd_cli.snapshots import recorded
 
 _GROUPS = {name: kind.group for name, kind in (KINDS | ADMISSION_KINDS).items()} | {
     "Deployment": "apps",
     "CronJob": "batch",
+    recorded.KIND: recorded.API_GROUP,
     "HorizontalPodAutoscaler": "autoscaling",
 }
 _KIND_BY_LETTERS = {kind.lower(): kind for kind in (*_GROUPS, "List")}

@@ -6,8 +6,10 @@ from pathlib import Path
 from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
 from nodeherd.model.errors import BadInput
 from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.records import Records
 from nodeherd.model.storage import Claim
-from nodeherd_cli.snapshots.documents import read_files
+from nodeherd_cli.snapshots import recorded
+from nodeherd_cli.snapshots.documents import ObjectFile, read_files
 from nodeherd_cli.snapshots.reading import Reading
 
 # ConfigMaps are left out: one seldom matters, and the rest should not be passed around.
@@ -23,11 +25,26 @@ def read_snapshot(paths: Iterable[Path], *, may_be_blank: bool = False) -> Readi
     if all(file.is_empty for file in files) and not may_be_blank:
         names = ", ".join(file.name for file in files) or "the input"
         raise BadInput(f"{names}: there are no Kubernetes objects in it")
+    if any(recorded.KIND in file.objects for file in files):
+        return _read_recorded(files)
     reading.take_files(files)
     reading.mark_listed()
     if "Pod" not in reading.kinds and any(file.objects.get("Deployment") for file in files):
         reading.warnings.append("-f makes no pods from Deployments. To plan for them, use --add.")
     return reading
+
+
+def _read_recorded(files: list[ObjectFile]) -> Reading:
+    objects = [raw for file in files for of_a_kind in file.objects.values() for raw in of_a_kind]
+    if len(objects) > 1:
+        raise BadInput(f"-f: a {recorded.KIND} is a whole input, and goes with no other object")
+    source = next(file.name for file in files if recorded.KIND in file.objects)
+    found = recorded.read_recorded(objects[0], source)
+    note = (
+        f"This is the input of {found.input.scope} plan {found.id}, made by release "
+        f"{found.input.release}. Its time, timers and policy apply, unless you set a flag."
+    )
+    return Reading(records=Records(found.records), recorded=found.input, notes=[note])
 
 
 def warn_of_missing_kinds(reading: Reading) -> None:

@@ -42,6 +42,10 @@ def gather(sources: Sources, now: float) -> Reading:
     else:
         reading, bounds = _read_live(sources, wants_bounds=groups is None)
     reading.warnings += warnings
+    if reading.recorded:
+        if sources.groups or sources.add:
+            raise BadInput("an exported plan is a whole input: give it without --groups and --add")
+        return reading
 
     for group in _inferred(reading, bounds) if groups is None else groups:
         reading.records[Group][group.key] = group

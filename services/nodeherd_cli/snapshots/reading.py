@@ -9,6 +9,7 @@ from nodeherd.kube.convert.objects import BadField, Json, decode
 from nodeherd.kube.convert.storage import StorageClassObject
 from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
 from nodeherd.model.errors import BadInput
+from nodeherd.model.history import PlanInput
 from nodeherd.model.records import RECORD_TYPES, Listed, Records
 from nodeherd.model.workloads import Controller, DaemonSet
 from nodeherd_cli.snapshots.documents import ObjectFile
@@ -33,6 +34,8 @@ class Reading:
     kinds: set[str] = field(default_factory=set)
     # The policy flags of a running Cluster Autoscaler, by our field's name.
     inherited_flags: dict[str, list[str]] = field(default_factory=dict)
+    # For an exported plan: the rest of its input.
+    recorded: PlanInput | None = None
     # Where groups and policy come from.
     notes: list[str] = field(default_factory=list)
     # What may make the plan wrong.

@@ -4,12 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
+from nodeherd.model.cycling import CycleRequest, Phase
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd.model.pod_verdicts import PodVerdict
 from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.store.store import Store
-from nodeherd.store.verdicts import Overview, Tally, Verdicts, publish_verdicts
+from nodeherd.store.verdicts import CycleStatus, Overview, Tally, Verdicts, publish_verdicts
 from nodeherd_planner.decision import Decision
 
 # Up to this many verdicts are published at every change. Each thousand more adds a second's rest.
@@ -28,10 +31,9 @@ class VerdictPublisher:
         self.due_at = math.inf
 
     def publish(self, decision: Decision) -> None:
-        plan, now, records = decision.plan, decision.input.now, decision.snapshot.records
-        pauses = records.config(PAUSES_CONFIG)
-        obstacles = tuple(one.obstacle for one in records[ScalingLease].values() if one.obstacle)
-        saying = (decision.reading.epoch, plan.groups, pauses, obstacles, plan.pods, plan.nodes)
+        plan, now = decision.plan, decision.input.now
+        surroundings = _surroundings(decision)
+        saying = (decision.reading.epoch, surroundings, plan.pods, plan.nodes)
         self.due_at = math.inf
         if now < self._said_at + _LONGEST_REST:
             if saying == self._said:
@@ -40,10 +42,25 @@ class VerdictPublisher:
             if now < self._said_at + rest:
                 self.due_at = self._said_at + min(rest, _LONGEST_REST)
                 return
-        overview = Overview(now, plan.groups, _tally((*plan.pods, *plan.nodes)), pauses, obstacles)
+        overview = replace(surroundings, at=now, tallies=_tally((*plan.pods, *plan.nodes)))
         verdicts = Verdicts(now, plan.pods, plan.nodes)
         publish_verdicts(self._store, decision.input.scope, overview, verdicts)
         self._said, self._said_at = saying, now
+
+
+def _surroundings(decision: Decision) -> Overview:
+    records = decision.snapshot.records
+    return Overview(
+        0.0,
+        decision.plan.groups,
+        pauses=records.config(PAUSES_CONFIG),
+        obstacles=tuple(one.obstacle for one in records[ScalingLease].values() if one.obstacle),
+        cycles=tuple(
+            CycleStatus(key, at.phase or "New", at.cycled, len(at.nodes), at.message)
+            for key, request in sorted(records[CycleRequest].items())
+            if (at := request.standing).phase is not Phase.SUCCESSFUL
+        ),
+    )
 
 
 def _tally(verdicts: Iterable[PodVerdict | NodeVerdict]) -> tuple[Tally, ...]:

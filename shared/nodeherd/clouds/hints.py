@@ -42,6 +42,9 @@ class Warnings:
             log.warning(message, group=group)
         self._current.add((group, message))
 
+    def of(self, group: str) -> tuple[str, ...]:
+        return tuple(sorted(message for name, message in self._current if name == group))
+
 
 class HintReader:
     def __init__(self, group: str, warnings: Warnings) -> None:

@@ -73,6 +73,12 @@ class KubeApi:
     def host(self) -> str:
         return str(self._configuration.host)
 
+    def generated_client(self) -> Any:
+        """The `kubernetes` package's own client, for what is not plain HTTP."""
+        from kubernetes.client import ApiClient
+
+        return ApiClient(self._configuration)
+
     def request(
         self,
         method: str,

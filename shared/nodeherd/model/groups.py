@@ -76,6 +76,8 @@ class Group(Tagged, frozen=True):
     cannot_cycle: str = ""
     # The cloud is itself replacing the group's machines.
     updating: bool = False
+    # What its owner should mend. No decision reads these.
+    warnings: tuple[str, ...] = ()
 
 
 class CloudPoll(Tagged, frozen=True):

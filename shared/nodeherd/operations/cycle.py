@@ -110,3 +110,10 @@ def _unique(stem: str) -> str:
     suffix = secrets.token_hex(_SUFFIX_BYTES)
     lettered = stem if stem[0].isalpha() else f"cycle-{stem}"
     return f"{lettered.replace('.', '-')[: LONGEST_NAME - len(suffix) - 1]}-{suffix}"
+
+
+def find_request(records: Records, name: str) -> CycleRequest:
+    found = [one for one in records[CycleRequest].values() if name in (one.key, one.name)]
+    if len(found) != 1:
+        raise BadInput(f"give {name!r} as NAMESPACE/NAME" if found else f"no request is {name!r}")
+    return found[0]

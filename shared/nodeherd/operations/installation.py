@@ -5,10 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from nodeherd.model.actions import Intent, Outcome, describe
 from nodeherd.model.durations import format_duration
-from nodeherd.model.errors import Unavailable
+from nodeherd.model.errors import Refused, Unavailable
+from nodeherd.model.records import Records
 from nodeherd.model.wakeups import Task, Wake, Wakeup
 from nodeherd.runtime.settings import ServiceSettings
+from nodeherd.store.epoch import EpochEnded
+from nodeherd.store.events import EventReader
+from nodeherd.store.history import History, new_id
+from nodeherd.store.ledger import Ledger, step_of
 from nodeherd.store.progress import read_progress
 from nodeherd.store.requests import Request, listen_for_answer, open_request, withdraw_request
 from nodeherd.store.store import Store
@@ -62,6 +68,32 @@ class Installation:
         raise Unavailable(
             f"The {service}", f"no answer came within {format_duration(self.patience)}; {fate}"
         )
+
+    def have_done(self, intent: Intent, *, by: str) -> str:
+        """Has the actuator make a write that reserves nothing. Returns once it is made."""
+        self.require("actuator")
+        action_id, instead = new_id("asked"), "the `nodeherd` command can do this without it"
+        try:
+            Ledger(self.store).request(action_id, intent, by, self.clock())
+        except EpochEnded as error:
+            raise Unavailable("The watcher", instead) from error
+        self.wake(step_of(action_id))
+        history = History(self.store)
+        ended = self.wait_for(lambda: history.find(action_id), self.patience)
+        if ended is None:
+            raise Unavailable("The actuator", f"it has yet to {describe(intent)}; {instead}")
+        if ended.outcome is not Outcome.DONE:
+            raise Refused(ended.message)
+        return ended.message
+
+    def records(self) -> Records:
+        """Reads a whole checkpoint, so it is for a person's command and not for polling."""
+        news = EventReader(self.store).read(None)
+        if news is None or news.restart is None:
+            raise Unavailable(f"The watcher of {self.cluster_name}", "it has published nothing")
+        for change in news.changes:
+            news.restart.apply(change)
+        return news.restart
 
     def wait_for(self, look: Callable[[], T | None], seconds: float) -> T | None:
         deadline = self.clock() + seconds

@@ -1,18 +1,14 @@
 """Pausing and resuming. Whoever holds Kubernetes credentials writes the ConfigMap itself."""
 
 from nodeherd.kube.cluster import Cluster
-from nodeherd.model.actions import Outcome
 from nodeherd.model.base import Answer
-from nodeherd.model.errors import BadInput, Refused, Unavailable
+from nodeherd.model.errors import BadInput
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.pause_changes import PauseWork, ResumeWork, change_pauses
 from nodeherd.model.pauses import Activity, Pause, read_pauses
 from nodeherd.model.plans import Scope
 from nodeherd.operations.installation import Installation
 from nodeherd.runtime.flags import unknown_name
-from nodeherd.store.epoch import EpochEnded
-from nodeherd.store.history import History, new_id
-from nodeherd.store.ledger import Ledger, step_of
 from nodeherd.store.verdicts import read_overview
 
 LONGEST_REASON = 500
@@ -66,20 +62,7 @@ def have_written(installation: Installation, change: PauseWork | ResumeWork, *, 
     """Has the actuator write the change, and returns a sentence once it is stored."""
     if isinstance(change, PauseWork):
         check_group(installation, change.pause.group)
-    installation.require("actuator")
-    action_id = new_id("asked")
-    try:
-        Ledger(installation.store).request(action_id, change, by, installation.clock())
-    except EpochEnded as error:
-        raise Unavailable("The watcher", "use the `nodeherd` command, which needs none") from error
-    installation.wake(step_of(action_id))
-    entries = History(installation.store)
-    ended = installation.wait_for(lambda: entries.find(action_id), installation.patience)
-    if ended is None:
-        raise Unavailable("The actuator", f"it has yet to {change}; use the `nodeherd` command")
-    if ended.outcome is not Outcome.DONE:
-        raise Refused(f"could not {change}: {ended.message}")
-    return ended.message
+    return installation.have_done(change, by=by)
 
 
 def pause_items(config: dict[str, str], now: float) -> tuple[PauseItem, ...]:

@@ -14,7 +14,7 @@ from nodeherd.store.ledger import Ledger
 from nodeherd.store.progress import Progress, read_progress
 from nodeherd.store.queues import queue_depths
 from nodeherd.store.sweeps import read_last_sweeps
-from nodeherd.store.verdicts import Overview, Tally, read_overview
+from nodeherd.store.verdicts import CycleStatus, Overview, Tally, read_overview
 
 # A planner plans at least every ten seconds, and a watcher vouches for its view every second.
 STALE_AFTER = 30.0
@@ -58,6 +58,7 @@ class ServiceStatus(Answer, frozen=True):
     service: str
     process: str
     release: str
+    dry_run: bool
     # running, unready, silent or stopped
     state: str
     progress_at: float | None
@@ -76,6 +77,8 @@ class Status(Answer, frozen=True):
     pending_pods: tuple[Tally, ...]
     nodes: tuple[Tally, ...]
     actions: tuple[ActionStatus, ...]
+    # Those that have not succeeded.
+    cycles: tuple[CycleStatus, ...]
     janitor: tuple[SweepStatus, ...]
     queues: dict[str, int]
     services: tuple[ServiceStatus, ...]
@@ -104,6 +107,7 @@ def status(installation: Installation, pauses: dict[str, str] | None = None) -> 
         grow.tallies,
         disrupt.tallies,
         tuple(map(action_status, open_actions(installation))),
+        disrupt.cycles,
         tuple(
             SweepStatus(last.server, last.at, last.counts, last.held_back, last.problem)
             for last in read_last_sweeps(store, now)
@@ -154,6 +158,7 @@ def _service(progress: Progress, fresh_at: float | None, now: float) -> ServiceS
         progress.service,
         progress.process,
         progress.release,
+        progress.dry_run,
         state,
         fresh_at if watches else progress.worked_at,
         progress.problems,

@@ -5,18 +5,16 @@ import re
 from msgspec.structs import replace
 
 from nodeherd.model.base import Answer
-from nodeherd.model.errors import BadInput, NotFound, Unavailable
+from nodeherd.model.errors import BadInput, NotFound
 from nodeherd.model.history import Entry
 from nodeherd.model.node_verdicts import NodeOutcome, NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.plans import Scope
 from nodeherd.model.pods import Pod
-from nodeherd.model.records import Records
 from nodeherd.model.retirement import Retire
 from nodeherd.operations.installation import Installation
 from nodeherd.operations.remedies import NODE_REMEDIES, POD_REMEDIES
 from nodeherd.operations.status import STALE_AFTER, open_actions
-from nodeherd.store.events import EventReader
 from nodeherd.store.history import History
 from nodeherd.store.verdicts import Verdicts, read_verdicts
 
@@ -50,12 +48,16 @@ class Why(Answer, frozen=True):
 
 def why(installation: Installation, subject: str) -> Why:
     """`subject` is `pod/NAMESPACE/NAME` or `node/NAME`. Raises NotFound for a stranger."""
+    pod, node = parse_subject(subject)
+    return _why_pod(installation, pod) if pod else _why_node(installation, node)
+
+
+def parse_subject(subject: str) -> tuple[str, str]:
+    """A pod's key and a node's name, one of which is empty."""
     found = _SUBJECT.fullmatch(subject.strip())
     if found is None:
         raise BadInput(f"{subject[:300]!r}: expected pod/NAMESPACE/NAME or node/NAME")
-    if found["pod"]:
-        return _why_pod(installation, found["pod"])
-    return _why_node(installation, found["node"])
+    return found["pod"] or "", found["node"] or ""
 
 
 def _why_pod(installation: Installation, key: str) -> Why:
@@ -75,7 +77,7 @@ def _why_pod(installation: Installation, key: str) -> Why:
             node=verdict.node,
             causes=verdict.causes,
         )
-    pod = _records(installation)[Pod].get(key)
+    pod = installation.records()[Pod].get(key)
     if pod is None:
         raise NotFound(f"there is no pod {key} in {installation.cluster_name}, or it has finished")
     if not pod.node:
@@ -96,7 +98,7 @@ def _why_node(installation: Installation, name: str) -> Why:
     if removal and removal.removed and (outdated or removal.at >= latest.at):
         return _removed(subject, removal, removal.removed)
     if verdict is None:
-        if name not in _records(installation)[Node]:
+        if name not in installation.records()[Node]:
             raise NotFound(f"there is no node {name}, and history shows no removal of one")
         return _undecided(subject, now)
     return Why(
@@ -145,12 +147,3 @@ def _removed(subject: str, removal: Entry, retire: Retire) -> Why:
 def _undecided(subject: str, now: float) -> Why:
     remedy = "If this lasts, see in `status` whether the planners are running."
     return Why(subject, "undecided", "NotPlannedYet", "no plan has seen it yet", now, remedy=remedy)
-
-
-def _records(installation: Installation) -> Records:
-    news = EventReader(installation.store).read(None)
-    if news is None or news.restart is None:
-        raise Unavailable(f"The watcher of {installation.cluster_name}", "it has published nothing")
-    for change in news.changes:
-        news.restart.apply(change)
-    return news.restart

@@ -3,6 +3,8 @@
 import logging
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import structlog
 from structlog.typing import EventDict, Processor
@@ -56,6 +58,24 @@ def configure_logs(settings: LogSettings, service: str) -> None:
     logging.basicConfig(handlers=[handler], level=settings.log_level.upper(), force=True)
     for library in _CHATTY_LIBRARIES:
         logging.getLogger(library).setLevel(logging.ERROR)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[EventDict]]:
+    """For a command that reports what a service would log."""
+    warnings: list[EventDict] = []
+
+    def collect(_logger: object, method: str, event: EventDict) -> EventDict:
+        if method in ("warning", "error"):
+            warnings.append(event)
+        raise structlog.DropEvent
+
+    before = structlog.get_config()["processors"]
+    structlog.configure(processors=[collect])
+    try:
+        yield warnings
+    finally:
+        structlog.configure(processors=before)
 
 
 def without_passwords(text: str) -> str:

@@ -59,14 +59,18 @@ class History:
         self._add = store.redis.register_script(_ADD)
 
     def add(self, entry: Entry) -> None:
-        """Never raises: what happened has happened, recorded or not. An id is added only once."""
-        alias = f"node {entry.removed.node}" if entry.removed else entry.id
-        arguments = (entry.id, alias, entry.at, pack(entry), self._most_bytes, KEPT_FOR)
+        """For services, whose work goes on whether or not it is recorded."""
         try:
-            with redis_errors():
-                self._add([self._stream, self._index], arguments)
+            self.append(entry)
         except Unavailable as error:
             log.warning("could not add to history", entry=entry.id, cause=str(error))
+
+    @redis_errors()
+    def append(self, entry: Entry) -> None:
+        """An id is added only once."""
+        alias = f"node {entry.removed.node}" if entry.removed else entry.id
+        arguments = (entry.id, alias, entry.at, pack(entry), self._most_bytes, KEPT_FOR)
+        self._add([self._stream, self._index], arguments)
 
     @redis_errors()
     def find(self, entry_id: str) -> Entry | None:

@@ -18,7 +18,6 @@ from nodeherd.model.cycling_actions import Attach, CheckHealth, Detach
 from nodeherd.model.disrupt_memory import DisruptMemory
 from nodeherd.model.grow_memory import GrowMemory
 from nodeherd.model.ledger import LedgerView, Target
-from nodeherd.model.pause_changes import PauseWork, ResumeWork
 from nodeherd.model.plans import Memory, Plan, Scope
 from nodeherd.model.retirement import Retire, Ruling
 from nodeherd.model.sizes import NO_TARGET, promise_growth
@@ -126,7 +125,7 @@ class Ledger:
         self.run(commit)
         return actions
 
-    def request(self, action_id: str, intent: PauseWork | ResumeWork, by: str, now: float) -> None:
+    def request(self, action_id: str, intent: Intent, by: str, now: float) -> None:
         """Open an action that a person asked for, and that reserves nothing."""
         action = Action(action_id, intent, action_id, now, by)
         opening = Transaction().do("HSET", self.actions, action_id, pack(action))

@@ -4,7 +4,7 @@ import zlib
 from contextlib import suppress
 from typing import TypeVar, cast
 
-from nodeherd.model.base import Value
+from nodeherd.model.base import Answer, Value
 from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd.model.plans import Scope
 from nodeherd.model.pod_verdicts import GroupVerdict, PodVerdict
@@ -27,6 +27,14 @@ class Tally(Value, frozen=True):
     message: str
 
 
+class CycleStatus(Answer, frozen=True):
+    request: str
+    phase: str
+    cycled: int
+    nodes: int
+    message: str
+
+
 class Overview(Value, frozen=True):
     """Small, whatever the size of the cluster."""
 
@@ -37,6 +45,7 @@ class Overview(Value, frozen=True):
     pauses: dict[str, str] = {}
     # What keeps the whole cluster from being scaled.
     obstacles: tuple[str, ...] = ()
+    cycles: tuple[CycleStatus, ...] = ()
 
 
 class Verdicts(Value, frozen=True):

@@ -60,7 +60,7 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
         replace(situation.memory, grow=memory),
         grows,
         pods=tuple(verdicts),
-        groups=_group_verdicts(fleet),
+        groups=group_verdicts(fleet),
         cost=Cost(purchase.per_hour, 0.0, purchase.lower_bound, estimated, service.cheapest_mix),
     )
     if not situation.preview:
@@ -95,7 +95,7 @@ def _go_live(
     )
 
 
-def _group_verdicts(fleet: Fleet) -> tuple[GroupVerdict, ...]:
+def group_verdicts(fleet: Fleet) -> tuple[GroupVerdict, ...]:
     return tuple(
         GroupVerdict(
             name,

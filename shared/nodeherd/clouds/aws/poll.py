@@ -133,6 +133,7 @@ class Poller:
             options=group_options(asg, eks, hints),
             launch_spec=specs.group,
             updating=eks.updating,
+            warnings=self._warnings.of(asg.name),
         )
 
 

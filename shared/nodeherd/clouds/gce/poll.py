@@ -129,6 +129,7 @@ class Poller:
             instance_type=names[0],
             spot=launch.spot,
             options=hints.options(launch.env.pairs("autoscaling_options")),
+            warnings=self._warnings.of(group.key),
         )
 
     def _price(self, key: str, stated: float | None, machine_types: list[str]) -> Price | None:

@@ -1,0 +1,89 @@
+"""The answers of `why`, `history`, `replay` and `doctor`, for people and for programs."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+
+from nodeherd.model.durations import format_duration
+from nodeherd.model.replays import Replay, ReplayOutcome
+from nodeherd.operations.history import HistoryItem
+from nodeherd.operations.why import Why
+from nodeherd_cli.render.tables import Cell, paragraph, table
+
+_MOST_MOVES = 20
+
+
+def as_json(answer: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(answer)).decode()
+
+
+def relative(moment: float | None, now: float) -> str:
+    if moment is None:
+        return "-"
+    seconds = round(abs(moment - now))
+    # Seconds matter only for what is near.
+    span = format_duration(seconds if seconds < 600 else round(seconds / 60) * 60)
+    return f"in {span}" if moment > now + 1 else f"{span} ago"
+
+
+def local_time(moment: float) -> str:
+    return datetime.fromtimestamp(moment).astimezone().strftime("%b %d %H:%M:%S")
+
+
+def why_table(why: Why, now: float) -> str:
+    moves = [f"{pod} to {node}" for pod, node in why.moves.items()]
+    if len(moves) > _MOST_MOVES:
+        moves[_MOST_MOVES:] = [f"and {len(moves) - _MOST_MOVES} more"]
+    rows: dict[str, Cell] = {
+        "Because": why.message,
+        "Groups": [f"{group}: {cause}" for group, cause in why.causes.items()],
+        "Group": why.group,
+        "Node": why.node,
+        "Blocked by": why.blocker,
+        "Moves": moves,
+        "Action": why.action,
+        "Changes when": why.remedy,
+        "Until": f"{local_time(why.until)}, {relative(why.until, now)}" if why.until else "",
+        "Decided": relative(why.at, now) + ", and the planner has stopped since" * why.stale,
+    }
+    heads = [why.subject.partition("/")[0].capitalize(), why.subject.partition("/")[2]]
+    verdict: Sequence[Cell] = ("Verdict", f"{why.outcome} ({why.reason})")
+    return table(heads, [verdict, *((name, cell) for name, cell in rows.items() if cell)])
+
+
+def history_table(items: Sequence[HistoryItem]) -> str:
+    if not items:
+        return "History holds nothing of the kind."
+    return table(
+        ["TIME", "ID", "KIND", "OUTCOME", "BY", "WHAT"],
+        [
+            (local_time(item.at), item.id, item.kind, item.outcome, item.requested_by, _what(item))
+            for item in items
+        ],
+    )
+
+
+def _what(item: HistoryItem) -> str:
+    cause = f": {item.message}" if item.message and item.outcome in ("failed", "undone") else ""
+    replayed = f" (replayed by {item.replayed_by})" if item.replayed_by else ""
+    return item.summary + cause + replayed + " (input expired)" * item.input_expired
+
+
+def replay_table(replay: Replay) -> str:
+    if replay.outcome is not ReplayOutcome.COMPUTED:
+        return paragraph(f"{replay.id}: {replay.outcome}: {replay.message}")
+    releases = f"Decided by release {replay.decided_by}, and replayed by {replay.replayed_by}."
+    parts = [paragraph(f"{replay}. {releases}")]
+    if replay.differences:
+        rows = [(one.subject, one.then, one.now) for one in replay.differences]
+        parts.append(table(["SUBJECT", "THEN", "NOW"], rows))
+    if replay.more_differences:
+        parts.append(f"And {replay.more_differences} more.")
+    return "\n\n".join(parts)
+
+
+def replays_table(replays: Sequence[Replay]) -> str:
+    if not replays:
+        return "Nothing has failed in that time, or all of it has been replayed."
+    return table(["ID", "OUTCOME", ""], [(one.id, one.outcome, one.message) for one in replays])

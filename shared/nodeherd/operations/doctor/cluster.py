@@ -1,0 +1,78 @@
+"""Kubernetes: what the services may do there, and who else scales it."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+
+from nodeherd.kube.api import KubeApi
+from nodeherd.kube.own_objects import service_accounts
+from nodeherd.kube.permissions import NEEDS, Need, denied_verbs
+from nodeherd.kube.scaling_lease import RivalWatch
+from nodeherd.operations.doctor.findings import Finding, Level
+
+# By a pattern in an image's name: the program, and what to do about it.
+_RIVALS = {
+    r"cluster-autoscaler": ("Cluster Autoscaler", "Scale it to 0, or set --scaling=false."),
+    r"karpenter": ("Karpenter", "Keep its NodePools from the pods that our groups serve."),
+    r"cyclops": ("Cyclops", "Scale it to 0, or set --cycling=false."),
+    r"worker[-_]cleaner": ("worker_cleaner", "Scale it to 0 once the janitor runs."),
+}
+
+
+def check_rbac(api: KubeApi, namespace: str, dry_run: bool) -> Iterator[Finding]:
+    """Where no service runs in a pod, they would use the caller's own credentials."""
+    accounts = service_accounts(api, namespace)
+    for service, needs in NEEDS.items():
+        if service in accounts or not accounts.keys() & NEEDS.keys():
+            needed = [need for need in needs if need.in_dry_run or not dry_run]
+            yield from _check_account(api, namespace, service, accounts.get(service), needed)
+
+
+def _check_account(
+    api: KubeApi, namespace: str, service: str, account: str | None, needs: list[Need]
+) -> list[Finding]:
+    who = f"ServiceAccount {namespace}/{account}" if account else "this kubeconfig's user"
+    with ThreadPoolExecutor(8) as pool:
+        denied = pool.map(lambda need: [*denied_verbs(api, need, namespace, account)], needs)
+    findings = []
+    for need, verbs in zip(needs, denied, strict=True):
+        if verbs:
+            role = f"a Role in {namespace}" if need.own_namespace else "a ClusterRole"
+            loss = need.without_it or ("" if need.feature == "always" else f"{need.feature} fails")
+            findings.append(
+                Finding(
+                    "rbac",
+                    Level.WARNING if loss else Level.PROBLEM,
+                    f"the {service} may not {', '.join(verbs)} {need}{loss and f', so {loss}'}",
+                    f"Grant that to {who} in {role}.",
+                )
+            )
+    return findings or [Finding("rbac", Level.OK, f"{who} may do all that the {service} needs")]
+
+
+def check_rivals(api: KubeApi, namespace: str, dry_run: bool) -> list[Finding]:
+    """A dry run is meant to have them."""
+    fix = "nodeherd does not scale while it does. Stop that autoscaler, or set --scaling=false."
+    findings = [
+        Finding("rivals", Level.PROBLEM, str(rival), fix)
+        for rival in RivalWatch(api, namespace).rivals()
+    ]
+    findings += _rival_deployments(api)
+    if dry_run:
+        findings = [
+            Finding("rivals", Level.OK, f"{one.message}, as a dry run expects") for one in findings
+        ]
+    return findings or [Finding("rivals", Level.OK, "no other autoscaler or cycler was found")]
+
+
+def _rival_deployments(api: KubeApi) -> Iterator[Finding]:
+    for item in api.items("/apis/apps/v1/deployments"):
+        deployment = msgspec.json.decode(item)
+        spec, about = deployment["spec"], deployment["metadata"]
+        images = " ".join(one.get("image", "") for one in spec["template"]["spec"]["containers"])
+        for pattern, (program, fix) in _RIVALS.items():
+            if spec.get("replicas") and re.search(pattern, images):
+                message = f"{program} runs as Deployment {about['namespace']}/{about['name']}"
+                yield Finding("rivals", Level.WARNING, message, fix)
