@@ -109,6 +109,7 @@ class _Pass:
     def run(self, look_back: float) -> None:
         janitor, reader = self._janitor, self._reader
         verdicts = self._judge_workers(reader.workers())
+        reader.check_trimmings(verdict.worker for verdict in verdicts if verdict.dead)
         stranded = [verdict.stranded for verdict in verdicts if verdict.stranded]
         failures = self._read_failures(stranded, look_back)
         witnesses = self._hear_witnesses(verdicts, failures.dirty)
@@ -120,19 +121,16 @@ class _Pass:
             self._settle_worker(verdict, failures.explained, histories)
         self._settle_failures(failures.dirty, witnesses, histories)
         if not self._report.held_back:
-            records += filter(None, (verdict.worker.in_flight for verdict in verdicts))
+            # Any running job of a class has a counter if one has, so one of each is enough.
+            running = filter(None, (v.worker.in_flight for v in verdicts if not v.stranded))
+            records += {record.job.classes[0]: record for record in running}.values()
             learn_retried_classes(janitor.client, reader, (record.job for record in records))
 
     def _judge_workers(self, workers: Sequence[Worker]) -> list[WorkerVerdict]:
         world = self._read_cluster(workers)
-        clock = liveness.heartbeat_clock(workers, world, self._policy, self._clock)
-        if clock < self._now:
-            self._clock = clock
-            self._report.notes.append(
-                "workers fell silent together, as after an outage or a restore of Redis, so that "
-                "silence does not count against them"
-            )
-        verdicts = [liveness.judge(worker, world, self._policy, clock) for worker in workers]
+        if self._clock < self._now:
+            self._report.notes.append("Redis was away, so silence since then counts against nobody")
+        verdicts = [liveness.judge(worker, world, self._policy, self._clock) for worker in workers]
         if problem := liveness.misconfiguration(verdicts, world.listed, self._policy):
             raise Refused(problem)
         return verdicts
@@ -141,14 +139,14 @@ class _Pass:
         api, scope = self._janitor.api, self._janitor.server.pods
         listed = Pods(cluster.list_pods(api, scope))
         ended = (pod for pod in cluster.in_scope(self._ends, scope) if pod.uid not in listed.uids)
-        expired_by = self._now - self._policy.heartbeat_expiry
-        silent = liveness.silent_pods(workers, listed, expired_by)
+        silent = liveness.silent_pods(workers, listed, self._clock - self._policy.heartbeat_expiry)
         try:
             nodes = cluster.read_nodes(api, (pod.node for pod in silent))
         except Forbidden:
             self._report.notes.append("may not get nodes, so silent workers in live pods are kept")
             nodes = {}
-        return Cluster(listed, Pods(ended), nodes, liveness.beating_hosts(workers, expired_by))
+        heard_from = liveness.beating_hosts(workers, self._policy, self._clock)
+        return Cluster(listed, Pods(ended), nodes, heard_from)
 
     def _read_failures(self, stranded: Sequence[InFlight], look_back: float) -> _Failures:
         by_worker: dict[str | None, list[InFlight]] = {}
@@ -219,7 +217,8 @@ class _Pass:
             if fate.fate is Fate.KEEP:
                 self._report.add_job(failure, fate, own_id if given_up else "")
                 continue
-            step, index = Step(), failure.index - removed[failure.list_name]
+            step = self._changes.for_failure(failure, witnesses)
+            index = failure.index - removed[failure.list_name]
             job_id = self._changes.settle_failure(step, failure, fate, history, index)
             if twin := witnesses.twin(failure):
                 step.drop(keys.in_flight(twin.worker_id), only_if=twin.raw)

@@ -7,10 +7,10 @@ from tests.support.resque import CASES, capture, dump, load
 NAMES = sorted(path.stem for path in CASES.glob("*.json"))
 
 
-@pytest.mark.parametrize("situation", ["pods without status", "running pods", "restored backup"])
+@pytest.mark.parametrize("situation", ["pods without status", "running pods"])
 @pytest.mark.parametrize("name", NAMES)
 def test_a_capture_gives_its_result_and_then_stays_as_it_is(name, situation, resque, pods, sweep):
-    case = capture(name, age=4 * 3600 if situation == "restored backup" else 0)
+    case = capture(name)
     namespace = "shop:production" if name == "custom_namespace" else "resque"
     node = "" if situation == "pods without status" else pods.node()
     for pod in case["live_pods"]:

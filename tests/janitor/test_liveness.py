@@ -6,7 +6,7 @@ from nodeherd_janitor.decide.liveness import (
     Life,
     NodeState,
     Pods,
-    heartbeat_clock,
+    beating_hosts,
     judge,
     misconfiguration,
 )
@@ -114,22 +114,21 @@ def test_a_record_older_than_its_live_worker_is_stranded(running, stranded):
 
 
 @pytest.mark.parametrize(
-    ("silences", "dead"),
+    ("neighbour_silent", "listed", "expected"),
     [
-        ([600], 1),
-        ([600, 600, 600, 10, 10, 10], 3),
-        ([600, 620, 650], 0),
-        ([600, 620, 650, 10], 0),
-        ([600, 620, 650, 2000], 1),
-        ([86_400], 0),
-        ([86_400, 10], 1),
+        (30, [pod(node="other")], Life.HEARTBEAT_EXPIRED),
+        # Both were cut off at once.
+        (260, [pod(node="other")], Life.POD_PRESENT),
+        (30, [pod(node="other"), pod(node="other", uid="namesake")], Life.POD_PRESENT),
+        (30, [pod(node="other", host_network=True)], Life.POD_PRESENT),
+        (30, [pod(node="lost")], Life.NODE_LOST),
+        (30, [pod(terminating=True)], Life.POD_TERMINATING),
     ],
 )
-def test_workers_that_fall_silent_together_are_not_taken_for_dead(silences, dead):
-    workers = [worker(f"w{n}", silent, 100_000) for n, silent in enumerate(silences)]
-    cluster = Cluster(Pods(pod(name=each.id.host) for each in workers), nodes=NODES)
-    clock = heartbeat_clock(workers, cluster, POLICY, NOW)
-    assert sum(judge(each, cluster, POLICY, clock).dead for each in workers) == dead
+def test_a_neighbours_beat_stands_in_for_an_unreadable_node(neighbour_silent, listed, expected):
+    heard_from = beating_hosts([worker(silent=neighbour_silent)], POLICY, NOW)
+    cluster = Cluster(Pods(listed), nodes=NODES, heard_from=heard_from)
+    assert judge(worker(silent=310), cluster, POLICY, NOW).reason is expected
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,15 +11,16 @@ import redis
 from nodeherd.model.errors import NotFound, Refused
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd_janitor import cluster
-from nodeherd_janitor.decide.policy import SweepPolicy
+from nodeherd_janitor.decide.policy import FORCE_CLEANED, SweepPolicy
 from nodeherd_janitor.resque.archive import list_archived, replay_archived
 from nodeherd_janitor.resque.keys import Keys
 from nodeherd_janitor.servers import Server
 from nodeherd_janitor.sweep import Janitor
-from tests.support.resque import add_worker, dump, failure, job, queued
+from tests.support.resque import add_worker, ago, dump, failure, job, queued
 
 KEYS = Keys("resque")
 DAY = 86_400
+PRUNED = "Resque::PruneDeadWorkerDirtyExit"
 
 
 def failed(resque, name="failed"):
@@ -46,6 +48,77 @@ def test_pods_and_nodes_decide_who_is_dead(resque, pods, sweep):
         "well": "Beating",
     }
     assert queued(resque) == [job("ended"), job("hung")]
+
+
+@pytest.mark.parametrize(("hung", "silent"), [(1, 3 * 3600), (4, 400)])
+def test_hung_workers_are_dead_however_many_and_however_long(hung, silent, resque, pods, sweep):
+    node = pods.node()
+    for number in range(hung):
+        pods.add(f"hung-{number}", on=node)
+        add_worker(resque, f"hung-{number}", job(number), silent=silent)
+    add_worker(resque, "gone", job("gone"), silent=350)
+    sweep()
+    assert queued(resque) == [job("gone"), *map(job, range(hung))]
+
+
+def test_a_successors_ping_does_not_keep_a_node_resque_worker(resque, pods, sweep):
+    node = pods.node()
+    for host in ("restarted", "two-workers"):
+        pods.add(host, on=node)
+        add_worker(resque, host, job(host), silent=None)
+        add_worker(resque, host, silent=None, started=50, queue="new")
+        ping = {"time": int(time.time()), "name": f"{host}:1", "queues": "new"}
+        resque.set(f"resque:worker:ping:{host}:1", json.dumps(ping))
+        resque.set(f"resque:stat:processed:{host}:1", 7)
+    pods.restart("restarted", seconds_ago=60)
+    before = dump(resque)
+    sweep()
+    old = "resque:worker:restarted:1:default"
+    assert before.keys() - dump(resque).keys() == {old, f"{old}:started"}
+    assert queued(resque) == [job("restarted")]
+
+
+def test_a_force_cleaned_job_with_a_long_number_is_one_job(resque, sweep):
+    payload = '{"class":"SlowJob","args":[1.2345678901235e+15]}'
+    record = f'{{"run_at":"{ago(4000)}","worker":"gone:1","queue":"default","payload":{payload}}}'
+    resque.set("resque:worker:gone:1:default", record)
+    resque.rpush("resque:failed", failure(job(1234567890123500), "gone:1", FORCE_CLEANED))
+    sweep()
+    assert (queued(resque), resque.keys("resque:worker:*")) == ([job(1234567890123500)], [])
+
+
+@pytest.mark.parametrize(("started", "outcome"), [(900, "keep"), (10, "requeue")])
+def test_a_pruned_job_waits_for_its_worker_but_not_for_a_successor(started, outcome, resque, sweep):
+    resque.rpush("resque:failed", failure(job(), add_worker(resque, "vm", started=started), PRUNED))
+    assert [line["outcome"] for line in sweep()["jobs"]] == [outcome]
+
+
+def test_a_pruned_job_does_not_wait_for_another_container_with_the_same_pid(resque, sweep):
+    add_worker(resque, "pod", queue="mail")
+    resque.rpush("resque:failed", failure(job(), "pod:1:default", PRUNED))
+    assert outcomes(sweep()) == [("requeue", "DirtyExit")]
+
+
+def test_a_queue_that_ends_in_started_keeps_its_job(resque, sweep):
+    add_worker(resque, "gone", silent=400, queue="video")
+    add_worker(resque, "gone", job(), silent=400, queue="video:started")
+    sweep()
+    assert (queued(resque, "video:started"), resque.keys("resque:worker*")) == ([job()], [])
+
+
+@pytest.mark.parametrize("old_beat", [{}, {"vm:1:default": "2020-01-01T00:00:00+00:00"}])
+def test_a_pruned_worker_that_resumes_after_the_read_keeps_its_job(
+    old_beat, resque, sweep, monkeypatch
+):
+    def resume(*_):
+        resque.hset("resque:workers:heartbeat", "vm:1:default", ago(0))
+
+    for worker, at in old_beat.items():
+        resque.hset("resque:workers:heartbeat", worker, at)
+    resque.rpush("resque:failed", failure(job(), "vm:1:default", PRUNED))
+    monkeypatch.setattr(cluster, "read_pause", resume)
+    sweep()
+    assert (queued(resque), len(failed(resque))) == ([], 1)
 
 
 def test_a_beating_neighbour_shows_that_a_pod_is_running(resque, pods, sweep):
@@ -84,7 +157,7 @@ def test_a_dirty_exit_waits_until_its_live_worker_has_let_go(resque, sweep):
 def test_a_prune_that_races_with_a_requeue_does_not_double_the_job(resque, sweep):
     worker = add_worker(resque, "gone", job(), silent=400)
     sweep()
-    resque.rpush("resque:failed", failure(job(), worker, "Resque::PruneDeadWorkerDirtyExit", 0))
+    resque.rpush("resque:failed", failure(job(), worker, PRUNED, 0))
     assert outcomes(sweep()) == [("archive", "AlreadyRequeued")]
     assert queued(resque) == [job()]
 
@@ -161,10 +234,11 @@ def test_a_job_that_was_retried_by_hand_meanwhile_is_not_replayed(resque, sweep)
 def test_jobs_that_resque_retry_handles_are_not_doubled(resque, sweep):
     counter = f"resque:resque-retry:SlowJob:{hashlib.sha1(b'1-a').hexdigest()}"
     resque.set(counter, 0)
-    resque.rpush("resque:failed", failure(job(1, "a")))
-    assert outcomes(sweep()) == [("archive", "ResqueRetry")]
-    # Its retry has finished before the next sweep. A dead worker runs no retry hook.
-    resque.rpush("resque:failed", failure(job(2, "a")))
+    # The second one's retry has finished already.
+    resque.rpush("resque:failed", failure(job(1, "a")), failure(job(2, "a")))
+    assert outcomes(sweep()) == [("archive", "ResqueRetry"), ("keep", "ResqueRetry")]
+    assert outcomes(sweep()) == [("keep", "ResqueRetry")]
+    # A dead worker runs no retry hook.
     add_worker(resque, "dead", job(1, "a"), silent=400)
     assert outcomes(sweep()) == [("keep", "ResqueRetry"), ("requeue", "Stranded")]
     assert resque.get(counter) == b"0"
@@ -186,6 +260,13 @@ def test_what_cannot_be_read_is_counted_and_left(resque, sweep):
     assert sweep()["counts"]["unreadable"] == 11
     after = dump(resque)
     assert ({key: after[key] for key in before}, queued(resque)) == (before, [job("good")])
+
+
+def test_a_dead_workers_key_of_the_wrong_type_is_reported_and_left(resque, sweep):
+    key = f"resque:stat:processed:{add_worker(resque, 'gone', silent=400)}"
+    resque.rpush(key, "a list")
+    assert [line["where"] for line in sweep()["unreadable"]] == [key]
+    assert dump(resque) == {key: [b"a list"]}
 
 
 def test_a_wrong_selector_or_a_failed_pod_list_stops_the_pass(resque, pods, control_plane, sweep):

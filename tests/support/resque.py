@@ -24,11 +24,11 @@ def ago(seconds, form="%Y-%m-%dT%H:%M:%SZ"):
     return datetime.fromtimestamp(time.time() - seconds, UTC).strftime(form)
 
 
-def capture(name, age=0):
-    """The case as if it had been captured `age` seconds ago."""
+def capture(name):
+    """The case as if it had been captured just now."""
     text = (CASES / f"{name}.json").read_text()
     captured_at = datetime.fromisoformat(json.loads(text)["captured_at"]).timestamp()
-    shift = int(time.time() - age - captured_at)
+    shift = int(time.time() - captured_at)
     for pattern, form in _DATES.items():
 
         def moved(found, form=form):
@@ -59,6 +59,7 @@ def dump(client):
         b"list": lambda key: client.lrange(key, 0, -1),
         b"set": client.smembers,
         b"hash": client.hgetall,
+        b"stream": client.xrange,
         b"zset": lambda key: client.zrange(key, 0, -1, withscores=True),
     }
     return {key.decode(): readers[client.type(key)](key) for key in client.scan_iter()}
@@ -134,11 +135,16 @@ class WorkerPods:
     def end(self, name):
         self._report(name, "Failed", {"terminated": {"exitCode": 137, "finishedAt": ago(0)}})
 
+    def restart(self, name, seconds_ago):
+        running = {"running": {"startedAt": ago(seconds_ago)}}
+        ended = {"terminated": {"exitCode": 137, "finishedAt": ago(seconds_ago + 1)}}
+        self._report(name, "Running", running, lastState=ended)
+
     def delete(self, name, grace=0):
         self._api.request("DELETE", f"{self._path}/{name}", {"gracePeriodSeconds": grace})
 
-    def _report(self, name, phase, state):
-        status = {"phase": phase, "containerStatuses": [{"name": "main", "state": state}]}
+    def _report(self, name, phase, state, **more):
+        status = {"phase": phase, "containerStatuses": [{"name": "main", "state": state, **more}]}
         self._api.patch(f"{self._path}/{name}/status", {"status": status})
 
 

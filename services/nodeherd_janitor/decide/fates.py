@@ -6,7 +6,7 @@ from enum import StrEnum
 from nodeherd.model.base import Value
 from nodeherd_janitor.decide.liveness import WorkerVerdict
 from nodeherd_janitor.decide.policy import PRUNED, SweepPolicy, Treatment
-from nodeherd_janitor.decide.records import Failure, History, InFlight, Job, Moment
+from nodeherd_janitor.decide.records import Failure, History, InFlight, Job, Moment, Worker
 
 # Resque's prune reads a record and writes its failure in two steps. This allows for clock skew.
 _PRUNE_RACE = 60.0
@@ -56,10 +56,12 @@ class Witnesses:
         alive = [verdict for verdict in verdicts if not verdict.dead]
         self._alive = {verdict.worker.id.text for verdict in alive}
         self._stranded = {verdict.stranded.raw for verdict in alive if verdict.stranded}
-        # A worker that was pruned while alive goes on beating, and never registers again.
-        beating = {name for name, ping in pings.items() if ping.latest >= expired_by}
-        beating |= {verdict.worker.id.name for verdict in alive}
-        self._outcasts = beating - {v.worker.id.name for v in verdicts if v.worker.registered}
+        # Resque's failures name a worker by its id, and node-resque's by its name.
+        self._called: dict[str, list[Worker]] = {}
+        for worker in (verdict.worker for verdict in alive):
+            for called in (worker.id.text, worker.id.name):
+                self._called.setdefault(called, []).append(worker)
+        self._pinging = {name for name, ping in pings.items() if ping.latest >= expired_by}
         self._in_flight: dict[str, list[InFlight]] = {}
         for record in in_flight:
             self._in_flight.setdefault(record.worker_name, []).append(record)
@@ -70,10 +72,23 @@ class Witnesses:
         return next((record for record in records if failure.is_outcome_of(record)), None)
 
     def may_be_running(self, failure: Failure) -> bool:
-        if failure.exception in PRUNED and failure.worker_name in self._outcasts:
+        if failure.exception in PRUNED and self._outlived(failure):
             return True
         twin = self.twin(failure)
         return twin is not None and twin.worker_id in self._alive and twin.raw not in self._stranded
+
+    def awaits_silence(self, failure: Failure) -> bool:
+        """Whether a heartbeat from its worker would overturn the verdict."""
+        return failure.exception in PRUNED and failure.worker_id not in self._alive
+
+    def _outlived(self, pruned: Failure) -> bool:
+        """Whether the very process that was pruned is alive, and not one that took its name."""
+        workers = self._called.get(pruned.worker_id, ())
+        if starts := [worker.started for worker in workers if worker.registered]:
+            # One that is older than the failure was pruned after we had read the workers.
+            return any(start and start.latest < pruned.failed_at.earliest for start in starts)
+        # A worker that was pruned while alive goes on beating, and never registers again.
+        return bool(workers) or pruned.worker_name in self._pinging
 
 
 def judge_in_flight(

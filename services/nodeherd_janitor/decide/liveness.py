@@ -10,12 +10,6 @@ from nodeherd.model.hosts import Host
 from nodeherd_janitor.decide.policy import SweepPolicy
 from nodeherd_janitor.decide.records import InFlight, Moment, Worker
 
-# Resque beats five times within its expiry.
-_BEATS_PER_EXPIRY = 5
-# This many pods do not hang at once, and none goes unnoticed for this long.
-_SILENT_PODS = 3
-_LONG_SILENCE = 2 * 3600.0
-
 
 class NodeState(Enum):
     READY = auto()
@@ -84,7 +78,7 @@ class Cluster(Value, frozen=True):
     remembered: Pods = Pods()
     # Only those of `silent_pods`, and of those only the ones that we may read.
     nodes: Mapping[str, NodeState] = {}
-    # Hostnames from which some worker is beating.
+    # See `beating_hosts`.
     heard_from: frozenset[str] = frozenset()
 
 
@@ -98,36 +92,17 @@ def silent_pods(workers: Iterable[Worker], pods: Pods, expired_by: float) -> lis
     ]
 
 
-def beating_hosts(workers: Iterable[Worker], expired_by: float) -> frozenset[str]:
+def beating_hosts(workers: Iterable[Worker], policy: SweepPolicy, clock: float) -> frozenset[str]:
+    """Hostnames from which a worker has beaten well after any expired heartbeat.
+
+    The workers of a pod that is cut off expire up to a beat apart, so a fresh one is not enough.
+    """
+    lately = clock - policy.heartbeat_expiry / 2
     return frozenset(
         worker.id.host
         for worker in workers
-        if worker.heartbeat and worker.heartbeat.latest >= expired_by
+        if worker.heartbeat and worker.heartbeat.latest >= lately
     )
-
-
-def heartbeat_clock(
-    workers: Sequence[Worker], cluster: Cluster, policy: SweepPolicy, now: float
-) -> float:
-    """The time that heartbeats are aged against: `now`, unless Redis seems to have been away.
-
-    After an outage or a restore every heartbeat is old, and the workers are as alive as before.
-    The clock then stays where the silence began, until they beat again.
-    """
-    expired_by = now - policy.heartbeat_expiry
-    newest: dict[str, float] = {}
-    for worker in workers:
-        pods = cluster.listed.unfinished(worker.id.host)
-        if worker.heartbeat and any(_should_beat(pod, cluster) for pod in pods):
-            newest[worker.id.host] = max(worker.heartbeat.latest, newest.get(worker.id.host, 0))
-    silent = [at for at in newest.values() if at < expired_by]
-    together = len(silent) >= _SILENT_PODS and 2 * len(silent) > len(newest)
-    for_long = bool(silent) and all(
-        worker.heartbeat.latest < now - _LONG_SILENCE for worker in workers if worker.heartbeat
-    )
-    if together or for_long:
-        return max(silent) + policy.heartbeat_expiry / _BEATS_PER_EXPIRY
-    return now
 
 
 def judge(worker: Worker, cluster: Cluster, policy: SweepPolicy, clock: float) -> WorkerVerdict:
@@ -196,12 +171,13 @@ def _excuse(worker: Worker, pod: Host, cluster: Cluster) -> Life | None:
         return Life.POD_TERMINATING
     if node is NodeState.LOST:
         return Life.NODE_LOST
-    # A neighbour's heartbeat shows as well as any status that the pod runs and can reach Redis.
-    reachable = (pod.phase == "Running" and node is NodeState.READY) or (
-        worker.id.host in cluster.heard_from and not pod.host_network
-    )
-    return None if worker.heartbeat and reachable else Life.POD_PRESENT
+    running = pod.phase == "Running" and node is NodeState.READY
+    expired = worker.heartbeat and (running or _neighbour_beats(worker, pod, cluster))
+    return None if expired else Life.POD_PRESENT
 
 
-def _should_beat(pod: Host, cluster: Cluster) -> bool:
-    return not pod.terminating and cluster.nodes.get(pod.node) is not NodeState.LOST
+def _neighbour_beats(worker: Worker, pod: Host, cluster: Cluster) -> bool:
+    """That shows the pod to run and to reach Redis, also to a janitor that may not get nodes."""
+    host = worker.id.host
+    only_this_pod = not pod.host_network and len(cluster.listed.unfinished(host)) == 1
+    return only_this_pod and host in cluster.heard_from

@@ -80,10 +80,13 @@ class Worker(Value, frozen=True):
     heartbeat: Moment | None = None
     in_flight: InFlight | None = None
     signs: Signs = Signs()
+    # node-resque keeps one ping for each `host:pid`, and a worker on other queues wrote this one.
+    shares_name: bool = False
 
     @property
     def last_sign(self) -> Moment | None:
-        known = (self.started, self.heartbeat, self.in_flight.run_at if self.in_flight else None)
+        own_beat = None if self.shares_name else self.heartbeat
+        known = (self.started, own_beat, self.in_flight.run_at if self.in_flight else None)
         return max(filter(None, known), key=lambda moment: moment.earliest, default=None)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nodeherd_janitor.decide.fates import Cause, Fate, JobVerdict
+from nodeherd_janitor.decide.fates import Cause, Fate, JobVerdict, Witnesses
 from nodeherd_janitor.decide.liveness import WorkerVerdict
 from nodeherd_janitor.decide.policy import SweepPolicy
 from nodeherd_janitor.decide.records import Failure, History, InFlight, Job, Worker
@@ -40,10 +40,17 @@ class Changes:
             step.expect(keys.ping(worker.id.name), worker.signs.ping, None)
         return step
 
+    def for_failure(self, failure: Failure, witnesses: Witnesses) -> Step:
+        """Rechecks that a pruned worker has not resumed."""
+        step = Step()
+        if witnesses.awaits_silence(failure):
+            step.expect_field(self.keys(HEARTBEATS), failure.worker_id, None)
+        return step
+
     def unregister(self, step: Step, worker: Worker) -> None:
         step.call("SREM", self.keys(WORKERS), worker.id.text)
         step.call("HDEL", self.keys(HEARTBEATS), worker.id.text)
-        for key in self.keys.trimmings(worker.id):
+        for key in self.keys.trimmings(worker):
             step.drop(key)
 
     def settle_in_flight(

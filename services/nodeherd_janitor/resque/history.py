@@ -24,6 +24,7 @@ def read_histories(reader: Reader, jobs: Iterable[Job]) -> dict[str, History]:
     stored = reader.each(redis.Redis.hgetall, [keys.history(job.fingerprint) for job in unique])
     known = reader.each(redis.Redis.exists, [keys.uses_retry(job.classes[0]) for job in unique])
     counted = _with_retry_counter(reader, unique)
+    counted_classes = {job.classes[0] for job in counted}
     histories = {}
     for job, fields, uses_retry in zip(unique, stored, known, strict=True):
         numbers = _numbers(fields if isinstance(fields, dict) else {})
@@ -31,7 +32,7 @@ def read_histories(reader: Reader, jobs: Iterable[Job]) -> dict[str, History]:
             requeues=numbers.pop(_COUNT, 0),
             taken_from={field.removeprefix(_FROM): at for field, at in numbers.items()},
             has_retry_counter=job in counted,
-            class_uses_retry=bool(uses_retry),
+            class_uses_retry=bool(uses_retry) or job.classes[0] in counted_classes,
         )
     return histories
 
@@ -48,9 +49,8 @@ def count_requeue(
 
 def learn_retried_classes(client: redis.Redis, reader: Reader, jobs: Iterable[Job]) -> None:
     """A counter is gone once the retry has finished, so remember the classes that have them."""
-    samples = {job.classes[0]: job for job in jobs}.values()
-    for job in _with_retry_counter(reader, samples):
-        client.set(reader.keys.uses_retry(job.classes[0]), 1, ex=_RETRY_REMEMBERED_FOR)
+    for name in {job.classes[0] for job in _with_retry_counter(reader, jobs)}:
+        client.set(reader.keys.uses_retry(name), 1, ex=_RETRY_REMEMBERED_FOR)
 
 
 def _with_retry_counter(reader: Reader, jobs: Iterable[Job]) -> set[Job]:

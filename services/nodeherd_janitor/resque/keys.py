@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nodeherd_janitor.decide.records import WorkerId
+from nodeherd_janitor.decide.records import Worker
 
 FAILED = "failed"
 FAILED_LISTS = "failed_queues"
@@ -30,15 +30,17 @@ class Keys:
     def ping(self, worker_name: str) -> str:
         return self("worker", "ping", worker_name)
 
-    def trimmings(self, worker: WorkerId) -> list[str]:
-        """The keys that go with a worker. node-resque counts by name, and Resque by id."""
-        stats = [
-            self("stat", outcome, owner)
-            for outcome in ("processed", "failed")
-            for owner in (worker.text, worker.name)
-        ]
-        shutdown = self("worker", worker.text, "shutdown")
-        return [*stats, shutdown, self.started(worker.text), self.ping(worker.name)]
+    def trimmings(self, worker: Worker) -> list[str]:
+        """The keys that go with a worker. Resque names them by id, and node-resque by name."""
+        text, name = worker.id.text, worker.id.name
+        by_id = [*self._stats(text), self("worker", text, "shutdown")]
+        # The same key holds the job of a worker whose queue is called `QUEUE:started`.
+        if not (worker.signs.started or b"").startswith(b"{"):
+            by_id.append(self.started(text))
+        return by_id if worker.shares_name else [*by_id, *self._stats(name), self.ping(name)]
+
+    def _stats(self, owner: str) -> list[str]:
+        return [self("stat", "processed", owner), self("stat", "failed", owner)]
 
     def history(self, fingerprint: str) -> str:
         return self("nodeherd", "requeues", fingerprint)

@@ -46,7 +46,7 @@ class Reader:
             raw_id = worker_id.text.encode()
             with self._reading(f"worker {worker_id.text}"):
                 signs = Signs(_string(started), heartbeats.get(raw_id), _string(ping))
-                workers.append(_worker(worker_id, raw_id in registered, signs, _string(job)))
+                workers.append(_worker(worker_id, registered, signs, _string(job)))
         return workers
 
     def in_flight(self, worker_ids: Iterable[str]) -> list[InFlight]:
@@ -77,6 +77,13 @@ class Reader:
                 if ping := _string(raw):
                     found[name] = records.parse_ping(ping)
         return found
+
+    def check_trimmings(self, workers: Iterable[Worker]) -> None:
+        """Complains of the keys that a purge of these workers will leave behind."""
+        keys = sorted({key for worker in workers for key in self.keys.trimmings(worker)})
+        for key, reply in zip(keys, self.strings(keys), strict=True):
+            with self._reading(key):
+                _string(reply)
 
     def failed_lists(self) -> list[str]:
         """The default list comes first."""
@@ -151,23 +158,25 @@ class Reader:
             self._complain(where, "a key has the wrong type")
 
 
-def _worker(worker_id: WorkerId, registered: bool, signs: Signs, job: bytes | None) -> Worker:
-    heartbeat = None
+def _worker(worker_id: WorkerId, registered: set[bytes], signs: Signs, job: bytes | None) -> Worker:
+    heartbeat, author = None, worker_id.text
     if signs.heartbeat is not None:
         heartbeat = records.parse_moment(signs.heartbeat, "the heartbeat")
     elif signs.ping is not None:
         heartbeat = records.parse_ping(signs.ping)
+        author = records.ping_author(worker_id.name, signs.ping)
     started = None
     # Ruby writes it with `Time#to_s`, which an application may have given any form.
     with suppress(Unreadable):
         started = records.parse_moment(signs.started, "its start")
     return Worker(
         worker_id,
-        registered,
+        worker_id.text.encode() in registered,
         started,
         heartbeat,
         None if job is None else records.parse_in_flight(worker_id.text, job),
         signs,
+        shares_name=author != worker_id.text and author.encode() in registered,
     )
 
 

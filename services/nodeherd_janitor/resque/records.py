@@ -41,6 +41,7 @@ class _InFlight(msgspec.Struct):
 
 class _Ping(msgspec.Struct):
     time: float
+    queues: object = None
 
 
 _FAILURE = msgspec.json.Decoder(FailureHead)
@@ -65,6 +66,11 @@ def parse_moment(written: bytes | str | float | None, what: str) -> Moment:
 
 def parse_ping(raw: bytes) -> Moment:
     return parse_moment(_decode(_PING, raw, "time").time, "the ping")
+
+
+def ping_author(name: str, raw: bytes) -> str:
+    """The id of the worker that wrote the ping."""
+    return f"{name}:{_decode(_PING, raw, 'time').queues}"
 
 
 def parse_in_flight(worker_id: str, raw: bytes) -> InFlight:
@@ -140,7 +146,9 @@ def _name_of(worker_id: str) -> str:
 
 
 def _as_cjson_leaves_it(value: Any) -> Any:
-    """node-resque's in-flight record has `{}` where its failure record has `[]`."""
+    """node-resque's in-flight record has `{}` and `1e+15` where a failure has `[]` and digits."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if isinstance(value, dict):
         return {key: _as_cjson_leaves_it(member) for key, member in value.items()}
     if isinstance(value, list):
