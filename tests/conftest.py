@@ -2,7 +2,7 @@ import os
 
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.lab", "tests.support.herd"]
+pytest_plugins = ["tests.support.lab", "tests.support.herd", "tests.support.slack"]
 
 # No test may reach a real account or cluster, whatever the developer's shell holds.
 for name in list(os.environ):

@@ -2,7 +2,6 @@
 
 import click
 
-from nodeherd.model.durations import parse_duration
 from nodeherd.model.pauses import Activity
 
 output_option = click.option(
@@ -15,9 +14,3 @@ activity_argument = click.argument(
     required=False,
     callback=lambda _context, _parameter, name: name and Activity(name),
 )
-
-
-def positive_duration(text: str) -> float:
-    if (seconds := parse_duration(text)) <= 0:
-        raise ValueError(f"{text!r} is not longer than 0s")
-    return seconds

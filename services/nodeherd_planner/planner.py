@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from nodeherd.model.actions import Action, describe
 from nodeherd.model.errors import Conflict
-from nodeherd.model.history import PlanInput
-from nodeherd.model.history import is_routine
+from nodeherd.model.history import PlanInput, is_routine
 from nodeherd.model.plans import Plan, Scope
 from nodeherd.model.policy import Policy
 from nodeherd.model.wakeups import IDLE, Task, Wake, Wakeup
@@ -22,7 +21,6 @@ from nodeherd.store.store import Store
 from nodeherd.store.wakeups import acknowledge
 from nodeherd_planner.decision import RELEASE, Decision, Look, plan_from
 from nodeherd_planner.dry_run import Rehearsal
-from nodeherd_planner.decide.situation import Situation
 from nodeherd_planner.metrics import LatestPlan
 from nodeherd_planner.mirror import Mirror
 from nodeherd_planner.recording.recorder import Recorder
@@ -72,7 +70,7 @@ class Planner:
                 self._sleep_until(math.inf)
                 return f"{IDLE} until the watcher publishes"
         self._sleep_until(self._clock())
-        return "will plan again"
+        return f"{IDLE} until the next plan"
 
     def look(self, scope: Scope) -> Look:
         # The ledger first: the events read next then reach at least as far as its last plan's.
@@ -113,7 +111,7 @@ class Planner:
             self._rehearsal.compare(decision)
         wake_at = math.inf if made.wake_at is None else made.wake_at
         self._sleep_until(min(wake_at, self.recorder.due_at))
-        self.latest.observe(Situation(snapshot, reading.memory, self._policy, now), made)
+        self.latest.observe(decision)
         return "; ".join(describe(a.intent) for a in actions if not is_routine(a.intent)) or IDLE
 
     def _sleep_until(self, wake_at: float) -> None:

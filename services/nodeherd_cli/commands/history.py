@@ -2,10 +2,11 @@
 
 import click
 
+from nodeherd.model.durations import positive_duration
 from nodeherd.model.history import Kind
 from nodeherd.operations.history import history
 from nodeherd_cli.access import AccessSettings, access_to
-from nodeherd_cli.options import output_option, positive_duration
+from nodeherd_cli.options import output_option
 from nodeherd_cli.render.answers import as_json, history_table
 from nodeherd_cli.settings_command import SettingsCommand
 

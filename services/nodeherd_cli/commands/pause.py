@@ -4,10 +4,11 @@ import time
 
 import click
 
+from nodeherd.model.durations import positive_duration
 from nodeherd.model.pauses import Activity
 from nodeherd.operations.pauses import pausing
 from nodeherd_cli.access import AccessSettings, access_to, who_asks
-from nodeherd_cli.options import activity_argument, output_option, positive_duration
+from nodeherd_cli.options import activity_argument, output_option
 from nodeherd_cli.pausing import change_and_show
 from nodeherd_cli.settings_command import SettingsCommand
 

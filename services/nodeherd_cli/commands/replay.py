@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from nodeherd.model.durations import positive_duration
 from nodeherd.model.errors import BadInput, Refused
 from nodeherd.model.history import Kind
 from nodeherd.model.policy import Policy
@@ -14,7 +15,7 @@ from nodeherd.operations.replay import failures, find_entry, replay
 from nodeherd.store.history_inputs import PlanInputs
 from nodeherd.store.queues import REPLAY_QUEUE
 from nodeherd_cli.access import AccessSettings, access_to, who_asks
-from nodeherd_cli.options import output_option, positive_duration
+from nodeherd_cli.options import output_option
 from nodeherd_cli.render.answers import as_json, history_table, replay_table, replays_table
 from nodeherd_cli.settings_command import SettingsCommand, given_flags
 from nodeherd_cli.snapshots.recorded import write_recorded

@@ -14,13 +14,14 @@ from nodeherd.runtime.logs import configure_logs
 from nodeherd.runtime.metrics import AUTOSCALER, CYCLOPS, Exposition
 from nodeherd.runtime.settings import ServiceSettings
 from nodeherd_actuator.check_settings import CheckSettings
+from nodeherd_chatops.settings import SlackSettings
 from nodeherd_cli.compat.command import DropInCommand, warn_of_ignored_flags
 from nodeherd_cli.settings_command import given_flags
 from nodeherd_cli.supervisor import supervise
 from nodeherd_janitor.settings import JanitorSettings
 from nodeherd_planner.recording.settings import HistorySettings
 
-SERVICES = ("watcher", "planner", "actuator", "janitor", "flower", "all")
+SERVICES = ("watcher", "planner", "actuator", "janitor", "chatops", "flower", "all")
 
 
 class RunSettings(Section, frozen=True):
@@ -35,6 +36,7 @@ class RunSettings(Section, frozen=True):
     checks: CheckSettings = CheckSettings()
     history: HistorySettings = HistorySettings()
     janitor: JanitorSettings = JanitorSettings()
+    slack: SlackSettings = SlackSettings()
     flower: FlowerSettings = FlowerSettings()
 
     @property
@@ -47,9 +49,12 @@ class RunSettings(Section, frozen=True):
 
 
 def _problems(name: str, settings: RunSettings) -> list[str]:
+    problems = []
     if name == "actuator" or (name in ("watcher", "all") and settings.manages_nodes):
-        return settings.cloud.problems_to_connect()
-    return []
+        problems += settings.cloud.problems_to_connect()
+    if name == "chatops" or (name == "all" and settings.slack.configured):
+        problems += settings.slack.problems_to_connect()
+    return problems
 
 
 @click.command(
@@ -73,7 +78,7 @@ def command(name: str, settings: RunSettings) -> None:
     full_name = f"planner-{settings.scope}" if one_scope else name
     configure_logs(settings.service.logs, full_name)
     warn_of_ignored_flags()
-    health, exposition = Health(), Exposition(component, _not_replaced(settings))
+    health, exposition = Health(), Exposition(full_name, _not_replaced(settings))
     serve_health(health, settings.service.address, exposition)
     if name in ("all", "planner") and not one_scope:
         supervise(_commands(name, settings), health, exposition)
@@ -87,8 +92,7 @@ def command(name: str, settings: RunSettings) -> None:
 def _not_replaced(settings: RunSettings) -> tuple[str, ...]:
     """The metric prefixes of the programs whose work we are not doing."""
     doing = {AUTOSCALER: settings.policy.up.scaling, CYCLOPS: settings.policy.cycle.cycling}
-    dry_run = settings.janitor.dry.dry_run
-    return tuple(prefix for prefix, is_on in doing.items() if dry_run or not is_on)
+    return tuple(prefix for prefix, is_on in doing.items() if settings.dry_run or not is_on)
 
 
 def _commands(name: str, settings: RunSettings) -> dict[str, list[str]]:
@@ -96,6 +100,7 @@ def _commands(name: str, settings: RunSettings) -> dict[str, list[str]]:
     wanted = planners if name == "planner" or settings.manages_nodes else {}
     if name == "all":
         configured = {"actuator": settings.manages_nodes, "janitor": settings.janitor.configured}
+        configured["chatops"] = settings.slack.configured
         wanted |= {other: [other] for other in ("watcher", "flower")}
         wanted |= {other: [other] for other, is_on in configured.items() if is_on}
     # A child reads the same variables and file, so it needs only the flags again.
@@ -138,5 +143,9 @@ def _run_one(name: str, settings: RunSettings, health: Health) -> None:
             from nodeherd_janitor.service import run_janitor
 
             run_janitor(service, settings.janitor, health)
+        case "chatops":
+            from nodeherd_chatops.service import run_chatops
+
+            run_chatops(service, settings.slack, health)
         case "flower":
             run_flower(service, settings.flower, health)

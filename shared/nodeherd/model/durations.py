@@ -14,6 +14,12 @@ def parse_duration(text: str) -> float:
     return -seconds if text.startswith("-") else seconds
 
 
+def positive_duration(text: str) -> float:
+    if (seconds := parse_duration(text)) <= 0:
+        raise ValueError(f"{text!r} is not longer than 0s")
+    return seconds
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 0:
         return "-" + format_duration(-seconds)

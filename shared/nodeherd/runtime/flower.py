@@ -1,6 +1,5 @@
 """Flower, read-only, on nodeherd's queues."""
 
-import ipaddress
 import logging
 import signal
 import threading
@@ -16,7 +15,7 @@ from nodeherd.model.setting import Section, setting
 from nodeherd.runtime.flower_events import Sieve
 from nodeherd.runtime.health import Health
 from nodeherd.runtime.metrics import measure_queues
-from nodeherd.runtime.settings import ServiceSettings, host_and_port, parse_address
+from nodeherd.runtime.settings import ServiceSettings, host_and_port, is_loopback, parse_address
 from nodeherd.store.queues import QUEUES
 from nodeherd.store.store import Store
 
@@ -45,7 +44,7 @@ class FlowerSettings(Section, frozen=True):
     ] = ""
 
     def problems(self) -> list[str]:
-        if self.flower_login or _is_loopback(host_and_port(self.flower_address)[0]):
+        if self.flower_login or is_loopback(host_and_port(self.flower_address)[0]):
             return []
         return [f"--flower-address: {self.flower_address} is not loopback, so set --flower-login"]
 
@@ -105,10 +104,3 @@ def _follow_events(flower: Any) -> None:
 
     flower.events.run = follow
     PeriodicCallback(sieve.release_slow_tasks, 1000).start()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -1,6 +1,7 @@
 """Readiness follows the systems that a service needs, and liveness follows its progress."""
 
 import random
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -153,8 +154,11 @@ def serve_health(health: Health, address: str, exposition: Exposition) -> None:
         def log_message(self, *_arguments: object) -> None:
             """Probes would bury everything else."""
 
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in host_and_port(address)[0] else socket.AF_INET
+
     try:
-        server = ThreadingHTTPServer(host_and_port(address), Handler)
+        server = Server(host_and_port(address), Handler)
     except OSError as error:
         raise BadInput(f"--address: cannot listen on {address}: {error.strerror}") from error
     threading.Thread(target=server.serve_forever, args=(None,), name="health", daemon=True).start()

@@ -12,9 +12,11 @@ from celery.apps import worker as celery_worker
 
 from nodeherd.model.errors import Unavailable
 from nodeherd.model.wakeups import Task
+from nodeherd.runtime.consumption import Consumption
 from nodeherd.runtime.health import Health
+from nodeherd.runtime.metrics import measure_queues
 from nodeherd.runtime.tasks import TaskFailed
-from nodeherd.store.store import Store, redis_errors
+from nodeherd.store.store import Store
 
 # Takes a wake-up's subject, and returns one line for Flower to show.
 Handler = Callable[[str], str]
@@ -34,13 +36,12 @@ def run_worker(
     probes: Mapping[str, Callable[[], object]] | None = None,
 ) -> None:
     """Returns after SIGTERM or Ctrl-C, once the running tasks have finished."""
+    consumption = Consumption(lambda: measure_queues(store)[queue])
+    health.delegate("tasks", consumption.problems)
     for task, handler in handlers.items():
-        # Ticks send no events, so that they do not bury real work in Flower.
-        app.task(name=task.value, send_events=task is not Task.TICK, throws=_EXPECTED)(
-            _as_function(handler)
-        )
+        app.task(name=task.value, throws=_EXPECTED)(consumption.counting(task, handler))
     stop = threading.Event()
-    for part, probe in {"redis": redis_errors()(store.redis.ping), **(probes or {})}.items():
+    for part, probe in {"redis": consumption.look, **(probes or {})}.items():
         repeating = (part, probe, stop, _PROBE_EVERY)
         threading.Thread(target=health.repeat, args=repeating, daemon=True).start()
     health.expect("worker")
@@ -64,12 +65,3 @@ def run_worker(
         worker.start()
     finally:
         stop.set()
-
-
-def _as_function(handler: Handler) -> Handler:
-    """Celery wants a plain function, not a bound method."""
-
-    def task(subject: str) -> str:
-        return handler(subject)
-
-    return task

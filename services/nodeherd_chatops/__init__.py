@@ -1,0 +1,1 @@
+"""Slack commands and notices. It holds credentials for Slack and Redis, and no others."""
