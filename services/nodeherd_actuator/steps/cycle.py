@@ -138,7 +138,8 @@ def shield_nodes(work: Work, intent: ShieldNodes) -> Done | Wait:
         wanted, found = name in intent.on, live.node.annotations
         # A person's annotation is neither taken over nor removed.
         if SCALE_DOWN_DISABLED not in found if wanted else SHIELD_MARKER in found:
-            both = dict.fromkeys((SCALE_DOWN_DISABLED, SHIELD_MARKER), "true" if wanted else None)
+            value = "true" if wanted else None
+            both = {SCALE_DOWN_DISABLED: value, SHIELD_MARKER: value}
             cluster.edit_node(live, NodeEdit(annotations=both))
 
     return some_of(work, (*intent.on, *intent.off), shield, "shields from scale-down")

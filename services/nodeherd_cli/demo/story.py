@@ -5,7 +5,7 @@ from collections.abc import Callable
 import urllib3
 from rich.text import Text
 
-from nodeherd_cli.demo import scaling, stranded_job
+from nodeherd_cli.demo import cycling, scaling, stranded_job
 from nodeherd_cli.demo.stage import Stage
 
 # A chapter's docstring is its title.
@@ -13,6 +13,7 @@ CHAPTERS: tuple[Callable[[Stage], None], ...] = (
     scaling.burst,
     scaling.too_big,
     scaling.savings,
+    cycling.new_image,
     stranded_job.stranded_job,
 )
 
@@ -20,6 +21,8 @@ CHAPTERS: tuple[Callable[[Stage], None], ...] = (
 FLAGS = (
     "--cloud-read-lag=500ms",
     "--scan-interval=2s",
+    "--check-interval=1s",
+    "--wait-interval=500ms",
     "--scale-down-delay-after-add=5s",
     "--scale-down-delay-after-failure=5s",
     "--scale-down-unneeded-time=3s",

@@ -53,6 +53,7 @@ class _Picker:
         self._course = course
         self._fleet = course.situation.fleet
         self._allowance = Allowance.of(course.situation, None)
+        self._members_waiting = any(self._fleet.group_of(old.name) for old in course.waiting)
         self.swaps: list[Swap] = []
         self.growth: Counter[str] = Counter()
 
@@ -72,6 +73,8 @@ class _Picker:
             return keep.message
         if self._fleet.group_of(old.name) is None:
             # An earlier request left it detached, so its group has a node for it already.
+            if self._members_waiting:
+                return f"{old.name} is detached already, and goes last"
             swap = Swap(old, Stage.BOUGHT, course.now, 0.0, detach=True)
         else:
             swap = Swap(old, Stage.NOTED, course.now, self._newest(state), self._detaches(old))

@@ -1,0 +1,235 @@
+"""Cycling on the virtual clock. `SEEDS=0-499 make soak` plays more of the seeded stories."""
+
+import os
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from nodeherd.model.cycling import NewRequest, Phase
+from nodeherd.model.cycling_actions import SHIELD_MARKER
+from nodeherd.model.keys import PAUSES_CONFIG, RETIRING_TAINT
+from nodeherd.model.pauses import HANDING_OVER
+from nodeherd_planner.decide import plan
+from nodeherd_planner.decide.cycle import purchases
+from tests.simulation import cycle_stories as stories
+from tests.simulation import moves
+from tests.simulation.cycle_stories import (
+    AT_MAXIMUM,
+    GROWING,
+    SCALING_OFF,
+    SIZE,
+    Setting,
+    capacity_holds,
+    cycling_world,
+    finish,
+    images,
+    is_at_first_size,
+    new_image,
+    outcomes,
+    settle,
+)
+from tests.simulation.workers import Trap
+from tests.support.cycling import request_spec
+
+QUICK_SEEDS = 6
+WAYS = pytest.mark.parametrize(
+    "setting", [GROWING, AT_MAXIMUM, SCALING_OFF], ids=["growing", "at its maximum", "scaling off"]
+)
+
+
+def run_until(world, condition):
+    give_up_at = world.now + stories.LONGEST_CYCLE
+    while not condition():
+        assert world.now < give_up_at, outcomes(world)
+        world.run(1)
+
+
+def draining(world):
+    return [name for name, node in world.cluster.nodes.items() if node.has_taint(RETIRING_TAINT)]
+
+
+def lose_everything_after_each(world, target, method):
+    """The write lands; its worker dies before it can say so; and Redis is wiped."""
+    write = getattr(target, method)
+
+    def fatal(*arguments):
+        reply = write(*arguments)
+        if method != "call" or not arguments[1].startswith("Describe"):
+            moves.wipe_redis(world)
+            for worker in world.actuators:
+                worker.gate.trap = Trap("crash", 1)
+        return reply
+
+    setattr(target, method, fatal)
+
+
+@pytest.mark.parametrize("seed", range(QUICK_SEEDS))
+@pytest.mark.parametrize("story", stories.STORIES)
+def test_no_promise_breaks(store, story, seed):
+    story(store, seed)
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(0)
+@pytest.mark.parametrize("story", stories.STORIES)
+def test_no_promise_breaks_in_many_histories(store, story):
+    first, _, last = os.environ.get("SEEDS", "0-299").partition("-")
+    for seed in range(int(first), int(last or first) + 1):
+        print("seed", seed)
+        story(store, seed)
+
+
+@WAYS
+@pytest.mark.parametrize("write", ["update_request", "edit_node", "call"])
+def test_a_crash_and_a_wipe_after_every_write_cost_no_machine(store, setting, write):
+    world = cycling_world(store, setting)
+    world.checks.append(capacity_holds)
+    new_image(world)
+    lose_everything_after_each(world, world.aws if write == "call" else world.cluster, write)
+    finish(world, exactly=True)
+    assert set(world.cluster.phases) == set(Phase) - {Phase.NEW, Phase.HEALING, Phase.FAILED}
+
+
+def test_without_the_size_noted_on_the_request_a_wipe_would_buy_twice(store, monkeypatch):
+    settle_raise = purchases._settle_raise
+
+    def forgetful(course, group, note, *rest):
+        lost = note.epoch != course.situation.snapshot.ledger.epoch_started_at
+        settle_raise(course, group, replace(note, size=99) if lost else note, *rest)
+
+    monkeypatch.setattr(purchases, "_settle_raise", forgetful)
+    world = cycling_world(store)
+    new_image(world)
+    lose_everything_after_each(world, world.aws, "call")
+    run_until(world, lambda: world.aws.desired("cheap") > SIZE + stories.CONCURRENCY)
+
+
+@WAYS
+def test_each_pod_moves_once_and_only_growing_keeps_nodes_attached(store, setting):
+    world = cycling_world(store, setting)
+    new_image(world)
+    finish(world, exactly=True)
+    assert len(world.cluster.evicted) == 3 * SIZE
+    assert len(world.aws.calls_to("DetachInstances")) == (0 if setting is GROWING else SIZE)
+
+
+@pytest.mark.parametrize(("reserved", "bought"), [(True, 1), (False, 0)])
+def test_pending_pods_buy_their_own_node_beside_the_replacements(
+    store, monkeypatch, reserved, bought
+):
+    if not reserved:
+        monkeypatch.setattr(plan, "reserve_replacements", lambda *_, **__: None)
+    world = cycling_world(store)
+    new_image(world)
+    run_until(world, lambda: world.aws.desired("cheap") == SIZE + 2)
+    world.cluster.apps["web"].replicas += SIZE + 2 + 2
+    world.run(6)
+    assert world.aws.desired("cheap") == SIZE + 2 + bought
+
+
+@WAYS
+@pytest.mark.parametrize("fault", ["never Ready", "never registers", "no capacity"])
+def test_a_bad_replacement_stops_the_first_batch_and_every_old_node_serves(store, setting, fault):
+    world = cycling_world(store, setting, cnr_scale_up_limit="90s")
+    world.checks.append(capacity_holds)
+    datacenter, old = world.aws.datacenter, set(world.cluster.nodes)
+    {
+        "never Ready": lambda: datacenter.break_image("ami-new"),
+        "never registers": lambda: datacenter.never_register("cheap", count=2),
+        "no capacity": lambda: datacenter.run_out_of_capacity("cheap"),
+    }[fault]()
+    new_image(world)
+    run_until(world, lambda: Phase.FAILED in world.cluster.phases)
+    world.run(40)
+
+    ((_, message),) = outcomes(world)
+    assert ("could be launched" if fault == "no capacity" else "--cnr-scale-up-limit") in message
+    assert set(world.cluster.nodes) == old
+    assert (world.cluster.evicted, list(stories.leftovers(world))) == ([], [])
+    assert is_at_first_size(world)
+
+
+def test_a_node_that_cannot_return_goes_on_serving_until_a_retry_finishes_it(store):
+    world = cycling_world(store, Setting(min_size=SIZE, max_size=SIZE))
+    new_image(world)
+    run_until(world, lambda: len(world.cluster.nodes) == SIZE + 2)
+    stories.cancel(world)
+    settle(world)
+    ((phase, message),) = outcomes(world)
+    assert phase is Phase.FAILED
+    assert "cheap-1 goes on serving outside cheap: cheap is at its minimum" in message
+
+    spec = request_spec("cheap", 2, nodeNames=[f"cheap-{number + 1}" for number in range(SIZE)])
+    world.cluster.create_request(NewRequest("kube-system", "again", spec, "test", ""))
+    settle(world, lambda: len(outcomes(world)) == 1)
+    assert images(world) == ["ami-new"] * SIZE
+    assert len(world.aws.datacenter.machines(terminated=True)) == 2 * SIZE
+
+
+def test_a_pause_longer_than_every_time_out_holds_a_drain_and_fails_nothing(store):
+    world = cycling_world(store, cnr_scale_up_limit="40s", default_cns_cycling_expiry="40s")
+    new_image(world)
+    for moment in (lambda: world.aws.desired("cheap") > SIZE, lambda: draining(world)):
+        run_until(world, moment)
+        moves.pause(world, True)
+        world.run(60)
+        assert (draining(world), world.cluster.evicted) == ([], [])
+        assert "cycle is paused" in outcomes(world)[0][1]
+        moves.pause(world, False)
+    finish(world, exactly=True)
+
+
+def test_a_budget_that_never_yields_is_named_and_a_persons_cordon_stays(store):
+    world = cycling_world(store, default_cns_cycling_expiry="30s")
+    world.cluster.apps["db"].most_unavailable = 0
+    held = min(pod.node for pod in world.cluster.pods.values() if pod.owner.name == "db")
+    world.cluster.put_node(replace(world.cluster.nodes[held], cordoned=True))
+    new_image(world)
+    run_until(world, lambda: Phase.FAILED in world.cluster.phases)
+    world.run(20)
+    assert "did not drain in 30s" in outcomes(world)[0][1]
+    assert "PodDisruptionBudget default/db" in outcomes(world)[0][1]
+    assert list(stories.leftovers(world)) == [f"{held} is marked"]
+    assert not draining(world)
+
+
+def test_an_unready_old_node_is_cycled_too(store):
+    world = cycling_world(store)
+    world.aws.datacenter.machine("cheap-3").healthy = False
+    world.run(3)
+    new_image(world)
+    finish(world, exactly=True)
+
+
+def test_the_shared_disruption_budget_narrows_the_batches(store):
+    world = cycling_world(store, disruption_budget="1")
+    sizes = Counter()
+    world.checks.append(
+        lambda _: sizes.update([(world.aws.desired("cheap"), len(draining(world)))])
+    )
+    new_image(world)
+    finish(world, exactly=True)
+    assert max(size for size, _ in sizes) == SIZE + 1
+    assert max(out for _, out in sizes) == 1
+
+
+def test_beside_an_outside_autoscaler_replacements_are_shielded_and_no_size_is_written(store):
+    world = cycling_world(store, SCALING_OFF)
+    new_image(world)
+    run_until(world, lambda: draining(world))
+    nodes = world.cluster.nodes.values()
+    assert [n.key for n in nodes if SHIELD_MARKER in n.annotations] == ["cheap-5", "cheap-6"]
+    finish(world, exactly=True)
+    assert not world.aws.calls_to("SetDesiredCapacity")
+
+
+@WAYS
+def test_a_handover_heals_in_spite_of_its_pause(store, setting):
+    world = cycling_world(store, setting)
+    new_image(world)
+    run_until(world, lambda: draining(world))
+    world.cluster.set_config(PAUSES_CONFIG, {HANDING_OVER: '{"version": 1}'})
+    run_until(world, lambda: not list(stories.leftovers(world)))
+    assert outcomes(world) == [(Phase.FAILED, "nodeherd is handing the cluster over")]
+    assert is_at_first_size(world)
