@@ -42,6 +42,7 @@ def answers(simulation, shapes):
         "pods": [[(shape.key, n) for shape, n in simulation.shapes_on(row)] for row in rows],
         "free": [simulation.free(name).tolist() for name in ("cpu", "pods", "example.com/gpu")],
         "room": [simulation.room(shape).tolist() for shape in shapes],
+        "shares": simulation.free_shares().tolist(),
         "refusals": [[simulation.refusal(shape, row) for row in rows[::2]] for shape in shapes],
         "entangled": sorted(simulation.entangled(shapes)),
     }
@@ -240,3 +241,15 @@ def test_runs_on_agrees_with_the_rules_for_labels_and_taints(seed):
             refusal = simulation.refusal(shape, simulation.row_of(node.key))
             unwanted = refusal is not None and refusal.cause in (Cause.NODE_AFFINITY, Cause.TAINT)
             assert runs_on(shape, node) != unwanted
+
+
+@each_seed
+def test_one_node_answers_as_it_does_among_all(seed):
+    dice, shapes = random.Random(seed), shapes_of(cluster(seed))
+    snapshot = Snapshot(Records(cluster(seed)))
+    simulation = Simulation(snapshot)
+    for _ in range(2):
+        for shape in shapes:
+            alone = [simulation.room_on(shape, row) for row in range(len(simulation))]
+            assert alone == simulation.room(shape).tolist()
+        meddle(dice, simulation, snapshot, shapes)

@@ -1,5 +1,7 @@
 """The marks on a node, and the pods on it, that scale-down must leave alone."""
 
+from collections.abc import Hashable
+
 from nodeherd.model.durations import parse_duration
 from nodeherd.model.keys import AUTOSCALER, DO_NOT_DISRUPT
 from nodeherd.model.node_verdicts import NodeReason
@@ -50,6 +52,15 @@ def pod_blocker(situation: Situation, budgets: PodBudgets, pod: Pod) -> Keep | N
             or _local_storage(situation, pod)
         )
     return keep or budgets.forbids(pod) or _unsupported(situation, pod)
+
+
+def likeness(pod: Pod) -> Hashable | None:
+    """If `pod_blocker` lets one pod go, it does so for all of this likeness. None has no like."""
+    if pod.annotations or pod.local_volumes or pod.deleted_at is not None:
+        return None
+    # A system pod's age counts.
+    age = pod.created_at if pod.key.startswith("kube-system/") else None
+    return pod.shape, pod.owner, pod.daemon, pod.static, pod.running, pod.ready, age
 
 
 def _do_not_disrupt(pod: Pod, now: float) -> Keep | None:

@@ -3,20 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import takewhile
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_planner.decide.disruption.drained_pods import needs_room, tenants
 from nodeherd_planner.decide.fleet import NodeState
-from nodeherd_planner.decide.scheduling import Amounts, Simulation
+from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
 
 # Ranks are further apart than any two scores of fit, which lie between 0 and 2.
 _RANK_STEP = 4.0
+
+_Batch = tuple[Shape, list[Pod]]
 
 
 @dataclass
@@ -38,16 +41,21 @@ class Mover:
         self.destinations: dict[str, str] = {}
         # By node: the pods that removals of this plan send there.
         self.guests: dict[str, list[Pod]] = {}
-        # Passes over all nodes so far: the measure of work.
-        self.passes = 0
+        # Searches for room so far: the measure of work.
+        self.searches = 0
         self._situation = situation
         self._seated = seats
+        self._shapes = shapes = situation.snapshot.records[Shape]
+        self._ease = cache(lambda key: _ease(shapes[key]))
         self._hints = situation.memory.disrupt.destinations
         self._rows = {
             name: row
             for row, name in enumerate(situation.snapshot.node_names())
             if situation.fleet.state_of(name) is NodeState.READY
         }
+        # By requests: where the last such pod went, which stays about the tightest until it fills.
+        self._last_row: dict[tuple[int, ...], int] = {}
+        self._committed = False
         # Lower is tried first, and infinity never.
         self._rank = np.full(len(simulation), np.inf)
         self.avoid(sorted(situation.memory.disrupt.unneeded_since))
@@ -55,6 +63,7 @@ class Mover:
     def avoid(self, nodes: Sequence[str]) -> None:
         """Use these nodes only when no other has room, and the first of them last."""
         self._rank[list(self._rows.values())] = 0.0
+        self._last_row.clear()
         for place, name in enumerate(reversed(nodes), start=1):
             if name in self._rows:
                 self._rank[self._rows[name]] = place * _RANK_STEP
@@ -71,27 +80,29 @@ class Mover:
 
     def attempt(self, nodes: Sequence[str], *, give_up_early: bool = False) -> Moves:
         """Drain the nodes in the simulation. The caller then rolls back, or calls `commit`."""
-        waiting = self._batches(nodes)
-        for name in nodes:
-            self.simulation.drain(self.simulation.row_of(name))
+        simulation, moves, waiting = self.simulation, Moves(nodes), self._batches(nodes)
+        rows = [simulation.row_of(name) for name in nodes]
         self._cover_new_rows()
-        moves = Moves(nodes)
-        while waiting:
-            before = len(moves.placed)
-            for shape, pods in waiting:
-                self._place(shape, pods, moves)
-                if pods and give_up_early and not self.simulation.depends_on_others(shape):
-                    moves.stranded = pods
-                    return moves
-            waiting = [(shape, pods) for shape, pods in waiting if pods]
-            # A pod may have been waiting for the one that its affinity names.
-            if len(moves.placed) == before:
-                break
-        moves.stranded = [pod for _, pods in waiting for pod in pods]
+        # Rows that an attempt only tried must not draw the pods of the next.
+        if not self._committed:
+            self._last_row.clear()
+        self._committed = False
+        for row in rows:
+            simulation.fence(row)
+        # Most attempts in a full cluster fail on the first pod, before any has been lifted.
+        for shape, pods in takewhile(lambda batch: simulation.is_simple(batch[0]), waiting):
+            self._place(shape, pods, moves)
+            if pods and give_up_early:
+                moves.stranded = pods
+                return moves
+        for row in rows:
+            simulation.empty(row)
+        moves.stranded = self._place_all(waiting, moves, give_up_early)
         return moves
 
     def commit(self, moves: Moves, *, under_way: bool = False) -> None:
         """Pods of a drain that is under way hold their new nodes. Others can be moved on."""
+        self._committed = True
         for name in moves.nodes:
             self.guests.pop(name, None)
         for pod, name in moves.placed:
@@ -100,7 +111,7 @@ class Mover:
                 self.awaited.setdefault(name, pod.key)
             else:
                 self.guests.setdefault(name, []).append(pod)
-        self.welcome(name for _, name in moves.placed)
+        self.welcome({name for _, name in moves.placed})
 
     def destinations_from(self, node: str) -> dict[str, str]:
         keys = (pod.key for pod in self._situation.snapshot.pods_on(node))
@@ -111,52 +122,71 @@ class Mover:
         shape = self._situation.snapshot.shape_of(pod)
         if obstacle := self.simulation.obstacle(shape):
             return f"pod {pod.key} fits on no other node: {obstacle.message}"
-        usable = np.flatnonzero(np.isfinite(self._rank))
-        by_room = usable[np.argsort(-self._free_share()[usable], kind="stable")]
-        for row in map(int, by_room):
-            node = self.simulation.node(row)
-            if not node.has_taint(RETIRING_TAINT) and (miss := self.simulation.refusal(shape, row)):
-                return f"pod {pod.key} fits on no other node (on {node.key}: {miss.message})"
+        usable = np.isfinite(self._rank) & ~self.simulation.tainted(RETIRING_TAINT)
+        shares = np.where(usable, self.simulation.free_shares(), -1.0)
+        while shares[row := int(shares.argmax())] >= 0:
+            if miss := self.simulation.refusal(shape, row):
+                name = self.simulation.node(row).key
+                return f"pod {pod.key} fits on no other node (on {name}: {miss.message})"
+            shares[row] = -1.0
         return f"pod {pod.key} has no other Ready node to go to"
 
-    def _batches(self, nodes: Sequence[str]) -> list[tuple[Shape, list[Pod]]]:
+    def _batches(self, nodes: Sequence[str]) -> list[_Batch]:
         """The pods that need room, by shape, with the hardest to place first."""
         by_shape: dict[str, list[Pod]] = defaultdict(list)
         for name in nodes:
-            for pod in (*tenants(self._situation, name), *self.guests.get(name, ())):
-                if needs_room(self._situation, pod) and pod.key not in self._seated:
+            own = (pod for pod in tenants(self._situation, name) if pod.key not in self._seated)
+            for pod in own:
+                if needs_room(self._situation, pod):
                     by_shape[pod.shape].append(pod)
-        batches = [(self._situation.snapshot.shape_of(pods[0]), pods) for pods in by_shape.values()]
-        return sorted(batches, key=lambda batch: _ease(batch[0]))
+            for pod in self.guests.get(name, ()):
+                by_shape[pod.shape].append(pod)
+        return [(self._shapes[key], by_shape[key]) for key in sorted(by_shape, key=self._ease)]
+
+    def _place_all(self, waiting: list[_Batch], moves: Moves, give_up_early: bool) -> list[Pod]:
+        """Returns the pods that are left."""
+        placed = None
+        # A pod may have been waiting for the one that its affinity names.
+        while (waiting := [one for one in waiting if one[1]]) and placed != len(moves.placed):
+            placed = len(moves.placed)
+            for shape, pods in waiting:
+                self._place(shape, pods, moves)
+                if pods and give_up_early and not self.simulation.depends_on_others(shape):
+                    return pods
+        return [pod for _, pods in waiting for pod in pods]
 
     def _place(self, shape: Shape, pods: list[Pod], moves: Moves) -> None:
         """Takes the pods that it places off the list."""
         while pods:
-            self.passes += 1
-            room = np.where(np.isfinite(self._rank), self.simulation.room(shape), 0)
-            if not room.any():
-                return
+            self.searches += 1
             hint = self._hints.get(pods[0].key, "")
-            if hint in self._rows and room[row := self._rows[hint]]:
-                going = [pod for pod in pods if self._hints.get(pod.key) == hint][: room[row]]
+            if hint in self._rows and (room := self._room_on(shape, row := self._rows[hint])):
+                pods.sort(key=lambda pod: self._hints.get(pod.key) != hint)
+                count = min(room, sum(self._hints.get(pod.key) == hint for pod in pods))
             else:
-                row = self._best_row(room)
-                going = pods[: room[row]]
-            self.simulation.place(shape, row, len(going))
-            moves.placed += [(pod, self.simulation.node(row).key) for pod in going]
-            gone = {pod.key for pod in going}
-            pods[:] = [pod for pod in pods if pod.key not in gone]
+                row, count = self._tightest(shape, len(pods))
+                if not count:
+                    return
+            self.simulation.place(shape, row, count)
+            name = self.simulation.node(row).key
+            moves.placed += [(pod, name) for pod in pods[:count]]
+            del pods[:count]
 
-    def _best_row(self, room: Amounts) -> int:
-        return int(np.where(room > 0, self._rank + self._free_share(), np.inf).argmin())
+    def _room_on(self, shape: Shape, row: int) -> int:
+        return self.simulation.room_on(shape, row) if row < len(self._rank) else 0
 
-    def _free_share(self) -> NDArray[np.float64]:
-        simulation = self.simulation
-        cpu, memory = (
-            simulation.free(name).clip(0) / simulation.allocatable(name).clip(1)
-            for name in (CPU, MEMORY)
-        )
-        return np.asarray(cpu + memory)
+    def _tightest(self, shape: Shape, pods: int) -> tuple[int, int]:
+        """A row, and how many of the pods it takes."""
+        size = tuple(shape.requests.values())
+        row = self._last_row.get(size)
+        if row is not None and (room := self._room_on(shape, row)):
+            return row, min(room, pods)
+        scores = self._rank + self.simulation.free_shares()
+        scores[~self.simulation.accepts(shape)] = np.inf
+        if scores[row := int(scores.argmin())] == np.inf:
+            return row, 0
+        self._last_row[size] = row
+        return row, 1 if pods == 1 else min(self._room_on(shape, row), pods)
 
     def _cover_new_rows(self) -> None:
         """Rows come and go as purchases are tried and rolled back."""

@@ -1,7 +1,7 @@
 """PodDisruptionBudgets, counted as the Eviction API counts them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.pods import Pod
@@ -66,9 +66,8 @@ class PodBudgets:
 
     def exhausted(self, pods: Iterable[Pod]) -> Keep | None:
         """Why a drain of these pods could not even begin."""
-        for pod in pods:
-            budget = self.charged_for(pod)
-            if budget and budget.disruptions_allowed < 1:
+        for pod, budget in self._charges(pods):
+            if budget.disruptions_allowed < 1:
                 return _kept_by_budget(budget, f"allows no disruption, and covers pod {pod.key}")
         return None
 
@@ -78,17 +77,21 @@ class PodBudgets:
         A drain that has a budget to itself may need more than it allows: its pods go in turn.
         """
         needed: Counter[str] = Counter()
-        for pod in pods:
-            if budget := self.charged_for(pod):
-                needed[budget.key] += 1
-                claimed, allowed = self._claimed[budget.key], budget.disruptions_allowed
-                if claimed and claimed + needed[budget.key] > allowed:
-                    fact = f"allows {allowed} at once, and other removals take {claimed}"
-                    return _kept_by_budget(budget, f"{fact}, so pod {pod.key} must wait")
+        for pod, budget in self._charges(pods):
+            needed[budget.key] += 1
+            claimed, allowed = self._claimed[budget.key], budget.disruptions_allowed
+            if claimed and claimed + needed[budget.key] > allowed:
+                fact = f"allows {allowed} at once, and other removals take {claimed}"
+                return _kept_by_budget(budget, f"{fact}, so pod {pod.key} must wait")
         return None
 
     def claim(self, pods: Iterable[Pod]) -> None:
-        self._claimed.update(budget.key for pod in pods if (budget := self.charged_for(pod)))
+        self._claimed.update(budget.key for _, budget in self._charges(pods))
+
+    def _charges(self, pods: Iterable[Pod]) -> Iterator[tuple[Pod, PodBudget]]:
+        for pod in pods if self._by_label else ():
+            if budget := self.charged_for(pod):
+                yield pod, budget
 
     def _guarding(self, pod: Pod) -> list[PodBudget]:
         return self.covering(pod) if pod.running and pod.deleted_at is None else []

@@ -1,7 +1,7 @@
 """Which nodes might go, judged each by itself, and in what order to try them."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 
 from nodeherd.model.actions import Outcome
@@ -11,7 +11,7 @@ from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
 from nodeherd.model.policy.scale_down import ScaleDownPolicy
 from nodeherd.model.retirement import Cause
-from nodeherd_planner.decide.disruption.blockers import node_protection, pod_blocker
+from nodeherd_planner.decide.disruption.blockers import likeness, node_protection, pod_blocker
 from nodeherd_planner.decide.disruption.drained_pods import stuck_at, tenants
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.oversight import Oversight
@@ -72,6 +72,7 @@ class Screen:
         self._oversight, self._steering = oversight, steering
         self._situation = situation = oversight.situation
         self._meter = Meter(situation)
+        self._free_to_go: set[Hashable] = set()
         self._ended = last_retirements(situation)
         groups = situation.fleet.groups
         self._policies = {n: policy_for(g.group, situation.policy.down) for n, g in groups.items()}
@@ -165,8 +166,11 @@ class Screen:
     def _blocked(self, node: Node, pods: list[Pod]) -> Keep | None:
         situation, budgets = self._situation, self._oversight.pod_budgets
         for pod in situation.snapshot.pods_on(node.key):
+            if (like := likeness(pod)) and like in self._free_to_go:
+                continue
             if keep := pod_blocker(situation, budgets, pod):
                 return Keep(keep.reason, keep.message, keep.blocker, stuck_at(pod) or keep.until)
+            self._free_to_go.add(like)
         # A budget that our own drains have spent will recover: the node keeps its place in line.
         in_line = self._draining and node.key in situation.memory.disrupt.unneeded_since
         if not in_line and (keep := budgets.exhausted(pods)):

@@ -9,9 +9,9 @@ from nodeherd_planner.decide.disruption.oversight import Oversight
 from nodeherd_planner.decide.scale_down.candidates import Candidate
 from nodeherd_planner.decide.scale_down.floors import Floors
 
-# In passes over all nodes. A live plan goes on where the last left off; a preview has no next.
+# In searches for room. A live plan goes on where the last left off; a preview has no next.
 LIVE_WORK = 1_000
-PREVIEW_WORK = 50_000
+PREVIEW_WORK = 1_000_000
 
 
 def budget_refusal(oversight: Oversight, candidates: Sequence[Candidate]) -> Keep | None:
@@ -36,7 +36,7 @@ class Search:
         self._oversight, self._floors = oversight, floors
         self._situation, self._mover = oversight.situation, oversight.mover
         work = PREVIEW_WORK if self._situation.preview else LIVE_WORK
-        self._last_pass = self._mover.passes + work
+        self._last_search = self._mover.searches + work
         self._known = {} if self._situation.preview else self._situation.memory.disrupt.no_room
         self._recheck_after = self._situation.policy.down.unremovable_node_recheck_timeout
         self.unneeded: list[Candidate] = []
@@ -70,7 +70,7 @@ class Search:
     def _vacate(self, candidate: Candidate) -> Keep | None:
         mover, name = self._mover, candidate.name
         guests = mover.guests.get(name)
-        if mover.passes >= self._last_pass and (candidate.pods or guests):
+        if mover.searches >= self._last_search and (candidate.pods or guests):
             return self._unexamined(name)
         before = mover.simulation.mark()
         moves = mover.attempt([name], give_up_early=True)

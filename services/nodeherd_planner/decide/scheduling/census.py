@@ -40,6 +40,9 @@ class Census:
         self._anti_affinities = QueryIndex[Selected]()
         self._tallies: OrderedDict[Query, Amounts] = OrderedDict()
         self._tallied = QueryIndex[Query]()
+        # By the key of a counted shape, and worked out when first needed.
+        self._tallied_in: dict[str, set[Query]] = {}
+        self._terms_against: dict[str, frozenset[PodTerm]] = {}
 
     def load(self, shapes: dict[str, Shape], staying: Counts, terminating: Counts) -> None:
         """Fill an empty census at once."""
@@ -48,28 +51,30 @@ class Census:
             self._enrol(shapes[key])
 
     def add(self, shape: Shape, node: int, count: int, terminating: bool) -> None:
-        if shape.key not in self.shapes:
-            self._enrol(shape)
-        counts = self._terminating if terminating else self._staying
-        by_node = counts.setdefault(shape.key, {})
-        by_node[node] = by_node.get(node, 0) + count
-        if not by_node[node]:
-            del by_node[node]
-        if not by_node:
-            del counts[shape.key]
-        if shape.key not in self._staying and shape.key not in self._terminating:
-            self._strike(shape)
-
-        for query in self._tallied.matching(shape, self._namespaces):
+        key = shape.key
+        if key not in self._tallied_in:
+            if key not in self.shapes:
+                self._enrol(shape)
+            self._tallied_in[key] = set(self._tallied.matching(shape, self._namespaces))
+        for query in self._tallied_in[key]:
             if not (terminating and isinstance(query, Peers)):
                 tally = self._tallies[query] = padded(self._tallies[query], node + 1)
                 tally[node] += count
+
+        counts = self._terminating if terminating else self._staying
+        by_node = counts.setdefault(key, {})
+        if total := by_node.pop(node, 0) + count:
+            by_node[node] = total
+        elif not by_node:
+            del counts[key]
+            if key not in self._staying and key not in self._terminating:
+                self._strike(shape)
 
     def tally(self, query: Query, size: int) -> Amounts:
         """For nodes 0 to `size` - 1. Do not change it."""
         if query not in self._tallies:
             if len(self._tallies) >= KEPT_TALLIES:
-                self._tallied.remove(self._tallies.popitem(last=False)[0])
+                self._forget(next(iter(self._tallies)))
             self._tallies[query] = self._count(query, size)
             self._tallied.add(query)
         self._tallies.move_to_end(query)
@@ -79,22 +84,41 @@ class Census:
     def forget_tallies(self) -> None:
         self._tallies.clear()
         self._tallied = QueryIndex()
+        self._tallied_in.clear()
+        self._terms_against.clear()
 
-    def terms_against(self, shape: Shape) -> set[PodTerm]:
+    def terms_against(self, shape: Shape) -> frozenset[PodTerm]:
         """The anti-affinity terms of counted pods that select this shape."""
-        return {query.terms[0] for query in self._anti_affinities.matching(shape, self._namespaces)}
+        terms = self._terms_against.get(shape.key)
+        if terms is None:
+            found = self._anti_affinities.matching(shape, self._namespaces)
+            terms = frozenset(query.terms[0] for query in found)
+            if shape.key in self.shapes:
+                self._terms_against[shape.key] = terms
+        return terms
 
     def _count(self, query: Query, size: int) -> Amounts:
         tally = padded(self._beneath(query), size)
-        lead = narrowest_lead(query, self._shapes_by_tag)
-        for key in {key for tag in lead for key in self._shapes_by_tag.get(tag, ())}:
-            if query.matches(self.shapes[key], self._namespaces):
-                for node, count in self._staying.get(key, {}).items():
+        for key in self._matching(query):
+            if key in self._tallied_in:
+                self._tallied_in[key].add(query)
+            for node, count in self._staying.get(key, {}).items():
+                tally[node] += count
+            if not isinstance(query, Peers):
+                for node, count in self._terminating.get(key, {}).items():
                     tally[node] += count
-                if not isinstance(query, Peers):
-                    for node, count in self._terminating.get(key, {}).items():
-                        tally[node] += count
         return tally
+
+    def _forget(self, query: Query) -> None:
+        del self._tallies[query]
+        self._tallied.remove(query)
+        for key in self._matching(query):
+            self._tallied_in.pop(key, None)
+
+    def _matching(self, query: Query) -> list[str]:
+        lead = narrowest_lead(query, self._shapes_by_tag)
+        keys = {key for tag in lead for key in self._shapes_by_tag.get(tag, ())}
+        return [key for key in keys if query.matches(self.shapes[key], self._namespaces)]
 
     def _enrol(self, shape: Shape) -> None:
         self.shapes[shape.key] = shape
@@ -105,12 +129,15 @@ class Census:
             self._shapes_by_tag[tag] = {shape.key}
             if isinstance(tag, PodTerm):
                 self._anti_affinities.add(Selected((tag,)))
+                self._terms_against.clear()
 
     def _strike(self, shape: Shape) -> None:
-        del self.shapes[shape.key]
+        del self.shapes[shape.key], self._tallied_in[shape.key]
+        self._terms_against.pop(shape.key, None)
         for tag in set(tags_of(shape)):
             self._shapes_by_tag[tag].remove(shape.key)
             if not self._shapes_by_tag[tag]:
                 del self._shapes_by_tag[tag]
                 if isinstance(tag, PodTerm):
                     self._anti_affinities.remove(Selected((tag,)))
+                    self._terms_against.clear()

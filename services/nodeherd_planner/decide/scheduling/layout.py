@@ -15,6 +15,7 @@ from nodeherd_planner.decide.scheduling.disks import NO_DISKS, NodeDisks, disks_
 from nodeherd_planner.decide.scheduling.indexes import Indexes
 from nodeherd_planner.decide.scheduling.node_table import Host
 from nodeherd_planner.decide.scheduling.queries import Query
+from nodeherd_planner.decide.scheduling.space import Space
 from nodeherd_planner.decide.scheduling.usage import Usage, footprint
 
 
@@ -36,7 +37,7 @@ class Layout:
         self.nodes = indexes.table.fork()
         # By claim key.
         self.bindings: dict[str, Binding] = {}
-        self._usage = Usage(indexes.requested)
+        self.space = Space(indexes)
         self._census = Census(self.namespaces, indexes.tally)
         self._held_by_priority: dict[int, Usage] = defaultdict(Usage)
         # By row: pods placed less pods lifted, by shape key and whether they are terminating.
@@ -46,21 +47,23 @@ class Layout:
         self._disks_by_driver = Usage(self._disks_at_first)
         self._undo: list[Callable[[], object]] = []
 
-    def allocatable(self, resource: str) -> Amounts:
-        return self.nodes.column(_allocatable, resource).amounts()
-
-    def free(self, resource: str, priority: int | None = None) -> Amounts:
-        """For a pod of this priority, which may take the room held for lesser ones."""
-        free = self.allocatable(resource) - self._usage.of(resource, len(self.nodes))
+    def free(self, resource: str, priority: int) -> Amounts:
+        """For a pod of this priority, which may take room held for lesser ones. Read only."""
+        free = self.space.free.of(resource, len(self.nodes))
         for holder, held in self._held_by_priority.items():
-            if priority is not None and holder < priority:
-                free += held.of(resource, len(self.nodes))
+            if holder < priority:
+                free = free + held.of(resource, len(self.nodes))
         return free
+
+    def free_on(self, row: int, resource: str, priority: int) -> int:
+        if self._held_by_priority:
+            return self.free(resource, priority).item(row)
+        return self.space.free.at(resource, row)
 
     def tally(self, query: Query) -> Amounts:
         return self._census.tally(query, len(self.nodes))
 
-    def terms_against(self, shape: Shape) -> set[PodTerm]:
+    def terms_against(self, shape: Shape) -> frozenset[PodTerm]:
         """Anti-affinity terms that select the shape. The pods that have one may be lifted."""
         return self.indexes.census.terms_against(shape) | self._census.terms_against(shape)
 
@@ -89,12 +92,16 @@ class Layout:
     def add_host(self, host: Host) -> int:
         row = self.nodes.append(host)
         self._undo.append(self.nodes.pop)
+        self._give(row, host, 1)
         return row
 
     def replace_host(self, row: int, host: Host) -> None:
         old = self.nodes.hosts[row]
         self.nodes.put(row, host)
         self._undo.append(lambda: self.nodes.put(row, old))
+        if host.node.allocatable is not old.node.allocatable:
+            self._give(row, old, -1)
+            self._give(row, host, 1)
 
     def add_pods(self, shape: Shape, row: int, count: int, terminating: bool = False) -> None:
         """A negative count lifts them."""
@@ -121,8 +128,12 @@ class Layout:
         while len(self._undo) > mark:
             self._undo.pop()()
 
+    def _give(self, row: int, host: Host, times: int) -> None:
+        self.space.give(row, host.node.allocatable, times)
+        self._undo.append(lambda: self.space.give(row, host.node.allocatable, -times))
+
     def _move(self, shape: Shape, row: int, count: int, terminating: bool) -> None:
-        self._usage.add(row, footprint(shape), count)
+        self.space.use(row, footprint(shape), count)
         self._census.add(shape, row, count, terminating)
         self._moved[row][shape.key, terminating] += count
         self._moved_shapes[shape.key] = shape
@@ -149,7 +160,3 @@ class Layout:
         return np.array(
             [on(n).by_driver.get(driver, 0) for n in self.indexes.table.names], np.int64
         )
-
-
-def _allocatable(host: Host, resource: str) -> int:
-    return host.node.allocatable.get(resource, 0)

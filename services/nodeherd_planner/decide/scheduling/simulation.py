@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from nodeherd.model.keys import HOSTNAME, RETIRING_TAINT
 from nodeherd.model.nodes import Node, NodeTemplate
@@ -44,6 +45,7 @@ _RULES = (
     spread.check,
     pod_affinity.check,
 )
+_SIMPLE_RULES = (node_affinity.check, taints.check, resources.check)
 # No real node's name has a space.
 _NEW_NODE = "a new node"
 
@@ -71,11 +73,18 @@ class Simulation:
         return self._layout.nodes.hosts[row].attach_limits
 
     def allocatable(self, resource: str) -> Amounts:
-        return self._layout.allocatable(resource)
+        return self._layout.space.allocatable.of(resource, len(self)).copy()
 
     def free(self, resource: str) -> Amounts:
         """Negative on an overcommitted node."""
-        return self._layout.free(resource)
+        return self._layout.space.free.of(resource, len(self)).copy()
+
+    def free_shares(self) -> NDArray[np.float64]:
+        """The part of each node's CPU that is free, plus that of its memory."""
+        return self._layout.space.free_shares(len(self)).copy()
+
+    def tainted(self, key: str) -> Mask:
+        return self._layout.nodes.column(_has_taint, key).among([True])
 
     def shapes_on(self, row: int) -> list[tuple[Shape, int]]:
         """With their numbers of pods, in order of key."""
@@ -136,8 +145,16 @@ class Simulation:
 
     def drain(self, row: int) -> None:
         """Tainted and empty, not absent: the scheduler still counts it as a spread domain."""
-        self.taint(row, Taint(RETIRING_TAINT, "NoSchedule"))
-        self.close(row)
+        self.fence(row)
+        self.empty(row)
+
+    def fence(self, row: int) -> None:
+        """The first half of a drain."""
+        host = self._layout.nodes.hosts[row]
+        node = replace(host.node, taints=(*host.node.taints, Taint(RETIRING_TAINT, "NoSchedule")))
+        self._layout.replace_host(row, Host(node, host.attach_limits, closed=True))
+
+    def empty(self, row: int) -> None:
         for shape, terminating, count in self._layout.pods_on(row):
             self._lift(shape, row, count, terminating)
 
@@ -190,6 +207,32 @@ class Simulation:
             room *= check.passes
         return room
 
+    def room_on(self, shape: Shape, row: int) -> int:
+        """One entry of `room`. For a simple shape it looks at no other node."""
+        copies = resources.copies_on(self._layout, shape, row)
+        if not copies:
+            return 0
+        host = self._layout.nodes.hosts[row]
+        if host.closed or not runs_on(shape, host.node):
+            return 0
+        if self.is_simple(shape) and not host.node.cordoned:
+            return copies
+        room = self._room_or_refusal(shape, row)
+        return room if isinstance(room, int) else 0
+
+    def is_simple(self, shape: Shape) -> bool:
+        """Whether labels, taints and free resources alone say where it fits."""
+        return not (
+            shape.spread
+            or shape.anti_affinity
+            or shape.affinity
+            or shape.claims
+            or shape.inline_disks
+            or shape.host_ports
+            or shape.unsupported
+            or self._layout.terms_against(shape)
+        )
+
     def refusal(self, shape: Shape, row: int) -> Refusal | None:
         failed = (check for check in self._checks(shape) if not check.passes[row])
         return next((check.refusal(row) for check in failed), None)
@@ -210,7 +253,7 @@ class Simulation:
         """For each shape by itself: how many copies one new node would take, or why none."""
         mark = self.mark()
         row = self.add_node(_NEW_NODE, template, residents, attach_limits)
-        answers = [self._room_on(shape, row) for shape in shapes]
+        answers = [self._room_or_refusal(shape, row) for shape in shapes]
         self.rollback(mark)
         return answers
 
@@ -244,10 +287,10 @@ class Simulation:
         if obstacle := self.obstacle(shape):
             yield Check(np.zeros(len(self), np.bool_), lambda _: obstacle)
             return
-        for rule in _RULES:
+        for rule in _SIMPLE_RULES if self.is_simple(shape) else _RULES:
             yield from rule(self._layout, shape)
 
-    def _room_on(self, shape: Shape, row: int) -> int | Refusal:
+    def _room_or_refusal(self, shape: Shape, row: int) -> int | Refusal:
         room = self._most_copies(shape)
         for check in self._checks(shape):
             if not check.passes[row]:
@@ -268,6 +311,8 @@ class Simulation:
 
 def runs_on(shape: Shape, node: Node | NodeTemplate) -> bool:
     """Whether a DaemonSet of this shape wants a pod there, by labels and taints."""
+    if not (node.taints or shape.node_selector) and shape.node_terms is None:
+        return True
     name = node.key if isinstance(node, Node) else _NEW_NODE
     labels = node.labels if isinstance(node, Node) else {**node.labels, HOSTNAME: name}
     terms = shape.node_terms
@@ -276,6 +321,10 @@ def runs_on(shape: Shape, node: Node | NodeTemplate) -> bool:
         and (terms is None or any(term.holds(name, labels) for term in terms))
         and untolerated(node.taints, shape.tolerations) is None
     )
+
+
+def _has_taint(host: Host, key: str) -> bool:
+    return host.node.has_taint(key)
 
 
 def _counted_by(shape: Shape) -> Iterator[Query]:

@@ -38,7 +38,16 @@ class Usage:
 
     def add(self, node: int, amounts: Resources, count: int) -> None:
         for resource, amount in amounts.items():
-            self._totals(resource, node + 1)[node] += amount * count
+            try:
+                self._by_resource[resource][node] += amount * count
+            except LookupError:
+                self._totals(resource, node + 1)[node] += amount * count
+
+    def at(self, resource: str, node: int) -> int:
+        try:
+            return self._by_resource[resource].item(node)
+        except LookupError:
+            return self._totals(resource, node + 1).item(node)
 
     def __contains__(self, resource: str) -> bool:
         return resource in self._by_resource

@@ -18,9 +18,8 @@ def ports_clash(one: Shape, other: Shape) -> bool:
 
 
 def _is_free(layout: Layout, port: HostPort) -> Check:
-    name = f"{port.port}/{port.protocol}"
     return Check(
         layout.tally(Listening(port)) == 0,
-        lambda _: Refusal(Cause.HOST_PORT, f"host port {name} is taken", name),
+        lambda _: Refusal(Cause.HOST_PORT, f"host port {port} is taken", str(port)),
         copies=lambda: 1,
     )

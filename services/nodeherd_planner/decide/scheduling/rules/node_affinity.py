@@ -61,7 +61,8 @@ def describe_unmet(terms: tuple[NodeTerm, ...], node: Node) -> str:
         ]
         for requirement, values in unmet[:1]:
             needs[describe_requirement(requirement)] = None
-            has[describe_label(requirement.key, values)] = None
+            is_name = values.get(requirement.key) == node.key
+            has["another name" if is_name else describe_label(requirement.key, values)] = None
     if not needs:
         return "has a node affinity that matches no node"
     return f"needs {' or '.join(needs)}, the node has {' and '.join(has)}"

@@ -17,6 +17,15 @@ def check(layout: Layout, shape: Shape) -> Iterator[Check]:
     yield _fits(layout, PODS, 1, shape.priority)
 
 
+def copies_on(layout: Layout, shape: Shape, row: int) -> int:
+    """The same rule, for one node."""
+    copies = layout.free_on(row, PODS, shape.priority)
+    for resource, needed in shape.requests.items():
+        if needed > 0:
+            copies = min(copies, layout.free_on(row, resource, shape.priority) // needed)
+    return max(copies, 0)
+
+
 def _fits(layout: Layout, resource: str, needed: int, priority: int) -> Check:
     free = layout.free(resource, priority)
 
