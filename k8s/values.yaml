@@ -28,7 +28,7 @@ scaling:
   enabled: true
 cycling:
   enabled: true
-  # Requests with `labelsToRemove` need the right to patch any pod. Without it they fail.
+  # Requests with `labelsToRemove` need the right to patch any pod: see docs/security.md.
   removePodLabels: true
 
 # Any other flag of `nodeherd run`, as in Cluster Autoscaler's chart. A list repeats its flag.

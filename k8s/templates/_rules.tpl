@@ -40,21 +40,28 @@ home:
 {{- define "nodeherd.rules.actuator" -}}
 {{- $v := .Values }}
 {{- $status := get $v.extraArgs "status-config-map-name" | default "cluster-autoscaler-status" }}
-{{- $configs := list "nodeherd-pauses" "nodeherd-shields" "nodeherd-templates" $status | toJson }}
-cluster:
-  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list]}
-  {{- if $v.cycling.enabled }}
-  - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [get]}
+home:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodeherd-pauses], verbs: [get]}
+{{- if not $v.dryRun }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodeherd-shields], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [nodeherd-pauses, nodeherd-shields, nodeherd-templates]
+    verbs: [patch]
+  {{- if $v.scaling.enabled }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote $status }}], verbs: [get, patch]}
   {{- end }}
-  {{- if not $v.dryRun }}
-  - {apiGroups: [""], resources: [nodes], verbs: [patch, delete]}
+cluster:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   {{- if $v.scaling.enabled }}
   # To nominate a pod to the node that was bought for it.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
   {{- if $v.cycling.enabled }}
-  - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [create, patch, delete]}
+  - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [get, create, patch, delete]}
   - {apiGroups: [atlassian.com], resources: [cyclenodestatuses], verbs: [list, create, patch, delete]}
   {{- if $v.cycling.removePodLabels }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
@@ -63,13 +70,7 @@ cluster:
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   {{- end }}
   {{- end }}
-  {{- end }}
-home:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: {{ $configs }}, verbs: [get]}
-  {{- if not $v.dryRun }}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: {{ $configs }}, verbs: [patch]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  {{- end }}
+{{- end }}
 {{- end -}}
 
 {{- define "nodeherd.rules.janitor" -}}

@@ -8,7 +8,14 @@ import msgspec
 
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.kinds import KINDS
-from nodeherd.model.keys import PAUSES_CONFIG, SHIELDS_CONFIG, TEMPLATES_CONFIG, WATCHER_LEASE
+from nodeherd.model.cycling import CYCLOPS_LOCK
+from nodeherd.model.keys import (
+    PAUSES_CONFIG,
+    READ_CONFIGS,
+    SHIELDS_CONFIG,
+    TEMPLATES_CONFIG,
+    WATCHER_LEASE,
+)
 from nodeherd.model.scaling_lease import LEASE_NAME
 
 Feature = Literal["always", "scaling", "cycling"]
@@ -56,9 +63,11 @@ _OWN_CONFIGS = (PAUSES_CONFIG, SHIELDS_CONFIG, TEMPLATES_CONFIG)
 NEEDS: dict[str, tuple[Need, ...]] = {
     "watcher": (
         *(
-            Need("list watch", kind.group, kind.plural, own_namespace=kind.name == "ConfigMap")
+            Need("list watch", kind.group, kind.plural)
             for kind in KINDS.values()
+            if kind.name != "ConfigMap"
         ),
+        *(Need("list watch", "", "configmaps", True, name) for name in READ_CONFIGS),
         Need("create", _LEASES, "leases", own_namespace=True),
         Need("get patch", _LEASES, "leases", own_namespace=True, name=WATCHER_LEASE),
         _write("list", _LEASES, "leases", name=LEASE_NAME, feature="scaling"),
@@ -66,9 +75,12 @@ NEEDS: dict[str, tuple[Need, ...]] = {
         _write("get", "", "configmaps", own=True, name=PAUSES_CONFIG, feature="scaling"),
         Need("list watch", _CYCLOPS, "cyclenoderequests", feature="cycling"),
         Need("list watch", _CYCLOPS, "nodegroups", feature="cycling"),
+        Need("list watch", "apps", "controllerrevisions", feature="cycling"),
+        Need("list watch", "", "configmaps", name=CYCLOPS_LOCK, feature="cycling"),
     ),
     "actuator": (
         Need("get", "", "configmaps", own_namespace=True, name=PAUSES_CONFIG),
+        _write("get", "", "configmaps", own=True, name=SHIELDS_CONFIG),
         _write("get list patch delete", "", "nodes"),
         _write("get list", "", "pods"),
         _write("create", "", "pods/eviction"),
@@ -76,7 +88,7 @@ NEEDS: dict[str, tuple[Need, ...]] = {
         _write("create", "", "configmaps", own=True),
         *(_write("patch", "", "configmaps", own=True, name=name) for name in _OWN_CONFIGS),
         _write("patch", "", "pods/status", feature="scaling", without_it="pods get no nominations"),
-        _write("patch", "", "pods", feature="cycling"),
+        _write("patch", "", "pods", feature="cycling", without_it="labelsToRemove fails"),
         _write("get create patch delete", _CYCLOPS, "cyclenoderequests", feature="cycling"),
         _write("list create patch delete", _CYCLOPS, "cyclenodestatuses", feature="cycling"),
     ),

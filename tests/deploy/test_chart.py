@@ -1,0 +1,256 @@
+"""What the chart renders, with no cluster."""
+
+import json
+from functools import cache
+from itertools import product
+
+import pytest
+import yaml
+
+from nodeherd.kube.permissions import NEEDS
+from nodeherd.runtime.flags import flags_of
+from nodeherd_cli.commands.run import RunSettings, command
+from nodeherd_lab.crds import CRD_FOLDER
+from tests.support.chart import (
+    CHART,
+    COMPONENT,
+    EXAMPLES,
+    ToolFailed,
+    command_and_env,
+    of_kind,
+    pod_templates,
+    render,
+    secret_values,
+)
+
+SLACK = {"enabled": True, "botToken": "xoxb-1", "appToken": "xapp-1", "allowedUsers": ["U1", "U2"]}
+rendered = cache(render)
+
+
+def settings_of(objects, service, monkeypatch):
+    """What `nodeherd run` makes of a Deployment's command and variables. Nothing is started."""
+    container = pod_templates(objects)[service]["spec"]["containers"][0]
+    words, env = command_and_env(container, secret_values(objects))
+    assert words[:3] == ["nodeherd", "run", service]
+    known = {flag.variable for flag in flags_of(RunSettings)}
+    assert {name for name in env if name.startswith("NODEHERD_")} <= known
+    with monkeypatch.context() as patch:
+        for name, value in env.items():
+            patch.setenv(name, value)
+        patch.setattr(command, "callback", lambda name, settings: settings)
+        return command.main(words[2:], standalone_mode=False)
+
+
+def granted(objects):
+    return {
+        (role["metadata"]["labels"][COMPONENT], role["kind"] == "Role", *grant)
+        for role in objects
+        if role["kind"] in ("Role", "ClusterRole")
+        for rule in role["rules"]
+        for grant in product(
+            rule["verbs"], rule["apiGroups"], rule["resources"], rule.get("resourceNames", [""])
+        )
+    }
+
+
+def test_the_chart_ships_the_definitions_that_the_lab_installs():
+    ours, labs = (
+        {p.name: p.read_text() for p in at.iterdir()} for at in (CHART / "crds", CRD_FOLDER)
+    )
+    assert ours == labs, "run: cp shared/nodeherd/kube/crds/*.yaml k8s/crds/"
+
+
+@pytest.mark.parametrize(
+    ("example", "values", "services", "features"),
+    [
+        ("aws", {}, "watcher actuator janitor", "always scaling cycling"),
+        ("gce", {"cycling": {"enabled": False}}, "watcher actuator", "always scaling"),
+        ("gce", {"scaling": {"enabled": False}}, "watcher actuator", "always cycling"),
+        ("dry-run", {}, "watcher actuator", "always scaling cycling"),
+        ("janitor-only", {}, "watcher janitor", "always"),
+    ],
+)
+def test_the_roles_grant_what_doctor_asks_for_and_no_more(example, values, services, features):
+    dry = example == "dry-run"
+    needed = {
+        (service, need.own_namespace, verb, need.group, need.resource, need.name)
+        for service in services.split()
+        for need in NEEDS[service]
+        if need.feature in features.split() and (need.in_dry_run or not dry)
+        for verb in need.verbs.split()
+    }
+    if "scaling" in features and not dry:
+        # Its name is a setting, which `doctor` cannot know.
+        status = ("", "configmaps", "cluster-autoscaler-status")
+        needed |= {("actuator", True, verb, *status) for verb in ("get", "patch")}
+    assert granted(render(example, **values)) == needed
+
+
+def test_rights_follow_the_settings_that_need_them():
+    flags = {"unhealthy-pod-termination-after": "5m", "status-config-map-name": "state"}
+    objects = render(
+        "aws", extraArgs=flags, cycling={"removePodLabels": False}, janitor={"podNamespace": "shop"}
+    )
+    usual, now = granted(rendered("aws")), granted(objects)
+    assert {grant for grant in now - usual if grant[-1] != "state"} == {
+        ("actuator", False, "delete", "", "pods", ""),
+        ("janitor", True, "list", "", "pods", ""),
+    }
+    assert ("actuator", True, "patch", "", "configmaps", "state") in now
+    assert {grant for grant in usual - now if grant[-2] == "pods"} == {
+        ("actuator", False, "patch", "", "pods", ""),
+        ("janitor", False, "list", "", "pods", ""),
+    }
+    binding = of_kind(objects, "RoleBinding")["nodeherd-janitor-workers"]
+    assert binding["metadata"]["namespace"] == "shop"
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_every_service_takes_its_rendered_settings(example, monkeypatch):
+    objects = rendered(example)
+    for service in pod_templates(objects).keys() - {"redis"}:
+        settings = settings_of(objects, service, monkeypatch)
+        assert settings.service.namespace == "nodeherd"
+        assert settings.dry_run is (example == "dry-run")
+        assert settings.manages_nodes is (example != "janitor-only")
+        assert secret_values(objects)["nodeherd-redis", "password"] in settings.service.redis_url
+
+
+def test_cluster_autoscalers_values_carry_over(monkeypatch):
+    flags = {
+        "v": 4,
+        "logtostderr": True,
+        "prefer-spot": None,
+        "max-nodes-total": 1_000_000,
+        "scale-down-enabled": False,
+        "scale-down-utilization-threshold": 0.65,
+        "balancing-ignore-label_1": "a",
+        "balancing-ignore-label_2": "b",
+        "startup-taint": ["c", "d"],
+    }
+    objects = render("gce", extraArgs=flags, expanderPriorities={10: [".*"], 50: [r"big-\d+"]})
+    policy = settings_of(objects, "planner", monkeypatch).policy
+    assert (policy.up.prefer_spot, policy.up.max_nodes_total) == (True, 1_000_000)
+    assert not policy.down.scale_down_enabled
+    assert policy.down.scale_down_utilization_threshold == 0.65
+    assert policy.up.balancing_ignore_label + policy.health.startup_taint == tuple("abcd")
+    config = of_kind(objects, "ConfigMap")["cluster-autoscaler-priority-expander"]
+    assert yaml.safe_load(config["data"]["priorities"]) == {10: [".*"], 50: [r"big-\d+"]}
+
+
+def test_each_pod_holds_only_its_own_credentials(monkeypatch):
+    objects = render("aws", chatops=SLACK)
+    held = {}
+    for service, pod in pod_templates(objects).items():
+        sources = (each.get("valueFrom") for each in pod["spec"]["containers"][0]["env"])
+        held[service] = {source["secretKeyRef"]["name"] for source in sources if source}
+        held[service].remove("nodeherd-redis")
+        if pod["spec"]["automountServiceAccountToken"]:
+            held[service].add("token")
+        account = of_kind(objects, "ServiceAccount")[pod["spec"]["serviceAccountName"]]
+        if "annotations" in account["metadata"]:
+            held[service].add("cloud")
+    assert held == {
+        "watcher": {"token", "cloud"},
+        "actuator": {"token", "cloud"},
+        "janitor": {"token", "nodeherd-janitor"},
+        "chatops": {"nodeherd-chatops"},
+        "flower": {"nodeherd-flower"},
+        "planner": set(),
+        "redis": set(),
+    }
+    assert settings_of(objects, "chatops", monkeypatch).slack.slack_allowed_user == ("U1", "U2")
+    assert "xoxb-1" not in json.dumps(list(pod_templates(objects).values()))
+
+
+def test_existing_secrets_and_accounts_are_used_and_not_made():
+    theirs = {"existingSecret": "theirs"}
+    objects = render(
+        "aws",
+        redis={"bundled": False, "tlsSecret": "ca", **theirs},
+        chatops={"enabled": True, **theirs},
+        janitor=theirs,
+        flower=theirs,
+        actuator={"serviceAccount": {"create": False, "name": "cluster-autoscaler"}},
+    )
+    pods = pod_templates(objects)
+    assert "redis" not in pods
+    assert not of_kind(objects, "Secret")
+    assert not {"cluster-autoscaler", "nodeherd-actuator"} & set(of_kind(objects, "ServiceAccount"))
+    (subject,) = of_kind(objects, "ClusterRoleBinding")["nodeherd-actuator"]["subjects"]
+    assert subject["name"] == pods["actuator"]["spec"]["serviceAccountName"] == "cluster-autoscaler"
+    planner = pods["planner"]["spec"]
+    _, env = command_and_env(planner["containers"][0], {("theirs", "url"): "rediss://outside"})
+    assert env["NODEHERD_REDIS_URL"] == "rediss://outside"
+    assert {"name": "redis-tls", "secret": {"secretName": "ca"}} in planner["volumes"]
+
+
+def test_pods_restart_together_when_a_rendering_makes_up_another_password():
+    def checksums(**values):
+        pods = pod_templates(render("gce", **values))
+        return {
+            name: pod["metadata"]["annotations"]["checksum/secrets"] for name, pod in pods.items()
+        }
+
+    first, second = checksums(), checksums()
+    assert first["planner"] == first["watcher"]
+    assert not set(first.values()) & set(second.values())
+    fixed = {"redis": {"password": "one"}, "flower": {"login": "a:b"}}
+    assert checksums(**fixed) == checksums(**fixed)
+
+
+@pytest.mark.parametrize("example", ["aws", "single-pod"])
+def test_selectors_find_their_pods_and_no_pod_can_be_stranded(example):
+    objects = rendered(example)
+    pods = pod_templates(objects)
+
+    def selected(labels):
+        return [
+            name
+            for name, pod in pods.items()
+            if labels.items() <= pod["metadata"]["labels"].items()
+        ]
+
+    for service in ("redis", "flower"):
+        home = [service if example == "aws" else "all"]
+        assert (
+            selected(of_kind(objects, "Service")[f"nodeherd-{service}"]["spec"]["selector"]) == home
+        )
+        policy = of_kind(objects, "NetworkPolicy")[f"nodeherd-{service}"]["spec"]
+        assert selected(policy["podSelector"]["matchLabels"]) == home
+        open_to_all = [rule["ports"] for rule in policy["ingress"] if not rule.get("from")]
+        assert all(ports == [{"port": 8085}] for ports in open_to_all)
+    for spec in (pod["spec"] for pod in pods.values()):
+        waits = {each["key"]: each["tolerationSeconds"] for each in spec["tolerations"]}
+        assert waits["node.kubernetes.io/unreachable"] <= 30
+        assert spec["priorityClassName"] in of_kind(objects, "PriorityClass")
+        assert spec["enableServiceLinks"] is False
+
+
+def test_the_rules_and_the_dashboard_are_shipped_as_written():
+    switches = dict.fromkeys(("podMonitor", "prometheusRule", "dashboard"), True)
+    objects = render("gce", monitoring=switches | {"labels": {"release": "prometheus"}})
+    rules, monitor, dashboard = (
+        of_kind(objects, kind)["nodeherd"] for kind in ("PrometheusRule", "PodMonitor", "ConfigMap")
+    )
+    assert rules["spec"] == yaml.safe_load((CHART / "monitoring/alerts.yaml").read_text())
+    assert dashboard["data"]["nodeherd.json"] == (CHART / "monitoring/dashboard.json").read_text()
+    assert dashboard["metadata"]["labels"]["grafana_dashboard"] == "1"
+    assert monitor["metadata"]["labels"]["release"] == "prometheus"
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"dryrun": True}, ["dryrun"]),
+        ({"nodeGroups": ["general"], "redis": {"password": "a/b"}}, ["nodeGroups", "password"]),
+        ({"extraArgs": {"dry-run": True}, "autoDiscovery": []}, ["set dryRun", "which groups"]),
+        ({"redis": {"bundled": False}, "chatops": {"enabled": True}}, ["redis.url", "botToken"]),
+        ({"watcher": {"serviceAccount": {"create": False}}}, ["watcher.serviceAccount.name"]),
+        ({"scaling": {"enabled": False}, "cycling": {"enabled": False}}, ["all off"]),
+    ],
+)
+def test_bad_values_are_named(values, named):
+    with pytest.raises(ToolFailed) as failure:
+        render("gce", **values)
+    assert [words for words in named if words not in str(failure.value)] == []
