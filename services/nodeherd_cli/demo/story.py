@@ -5,7 +5,7 @@ from collections.abc import Callable
 import urllib3
 from rich.text import Text
 
-from nodeherd_cli.demo import cycling, scaling, stranded_job
+from nodeherd_cli.demo import cycling, hindsight, scaling, stranded_job
 from nodeherd_cli.demo.stage import Stage
 
 # A chapter's docstring is its title.
@@ -15,6 +15,7 @@ CHAPTERS: tuple[Callable[[Stage], None], ...] = (
     scaling.savings,
     cycling.new_image,
     stranded_job.stranded_job,
+    hindsight.hindsight,
 )
 
 # Seconds where production waits minutes.

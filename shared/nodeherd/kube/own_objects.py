@@ -39,9 +39,10 @@ class OwnRedis:
         spec = self.service["spec"]
         selector = ",".join(f"{key}={value}" for key, value in spec.get("selector", {}).items())
         pods = _list(self.api, "pods", self.namespace, selector) if selector else []
-        pod = next(filter(_is_ready, pods), None)
+        # Where one pod holds every service, Redis may answer though the pod is not Ready.
+        pod = next((one for one in pods if one["status"].get("phase") == "Running"), None)
         if pod is None:
-            raise Unavailable("Redis", f"its Service in {self.namespace} has no pod that is Ready")
+            raise Unavailable("Redis", f"its Service in {self.namespace} has no running pod")
         target = spec["ports"][0]["targetPort"]
         ports = (port for one in pod["spec"]["containers"] for port in one.get("ports", ()))
         named = {port.get("name"): port["containerPort"] for port in ports}
@@ -88,8 +89,3 @@ def _only_namespace(objects: list[Any]) -> str:
     if len(found) > 1:
         raise BadInput(f"--namespace: say which nodeherd is meant, that in {' or '.join(found)}")
     return found[0] if found else ""
-
-
-def _is_ready(pod: Any) -> bool:
-    conditions = pod["status"].get("conditions", ())
-    return any((one["type"], one["status"]) == ("Ready", "True") for one in conditions)

@@ -6,7 +6,7 @@ from nodeherd.model.pod_verdicts import PodReason
 
 _SAFE = f"Annotate the pod with {AUTOSCALER}safe-to-evict=true"
 _NO_NODE_HELPS = "No new node would help."
-_RESUME = "`nodeherd resume` lifts the pause."
+_LEASE = "Stop the other autoscaler or, after a handover, run `nodeherd resume`."
 
 POD_REMEDIES = {
     PodReason.FITS_EXISTING_NODE: "The scheduler places it at its next try.",
@@ -19,6 +19,7 @@ POD_REMEDIES = {
     PodReason.VOLUME_UNAVAILABLE: f"Mend its PersistentVolumeClaim. {_NO_NODE_HELPS}",
     PodReason.AWAITING_SCHEDULER: "A node is bought once the scheduler calls it unschedulable.",
     PodReason.AWAITING_CLOUD: "The next poll of the cloud. If this lasts, run `nodeherd doctor`.",
+    PodReason.LEASE_NOT_HELD: _LEASE,
     PodReason.BATCHING: "The burst ends, or --batch-max-duration passes.",
     PodReason.DELAYED: "It grows older than --new-pod-scale-up-delay, or its own annotation.",
     PodReason.GATED: "Whoever set its scheduling gates removes them.",
@@ -50,7 +51,8 @@ NODE_REMEDIES = {
     NodeReason.UNSUPPORTED_POD: "The pod ends, or is moved by hand.",
     NodeReason.NO_PLACE_TO_MOVE_PODS: "Room for that pod appears on another node.",
     NodeReason.DISABLED: "Switch it on.",
-    NodeReason.PAUSED: _RESUME,
+    NodeReason.PAUSED: "`nodeherd resume` lifts the pause.",
+    NodeReason.LEASE_NOT_HELD: _LEASE,
     NodeReason.GROUP_MINIMUM: "Lower the group's minimum size.",
     NodeReason.CLUSTER_MINIMUM: "Lower --cores-total, --memory-total or --gpu-total.",
     NodeReason.GROUP_CANNOT_SHRINK: "Mend the group. `nodeherd doctor` checks its settings.",

@@ -24,6 +24,8 @@ _RIVALS = {
 def check_rbac(api: KubeApi, namespace: str, dry_run: bool) -> Iterator[Finding]:
     """Where no service runs in a pod, they would use the caller's own credentials."""
     accounts = service_accounts(api, namespace)
+    if "all" in accounts:
+        accounts = dict.fromkeys(NEEDS, accounts["all"])
     for service, needs in NEEDS.items():
         if service in accounts or not accounts.keys() & NEEDS.keys():
             needed = [need for need in needs if need.in_dry_run or not dry_run]

@@ -1,0 +1,68 @@
+import pytest
+
+from nodeherd.model.errors import BadInput, NotFound
+from nodeherd.model.node_verdicts import NodeReason
+from nodeherd.model.pod_verdicts import PodReason
+from nodeherd.operations.history import follow
+from nodeherd.operations.remedies import NODE_REMEDIES, POD_REMEDIES
+from nodeherd.operations.status import status
+from nodeherd.operations.why import why
+
+
+def test_why_follows_a_pod_and_its_node_from_purchase_to_removal(world):
+    (first,) = world.until(lambda: set(world.cluster.nodes))
+    world.scale("batch", 4)
+    world.cluster.apps["web"].replicas = 1
+    world.run(4)
+    (pod,) = (f"pod/{pod.key}" for pod in world.cluster.pods_on(""))
+    assert why(world.nodeherd, pod).reason == "NodeOnItsWay"
+    now = status(world.nodeherd)
+    assert [(g.group, g.target_size, g.on_their_way) for g in now.groups][0] == ("cheap", 2, 1)
+    assert (now.cost.per_hour, now.pending_pods[0].count) == (0.4, 1)
+
+    world.scale("web", 1)
+    node = why(world.nodeherd, pod).node
+    assert why(world.nodeherd, f"node/{first}").outcome == "keep"
+    world.cluster.apps["web"].replicas = 0
+    waiting = world.until(lambda: (found := why(world.nodeherd, f"node/{node}")).until and found)
+    assert (waiting.outcome, waiting.until > world.now) == ("keep", True)
+    (action,) = world.until(lambda: status(world.nodeherd).actions)
+    assert why(world.nodeherd, f"node/{node}").action == action.id
+    world.until(lambda: not status(world.nodeherd).actions)
+    gone = why(world.nodeherd, f"node/{node}")
+    assert (gone.outcome, gone.reason, gone.action) == ("removed", "Empty", action.id)
+
+
+def test_a_stranger_and_a_slip_are_told_apart(world):
+    for stranger in ("node/nope", "pod/shop/nope"):
+        with pytest.raises(NotFound):
+            why(world.nodeherd, stranger)
+    for slip in ("", "pod/web", "node/", "deployment/shop/web", "node/a b"):
+        with pytest.raises(BadInput, match="expected pod/NAMESPACE/NAME"):
+            why(world.nodeherd, slip)
+
+
+def test_silence_shows(world):
+    (node,) = world.cluster.nodes
+    assert status(world.nodeherd).warnings == ()
+    world.now += 60
+    found = status(world.nodeherd)
+    assert {service.state for service in found.services} == {"silent"}
+    assert "no actuator is running" in found.warnings
+    assert any("stale" in warning for warning in found.warnings)
+    assert why(world.nodeherd, f"node/{node}").stale
+
+
+def test_every_reason_that_holds_something_back_has_a_remedy():
+    going = {"Empty", "Underused", "Unready", "Replaced", "Leaving"}
+    assert set(NodeReason) - NODE_REMEDIES.keys() == going
+    assert set(PodReason) == POD_REMEDIES.keys()
+
+
+def test_a_follower_sees_each_new_entry_once(world):
+    world.scale("web", 5)
+    cursor, old = follow(world.nodeherd, None)
+    world.scale("web", 9)
+    cursor, new = follow(world.nodeherd, cursor)
+    assert (old, [item.kind for item in new]) == ([], ["plan", "action"])
+    assert follow(world.nodeherd, cursor) == (cursor, [])
