@@ -1,5 +1,6 @@
 """Takes requests from Slack: acknowledges each at once, and answers it once, on another thread."""
 
+import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -33,7 +34,11 @@ class Listener:
         self._pool = ThreadPoolExecutor(_THREADS, "chat")
         # Left to itself, Bolt would call Slack before it acknowledges the first request.
         granted = AuthorizeResult(enterprise_id=None, team_id=None, bot_token=slack.web.token)
-        self.app = App(authorize=lambda: granted, request_verification_enabled=False)
+        bolt_log = logging.getLogger("slack_bolt")
+        bolt_log.setLevel(logging.WARNING)
+        self.app = App(
+            logger=bolt_log, authorize=lambda: granted, request_verification_enabled=False
+        )
         self.app.command(command)(self._on_command)
         self.app.action(CONFIRM)(self._on_button)
         self.app.action(DECLINE)(self._on_button)

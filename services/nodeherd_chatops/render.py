@@ -42,6 +42,13 @@ def status_message(status: Status) -> Message:
                 for one in status.actions
             ],
         ),
+        *_part(
+            "Cycles",
+            [
+                f"{c.request}: {c.phase}, {c.cycled} of {c.nodes}; {c.message}"
+                for c in status.cycles
+            ],
+        ),
         *_part("Groups", [_group(group) for group in status.groups]),
         *_part(
             "Janitor",

@@ -23,7 +23,8 @@ from nodeherd_chatops.settings import SlackSettings
 from nodeherd_chatops.slack import Slack, slack_errors
 
 _PATIENCE = 30.0
-_PING_EVERY = 5.0
+# A connection that was dropped without a word is given up after about six pings.
+_PING_EVERY = 3.0
 _RECONNECT_WITHIN = 1.0
 # Slack allows a channel about one message a second.
 _TELL_EVERY = 2.0
@@ -31,9 +32,8 @@ _TELL_EVERY = 2.0
 
 def run_chatops(service: ServiceSettings, settings: SlackSettings, health: Health) -> None:
     """Returns after SIGTERM or Ctrl-C."""
-    # The first repeats at every retry what `health` logs once. Both print bodies at debug level.
+    # It would repeat at every retry what `health` logs once, and print bodies at debug level.
     logging.getLogger("slack_sdk").setLevel(logging.CRITICAL)
-    logging.getLogger("slack_bolt").setLevel(logging.WARNING)
     installation = Installation.connect(service, _PATIENCE)
     store, slack = installation.store, Slack(settings, service.cluster_name)
     memory = Memory(store)
@@ -44,6 +44,7 @@ def run_chatops(service: ServiceSettings, settings: SlackSettings, health: Healt
         logging.getLogger("slack_sdk"),
         slack.web,
         auto_reconnect_enabled=False,
+        ping_interval=_PING_EVERY,
     )
     stop = threading.Event()
     with until_stopped(), ExitStack() as stack:

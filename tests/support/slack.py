@@ -85,7 +85,7 @@ class MockSlack:
 
     def hang_up(self):
         socket, self.socket = self.socket, None
-        self._run(socket.close)
+        self._run(lambda: socket.close(1001))
 
     def close(self):
         self._run(self._server.stop)

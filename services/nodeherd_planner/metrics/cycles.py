@@ -30,9 +30,7 @@ def cycle_metrics(situation: Situation) -> Iterator[Metric]:
     # As in Cyclops, a request that matches no NodeGroup counts under an empty name.
     owners = {one.spec.groups: name for name, one in sorted(records[NodeGroup].items())}
     yield gauge(CYCLOPS + "cycle_node_requests", "CycleNodeRequests.", len(requests))
-    by_phase: Counter[tuple[str, ...]] = Counter(
-        (one.standing.phase, owners.get(one.spec.groups, "")) for one in requests
-    )
+    by_phase = Counter((one.standing.phase, owners.get(one.spec.groups, "")) for one in requests)
     yield gauges(
         CYCLOPS + "cycle_node_requests_by_phase", "CycleNodeRequests.", "phase nodegroup", by_phase
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from prometheus_client import REGISTRY, Gauge, Metric, disable_created_metrics
 from prometheus_client.core import GaugeMetricFamily
@@ -20,6 +21,7 @@ _QUEUE_DEPTH = Gauge("nodeherd_queue_depth", "Tasks that wait for a worker.", ["
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 Source = Callable[[], Iterable[Metric]]
+Key = TypeVar("Key", bound=str | tuple[str, ...])
 
 
 @dataclass
@@ -66,12 +68,7 @@ def gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(name, meaning, value)
 
 
-def gauges(
-    name: str,
-    meaning: str,
-    labels: str,
-    values: Mapping[str, float] | Mapping[tuple[str, ...], float],
-) -> Metric:
+def gauges(name: str, meaning: str, labels: str, values: Mapping[Key, float]) -> Metric:
     """`labels` are separated by spaces. With one, the keys of `values` need not be tuples."""
     family = GaugeMetricFamily(name, meaning, labels=labels.split())
     for key, value in values.items():

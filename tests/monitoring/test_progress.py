@@ -1,0 +1,105 @@
+import threading
+import time
+from functools import partial
+
+import pytest
+
+from nodeherd.model.actions import Action, Grow
+from nodeherd.model.errors import Unavailable
+from nodeherd.model.wakeups import Task, Wakeup
+from nodeherd.runtime.consumption import STUCK_AFTER, Consumption
+from nodeherd.runtime.health import ALIVE
+from nodeherd.runtime.metrics import measure_queues
+from nodeherd.runtime.settings import ServiceSettings
+from nodeherd.runtime.tasks import celery_app, waker
+from nodeherd.store.progress import Progress, report_progress
+from nodeherd_actuator.cloud_reach import CloudReach
+from tests.support.waiting import wait_for
+
+
+class Worker:
+    def __init__(self, waiting):
+        self.now = 0.0
+        self.consumption = Consumption(waiting, lambda: self.now)
+        self.run = self.consumption.counting("test", lambda work: work())
+
+    def is_stuck_later(self):
+        self.consumption.look()
+        self.now += STUCK_AFTER
+        self.consumption.look()
+        return bool(self.consumption.problems(ALIVE))
+
+
+def test_a_worker_is_stuck_only_while_work_waits_and_none_ends(redis_url, store):
+    worker = Worker(lambda: measure_queues(store)["actuator"])
+    wake = waker(celery_app(ServiceSettings("lab", redis_url)))
+    wake(Wakeup(Task.SWEEP))
+    assert not worker.is_stuck_later()
+
+    wake(Wakeup(Task.STEP, "a-1"))
+    assert worker.is_stuck_later()
+
+    worker.run(str)
+    assert not worker.consumption.problems(ALIVE)
+
+
+def test_a_task_that_hangs_counts_though_the_queue_is_empty():
+    worker, release = Worker(lambda: 0), threading.Event()
+    threading.Thread(target=partial(worker.run, release.wait)).start()
+    try:
+        wait_for(worker.is_stuck_later, "the hang to show")
+    finally:
+        release.set()
+    wait_for(lambda: not worker.is_stuck_later(), "its end to show")
+
+
+def test_a_lost_redis_is_no_reason_for_a_restart():
+    depths = [1, 1]
+
+    def waiting():
+        if not depths:
+            raise Unavailable("Redis", "gone")
+        return depths.pop()
+
+    worker = Worker(waiting)
+    assert worker.is_stuck_later()
+    with pytest.raises(Unavailable):
+        worker.consumption.look()
+    assert not worker.consumption.problems(ALIVE)
+
+
+class FickleCloud:
+    polls, down = 0, False
+
+    def poll(self):
+        self.polls += 1
+        if self.down:
+            raise Unavailable("AWS", "no route")
+
+
+@pytest.mark.parametrize("first_to_know", ["a step", "the watcher"])
+def test_the_cloud_is_asked_only_while_there_is_doubt(store, first_to_know):
+    def watcher_says(*problems):
+        report_progress(store, Progress("watcher", "w", "1", time.time(), problems=problems))
+
+    cloud = FickleCloud()
+    reach = CloudReach(cloud, store)
+    watcher_says("cloud: starting")
+    reach.probe()
+    reach.probe()
+    assert cloud.polls == 1
+
+    cloud.down = True
+    if first_to_know == "a step":
+        reach.notice(Action("a-1", Grow("general", 1, 1), "d", 0.0, failures=1))
+    else:
+        watcher_says("cloud: AWS is unavailable")
+    for _ in range(2):
+        with pytest.raises(Unavailable):
+            reach.probe()
+        watcher_says()
+
+    cloud.down = False
+    reach.probe()
+    reach.probe()
+    assert cloud.polls == 4
