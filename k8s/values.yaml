@@ -15,6 +15,9 @@ dryRun: false
 # Run everything, the bundled Redis included, in one pod. `all` below configures it.
 singlePod: false
 
+# For a cluster whose pods have only IPv6 addresses.
+ipv6: false
+
 cloudProvider: aws
 awsRegion: ""
 gceProject: ""

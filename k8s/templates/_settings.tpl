@@ -18,8 +18,9 @@
 {{- $root := .root }}
 {{- $v := $root.Values }}
 {{- $parts := include "nodeherd.parts" . | splitList " " }}
+{{- $anywhere := $v.ipv6 | ternary "[::]" "0.0.0.0" }}
 {{- $plain := dict
-  "NODEHERD_ADDRESS" ":8085"
+  "NODEHERD_ADDRESS" (print $anywhere ":8085")
   "NODEHERD_CLUSTER_NAME" $v.clusterName
   "NODEHERD_NAMESPACE" $root.Release.Namespace
   "NODEHERD_DRY_RUN" (toString $v.dryRun)
@@ -60,7 +61,7 @@
 
 {{- if has "flower" $parts }}
 {{ include "nodeherd.fromSecret" (list $root "flower" "login" "NODEHERD_FLOWER_LOGIN") }}
-{{- $_ := set $plain "NODEHERD_FLOWER_ADDRESS" "0.0.0.0:5555" }}
+{{- $_ := set $plain "NODEHERD_FLOWER_ADDRESS" (print $anywhere ":5555") }}
 {{- end }}
 
 {{- range $name, $value := mergeOverwrite $plain (dig .service "env" dict $v.AsMap) }}

@@ -116,6 +116,11 @@ def test_every_service_takes_its_rendered_settings(example, monkeypatch):
         assert secret_values(objects)["nodeherd-redis", "password"] in settings.service.redis_url
 
 
+def test_probes_reach_a_pod_that_has_only_ipv6(monkeypatch):
+    settings = settings_of(render("gce", ipv6=True), "flower", monkeypatch)
+    assert (settings.service.address, settings.flower.flower_address) == ("[::]:8085", "[::]:5555")
+
+
 def test_cluster_autoscalers_values_carry_over(monkeypatch):
     flags = {
         "v": 4,
