@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint format soak bench constraints
+.PHONY: demo test lint format soak bench constraints docs
 
 demo: $(INSTALLED)
 	@$(BIN)/nodeherd demo
@@ -25,6 +25,9 @@ soak: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/pytest -m bench -s --timeout 0
+
+docs: $(INSTALLED)
+	$(BIN)/python scripts/write_docs.py
 
 constraints: $(INSTALLED)
 	$(BIN)/pip list --format freeze --exclude nodeherd --exclude pip --exclude setuptools > constraints.txt

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from nodeherd.clouds.cloud import Cloud
 from nodeherd.kube.cluster import Cluster
-from nodeherd.model.actions import PAUSED, Action, Outcome
+from nodeherd.model.actions import PAUSED, Action, CancelUnmet, Outcome, RemoveUnregistered
 from nodeherd.model.cycling_actions import Attach
 from nodeherd.model.errors import Conflict
 from nodeherd.model.keys import PAUSES_CONFIG
@@ -20,6 +20,8 @@ from nodeherd_actuator.endpoints import Endpoints
 T = TypeVar("T")
 
 _FRESH_LOOK = 2.0
+# The stage of a retirement whose mark says `terminating`.
+PAST_UNDOING = "past undoing"
 
 
 @dataclass(frozen=True)
@@ -92,10 +94,11 @@ class Work:
 
 
 def _heals(action: Action) -> bool:
-    """Whether it puts back what a cycle did, which a handover waits for."""
+    """Whether it puts back what a cycle did, or can only go on. A handover waits for these."""
     intent = action.intent
     unused = isinstance(intent, Retire) and intent.cause is Cause.CYCLED and intent.cycle is None
-    return unused or isinstance(intent, Attach)
+    gives_back = unused or isinstance(intent, Attach | CancelUnmet | RemoveUnregistered)
+    return gives_back or PAST_UNDOING in action.stages
 
 
 def _nothing_to_undo(_work: Work, _intent: object, _why: str) -> bool:

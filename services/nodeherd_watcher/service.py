@@ -11,19 +11,20 @@ from nodeherd.clouds.settings import CloudSettings
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.lease import RETRY_PERIOD, Lease
 from nodeherd.model.errors import Refused, Unavailable
+from nodeherd.model.keys import WATCHER_LEASE
 from nodeherd.model.policy.cycling import ObserverPolicy
 from nodeherd.runtime.health import Health
+from nodeherd.runtime.metrics import measure_queues
 from nodeherd.runtime.processes import until_stopped
 from nodeherd.runtime.settings import ServiceSettings
 from nodeherd.runtime.tasks import celery_app, waker
-from nodeherd.store.store import Store, redis_errors
+from nodeherd.store.store import Store
 from nodeherd_watcher.container_ends import ContainerEnds
 from nodeherd_watcher.sources import PodObserver
 from nodeherd_watcher.term import PolledCloud, Surroundings, Term
 
 log = structlog.get_logger()
 
-LEASE_NAME = "nodeherd-watcher"
 _PING_EVERY = 5.0
 # If the API server hangs, leave the Lease to expire rather than hold up the exit.
 _RELEASE_TIMEOUT = 2.0
@@ -65,7 +66,7 @@ def watching(world: Surroundings) -> Iterator[None]:
     stop = threading.Event()
     election = _Election(world)
     # A standby that could not reach Redis would be no use either.
-    world.health.start("redis", redis_errors()(world.store.redis.ping), stop, _PING_EVERY)
+    world.health.start("redis", lambda: measure_queues(world.store), stop, _PING_EVERY)
     standing = world.health.start("lease", election.stand, stop, RETRY_PERIOD)
     try:
         yield
@@ -79,7 +80,7 @@ def watching(world: Surroundings) -> Iterator[None]:
 class _Election:
     def __init__(self, world: Surroundings) -> None:
         self._world = world
-        self._lease = Lease(world.api, world.namespace, LEASE_NAME)
+        self._lease = Lease(world.api, world.namespace, WATCHER_LEASE)
         self._term: Term | None = None
         self._leader = ""
 

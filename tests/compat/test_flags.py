@@ -58,6 +58,17 @@ def test_older_names_work_and_yield_to_the_newer():
     assert settings.policy.down.max_scale_down_parallelism == 5
 
 
+def test_the_arguments_of_cyclops():
+    words = (
+        "-d --addr :8080 --dry --now --check-interval=15m --cnr-requeue-duration 5s --once=false"
+    )
+    settings, warned = run(*words.split())
+    assert (settings.service.logs.log_level, settings.service.address) == ("debug", ":8080")
+    assert settings.dry_run
+    assert warned == ["--now", "--cnr-requeue-duration", "--once"]
+    assert run("--debug=false")[0].service.logs.log_level == "info"
+
+
 def test_the_charts_arguments_for_gce():
     discovery = "--node-group-auto-discovery=mig:namePrefix={},min=0,max=5"
     settings, _ = run("--cloud-provider=gce", discovery.format("web"), discovery.format("batch"))

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from nodeherd.clouds.cloud import LiveGroup
-from nodeherd.kube.cluster import LiveNode, NodeEdit
+from nodeherd.kube.cluster import LiveNode, unmarking
 from nodeherd.model.actions import Notice, Outcome
 from nodeherd.model.cycling import TERMINATE_LABEL
 from nodeherd.model.durations import format_duration
@@ -15,7 +15,7 @@ from nodeherd_actuator.steps.drain import activity_of, check_group, drain
 from nodeherd_actuator.steps.inform import tell
 from nodeherd_actuator.steps.prepare import marking, prepare
 from nodeherd_actuator.steps.terminate import is_terminated, terminate
-from nodeherd_actuator.work import Done, GiveUp, Wait, Work
+from nodeherd_actuator.work import PAST_UNDOING, Done, GiveUp, Wait, Work
 
 # A cloud controller deletes the Node of a terminated machine. After this long, we do.
 _NODE_DELETION_TIMEOUT = 300.0
@@ -63,13 +63,7 @@ def undo(work: Work, retire: Retire, why: str) -> bool:
     if mark.terminating:
         return False
     work.claim.renew(work.now)
-    edit = NodeEdit(
-        untaint=RETIRING_TAINT,
-        cordoned=False if mark.cordoned_by_us else None,
-        annotations={RETIREMENT_MARK: None},
-        labels={TERMINATE_LABEL: None} if retire.cycle else {},
-    )
-    work.world.cluster.edit_node(live, edit)
+    work.world.cluster.edit_node(live, unmarking(mark))
     _tell(work, retire, "ScaleDownFailed", f"kept the node: {why}")
     return True
 
@@ -143,6 +137,7 @@ def _see_it_through(work: Work, retire: Retire, live: LiveNode) -> Wait:
 
 
 def _terminate_if_empty(work: Work, retire: Retire, group: LiveGroup) -> Wait:
+    work.reach(PAST_UNDOING)
     if not is_terminated(work.claim.target(retire.group), retire.provider_id):
         # There is no way back now, so a pod that tolerated the taint is evicted unasked.
         member = group.holds(retire.provider_id)

@@ -115,7 +115,7 @@ RULES: tuple[Rule, ...] = (
         "node-removal-latency-tracking-enabled",
         "there is no such endpoint or metric; see nodeherd why and nodeherd history",
     ),
-    Ignored("emit-per-nodegroup-metrics", "there is no switch for the metrics of groups"),
+    Ignored("emit-per-nodegroup-metrics", "the metrics of each group are always served"),
     Ignored("aws-use-static-instance-list", "instance types are always read from EC2"),
     Ignored(
         "bulk-mig-instances-listing-enabled gce-concurrent-refreshes= "

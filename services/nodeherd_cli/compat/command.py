@@ -4,13 +4,13 @@ import click
 import structlog
 
 from nodeherd.model.errors import BadInput
-from nodeherd_cli.compat import cluster_autoscaler
+from nodeherd_cli.compat import cluster_autoscaler, cyclops
 from nodeherd_cli.compat.translation import translate
 from nodeherd_cli.settings_command import SettingsCommand
 
 log = structlog.get_logger()
 
-RULES = cluster_autoscaler.RULES
+RULES = cluster_autoscaler.RULES + cyclops.RULES
 
 
 class DropInCommand(SettingsCommand):

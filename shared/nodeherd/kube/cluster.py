@@ -1,6 +1,7 @@
 """What steps read from the cluster and write to it. Reads here are live, never from the mirror."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Protocol
@@ -13,10 +14,16 @@ from nodeherd.kube.cycling.client import CyclingCluster, KubeCycling
 from nodeherd.kube.cycling.kinds import API_VERSION, NODE_GROUPS
 from nodeherd.model.actions import Nomination, Notice
 from nodeherd.model.base import Value
-from nodeherd.model.errors import Conflict, NotFound
+from nodeherd.model.cycling import TERMINATE_LABEL
+from nodeherd.model.errors import Conflict, Forbidden, NotFound, Refused
+from nodeherd.model.keys import RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
+from nodeherd.model.retirement import RetirementMark
 from nodeherd.model.selectors import Taint
+
+# They race the boot of their nodes.
+_NOMINATIONS_AT_ONCE = 4
 
 
 class LiveNode(Value, frozen=True):
@@ -35,6 +42,16 @@ class NodeEdit(Value, frozen=True):
     labels: dict[str, str | None] = {}
 
 
+def unmarking(mark: RetirementMark) -> NodeEdit:
+    """Puts a node back as it was before its retirement."""
+    return NodeEdit(
+        untaint=RETIRING_TAINT,
+        cordoned=False if mark.cordoned_by_us else None,
+        annotations={RETIREMENT_MARK: None},
+        labels={TERMINATE_LABEL: None} if mark.intent.cycle else {},
+    )
+
+
 class Cluster(CyclingCluster, Protocol):
     def node(self, name: str) -> LiveNode | None: ...
 
@@ -50,7 +67,7 @@ class Cluster(CyclingCluster, Protocol):
     def evict(self, pod: Pod, grace_period: int) -> str | None:
         """Evict that very pod. Returns why not, if a budget refuses."""
 
-    def nominate(self, nomination: Nomination) -> None:
+    def nominate(self, nominations: Sequence[Nomination]) -> None:
         """Does nothing to a pod that is gone, bound or already nominated."""
 
     def record(self, notice: Notice, event_id: str, now: float) -> None:
@@ -96,9 +113,11 @@ class KubeCluster(KubeCycling):
             options = {"preconditions": {"uid": node.uid}}
             self._api.request("DELETE", f"/api/v1/nodes/{node.key}", options)
 
+    def nodes(self) -> Iterator[LiveNode]:
+        return (_live_node(bytes(item)) for item in self._api.items("/api/v1/nodes"))
+
     def has_node_for(self, provider_id: str) -> bool:
-        nodes = (_live_node(bytes(item)).node for item in self._api.items("/api/v1/nodes"))
-        return any(node.provider_id == provider_id for node in nodes)
+        return any(live.node.provider_id == provider_id for live in self.nodes())
 
     def pods_on(self, node: str) -> list[Pod]:
         converter = Converter(lenient=True)
@@ -124,15 +143,25 @@ class KubeCluster(KubeCycling):
             return error.cause
         return None
 
-    def nominate(self, nomination: Nomination) -> None:
-        path = _pod_path(nomination.pod)
-        with suppress(NotFound, Conflict):
-            pod = self._api.get(path)
-            taken = pod["spec"].get("nodeName") or pod["status"].get("nominatedNodeName")
-            if pod["metadata"]["uid"] == nomination.uid and not taken:
-                condition = {"resourceVersion": pod["metadata"]["resourceVersion"]}
-                status = {"nominatedNodeName": nomination.node}
-                self._api.patch(f"{path}/status", {"metadata": condition, "status": status})
+    def nominate(self, nominations: Sequence[Nomination]) -> None:
+        with ThreadPoolExecutor(_NOMINATIONS_AT_ONCE) as writers:
+            list(writers.map(self._nominate, nominations))
+
+    def _nominate(self, nomination: Nomination) -> None:
+        # A test for null passes where the field is absent. One that fails refuses the patch.
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": nomination.uid},
+            {"op": "test", "path": "/spec/nodeName", "value": None},
+            {"op": "test", "path": "/status/nominatedNodeName", "value": None},
+            {"op": "add", "path": "/status/nominatedNodeName", "value": nomination.node},
+        ]
+        path = f"{_pod_path(nomination.pod)}/status"
+        try:
+            self._api.request("PATCH", path, patch, content_type="application/json-patch+json")
+        except Forbidden:
+            raise
+        except (Conflict, Refused):
+            pass
 
     def record(self, notice: Notice, event_id: str, now: float) -> None:
         namespace, _, name = notice.key.rpartition("/")

@@ -28,6 +28,8 @@ READ_ANNOTATIONS = (
     "nodeherd/",
 )
 
+WATCHER_LEASE = "nodeherd-watcher"
+
 PAUSES_CONFIG = "nodeherd-pauses"
 TEMPLATES_CONFIG = "nodeherd-templates"
 SHIELDS_CONFIG = "nodeherd-shields"

@@ -23,14 +23,15 @@ def with_status(situation: Situation, made: Plan) -> Plan:
         return made
     now, memory = situation.now, situation.memory.disrupt.status
     intents: list[Intent] = []
-    if memory.written:  # An Event needs its object.
+    busy = any(isinstance(one.intent, WriteStatus) for one in situation.snapshot.ledger.actions)
+    if memory.written and not busy:  # An Event needs its object to exist.
         news = occasions(situation)
         if notices := tuple(notice for key, notice in news.items() if key not in memory.told):
             intents.append(Report(notices))
         memory = replace(memory, told=tuple(news))
     status = current_status(situation, made.memory.disrupt.unneeded_since, memory.written)
     due_at = memory.written_at + (BEAT if status == memory.written else SHORTEST_GAP)
-    if now >= due_at and not _is_being_written(situation):
+    if now >= due_at and not busy:
         intents.append(status)
         memory = replace(memory, written=status, written_at=now)
     wake_at = due_at if now < due_at else now + SHORTEST_GAP
@@ -40,7 +41,3 @@ def with_status(situation: Situation, made: Plan) -> Plan:
         intents=(*made.intents, *intents),
         wake_at=min(wake_at, made.wake_at or wake_at),
     )
-
-
-def _is_being_written(situation: Situation) -> bool:
-    return any(isinstance(each.intent, WriteStatus) for each in situation.snapshot.ledger.actions)

@@ -1,0 +1,82 @@
+"""Rewrites the tables in docs/ that follow from the code. Run it with `make docs`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import click
+
+from nodeherd.model.setting import Section
+from nodeherd.runtime.flags import Flag
+from nodeherd_cli.compat import cluster_autoscaler, cyclops
+from nodeherd_cli.compat.rules import Fixed, Renamed, Rule
+from nodeherd_cli.main import main
+from nodeherd_cli.settings_command import SettingsCommand
+
+DOCS = Path(__file__).parents[1] / "docs"
+PAGES = ("settings.md", "from-cluster-autoscaler.md")
+
+_BLOCK = re.compile(r"(<!-- make docs: ([a-z-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def current(page: str) -> str:
+    """The page, with each of its marked blocks written afresh."""
+    text = (DOCS / page).read_text(encoding="utf-8")
+    return _BLOCK.sub(lambda block: f"{block[1]}\n{_WRITERS[block[2]]()}\n\n{block[3]}", text)
+
+
+def _settings() -> str:
+    flags: defaultdict[type[Section], dict[str, Flag]] = defaultdict(dict)
+    takers: defaultdict[type[Section], dict[str, None]] = defaultdict(dict)
+    context = click.Context(main)
+    for name in sorted(main.list_commands(context), key=lambda name: (name != "run", name)):
+        command = main.get_command(context, name)
+        for flag in command.flags if isinstance(command, SettingsCommand) else ():
+            flags[flag.section][flag.name] = flag
+            takers[flag.section][f"`{name}`"] = None
+    return "\n\n".join(
+        f"### {section.__doc__}\n\nFor {', '.join(takers[section])}.\n\n"
+        + _table(("Flag", "Default", "Meaning"), map(_setting_row, found.values()))
+        for section, found in flags.items()
+    )
+
+
+def _setting_row(flag: Flag) -> tuple[str, str, str]:
+    notes = [flag.description, *(f"Also `--{alias}`." for alias in flag.names[1:])]
+    usage = f"--{flag.name}" if flag.is_switch else f"--{flag.name} {flag.metavar}"
+    default = flag.shown_default and f"`{flag.shown_default}`"
+    return f"`{usage}`", default, " ".join(notes) + " May be repeated." * flag.repeats
+
+
+def _rules(rules: Sequence[Rule]) -> str:
+    rows = [(", ".join(f"`--{name}`" for name in rule.names), *_fate(rule)) for rule in rules]
+    return _table(("Flags", "Here", "Why"), rows)
+
+
+def _fate(rule: Rule) -> tuple[str, str]:
+    if isinstance(rule, Renamed):
+        return f"Works as `--{rule.setting}{rule.value and '='}{rule.value}`", ""
+    why = re.sub(r"--[a-z-]+", r"`\g<0>`", rule.why[0].upper() + rule.why[1:]) + "."
+    if isinstance(rule, Fixed):
+        values = " or ".join(f"`{value}`" if value else "empty" for value in rule.values)
+        return f"Refused unless {values}", why
+    return "Warning", why
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [heads, ["---"] * len(heads), *rows]
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
+
+
+_WRITERS: dict[str, Callable[[], str]] = {
+    "settings": _settings,
+    "cluster-autoscaler": lambda: _rules(cluster_autoscaler.RULES),
+    "cyclops": lambda: _rules(cyclops.RULES),
+}
+
+if __name__ == "__main__":
+    for each in PAGES:
+        (DOCS / each).write_text(current(each), encoding="utf-8")
