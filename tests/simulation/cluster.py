@@ -133,10 +133,11 @@ class ModelCluster:
             self._create(self.apps["batch"], node=pod.node, running=True, ready=True)
         return None
 
-    def nominate(self, nomination):
-        pod = self.pods.get(nomination.pod)
-        if pod and not (pod.node or pod.nominated_node):
-            self.pods[pod.key] = replace(pod, nominated_node=nomination.node)
+    def nominate(self, nominations):
+        for nomination in nominations:
+            pod = self.pods.get(nomination.pod)
+            if pod and not (pod.node or pod.nominated_node):
+                self.pods[pod.key] = replace(pod, nominated_node=nomination.node)
 
     def record(self, notice, event_id, now):
         self.events[event_id] = notice

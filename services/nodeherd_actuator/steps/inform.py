@@ -40,7 +40,7 @@ def tell(work: Work, notice: Notice) -> None:
 
 def nominate(work: Work, intent: Nominate) -> Done | Wait:
     try:
-        return some_of(work, intent.nominations, work.world.cluster.nominate, "nominations")
+        return _in_steps(work, intent.nominations, work.world.cluster.nominate, "nominations")
     except Forbidden:
         return Done("may not write pods/status, so the scheduler gets no hints", Outcome.UNDONE)
 
@@ -69,9 +69,18 @@ def _record(work: Work, notice: Notice) -> None:
 
 
 def some_of(work: Work, items: Sequence[T], write: Callable[[T], None], what: str) -> Done | Wait:
+    def write_each(some: Sequence[T]) -> None:
+        for item in some:
+            write(item)
+
+    return _in_steps(work, items, write_each, what)
+
+
+def _in_steps(
+    work: Work, items: Sequence[T], write: Callable[[Sequence[T]], None], what: str
+) -> Done | Wait:
     finished = work.action.finished
-    for item in items[finished : finished + _WRITES_PER_STEP]:
-        write(item)
+    write(items[finished : finished + _WRITES_PER_STEP])
     if finished + _WRITES_PER_STEP >= len(items):
         return Done(f"wrote {what}: {len(items)}")
     work.claim.save(replace(work.action, finished=finished + _WRITES_PER_STEP))

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from nodeherd.groups_file import read_groups
-from nodeherd.model.actions import Nominate
+from nodeherd.model.actions import Action, Nominate
 from nodeherd.model.groups import CloudPoll
 from nodeherd.model.ledger import LedgerView
 from nodeherd.model.plans import Memory
@@ -77,7 +77,22 @@ def test_pods_are_nominated_once_to_a_node_that_is_starting(flag, expected):
     cluster.join("n1", "general", ready=False)
     nodes = [one.node for hint in intents(cluster.plan(), Nominate) for one in hint.nominations]
     assert nodes == ["n1"] * expected
-    assert intents(cluster.plan(after=1), Nominate) == []
+    assert intents(cluster.plan(after=0.1), Nominate) == []
+
+
+def test_a_round_of_nominations_waits_for_the_last_and_repeats_only_what_was_cleared():
+    cluster = Cluster(group(), pods("web", 4))
+    cluster.plan()
+    cluster.join("n1", "general", ready=False)
+    (first,) = intents(cluster.plan(), Nominate)
+    cluster.snapshot.ledger = LedgerView(actions=(Action("a", first, "", cluster.now),))
+    assert intents(cluster.plan(after=5), Nominate) == []
+    cluster.snapshot.ledger = LedgerView()
+    assert intents(made := cluster.plan(after=0.1), Nominate) == []
+    for written in first.nominations[1:]:
+        cluster.change(Pod, written.pod, nominated_node="n1")
+    again = intents(cluster.plan(after=made.wake_at - cluster.now), Nominate)
+    assert again == [Nominate(first.nominations[:1])]
 
 
 def test_our_own_nomination_never_suppresses_a_purchase():

@@ -1,6 +1,5 @@
 """Steers pods to the nodes that they were packed on, while those cannot take pods yet."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 from nodeherd.model.actions import Nominate, Nomination
@@ -9,37 +8,46 @@ from nodeherd.model.pods import Pod
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.situation import Situation
 
+# For the mirror to show the last round. A seat that looked free would be given away twice, and
+# pods that are nominated to the same room keep each other from it.
+_SETTLING = 0.3
 # The scheduler clears a nomination whenever it tries the pod in vain, so it is written again.
-_PAUSE = 2.0
-_MOST_ROUNDS = 5
+_MOST_ROUNDS = 40
 
 
 def nominate(
     situation: Situation, seats: Mapping[str, str]
 ) -> tuple[list[Nominate], dict[str, Nominated], list[float]]:
-    """Returns what to write, what to remember, and when to look again."""
+    """Returns what to write, what to remember, and when to look again. One round at a time."""
     fleet, now = situation.fleet, situation.now
-    pods = situation.snapshot.records[Pod]
     named = {pod.nominated_node for pod in situation.snapshot.unbound_pods()}
     nominated = {
         node: last
         for node, last in situation.memory.grow.nominated.items()
         if node in named or fleet.state_of(node) is NodeState.STARTING
     }
-    wanted = defaultdict(list)
-    steering = situation.policy.up.nominate_pods and not fleet.yielding
-    for key, node in sorted(seats.items()) if steering else ():
-        pod = pods[key]
-        if fleet.state_of(node) is NodeState.STARTING and not (pod.node or pod.nominated_node):
-            wanted[node].append(Nomination(key, pod.uid, node))
-    nominations, wake_at = [], []
-    for node, due in sorted(wanted.items()):
-        last = nominated.get(node, Nominated(now - _PAUSE, 0))
-        if last.rounds >= _MOST_ROUNDS:
-            continue
-        if now < (again_at := last.at + _PAUSE * last.rounds):
-            wake_at.append(again_at)
-        else:
-            nominations += due
-            nominated[node] = Nominated(now, last.rounds + 1)
-    return [Nominate(tuple(nominations))] if nominations else [], nominated, wake_at
+    if any(isinstance(action.intent, Nominate) for action in situation.snapshot.ledger.actions):
+        nominated = {node: Nominated(now, last.rounds) for node, last in nominated.items()}
+        return [], nominated, [now + _SETTLING / 2] if nominated else []
+    spent = {node for node, last in nominated.items() if last.rounds >= _MOST_ROUNDS}
+    wanted = [one for one in _missing(situation, seats) if one.node not in spent]
+    if not wanted:
+        return [], nominated, []
+    settled_at = max((last.at + _SETTLING for last in nominated.values()), default=now)
+    if now < settled_at:
+        return [], nominated, [settled_at]
+    for node in dict.fromkeys(one.node for one in wanted):
+        nominated[node] = Nominated(now, nominated[node].rounds + 1 if node in nominated else 1)
+    return [Nominate(tuple(wanted))], nominated, []
+
+
+def _missing(situation: Situation, seats: Mapping[str, str]) -> list[Nomination]:
+    fleet, pods = situation.fleet, situation.snapshot.records[Pod]
+    if fleet.yielding or not situation.policy.up.nominate_pods:
+        return []
+    starting = set(fleet.nodes_in(NodeState.STARTING))
+    return [
+        Nomination(key, pods[key].uid, node)
+        for node, key in sorted((node, key) for key, node in seats.items() if node in starting)
+        if not (pods[key].node or pods[key].nominated_node)
+    ]
