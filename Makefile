@@ -24,7 +24,7 @@ soak: $(INSTALLED)
 	$(BIN)/pytest -m soak -s --timeout 0
 
 bench: $(INSTALLED)
-	$(BIN)/pytest -m bench -s --timeout 0
+	$(BIN)/pytest -m bench -s --timeout 0 tests/benchmarks -k '$(ROWS)'
 
 docs: $(INSTALLED)
 	$(BIN)/python scripts/write_docs.py

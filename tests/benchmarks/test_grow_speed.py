@@ -29,8 +29,12 @@ def full_cluster(nodes):
 
 
 @pytest.mark.bench
-@pytest.mark.parametrize("nodes", [10, 1000, 5000])
-def test_a_lone_pod(nodes):
+def test_a_lone_pod(figure):
+    times = [f"{median_seconds(nodes) * 1000:.1f}" for nodes in (10, 1000, 5000)]
+    figure("Plan for a lone pod: 10, 1,000 and 5,000 nodes", f"{', '.join(times)} ms of CPU")
+
+
+def median_seconds(nodes):
     snapshot, policy = Snapshot(full_cluster(nodes)), Policy()
     times = []
     for number in range(50):
@@ -40,4 +44,4 @@ def test_a_lone_pod(nodes):
         made = plan(snapshot, Memory(), policy, NOW, Scope.GROW)
         times.append(time.process_time() - began)
         assert added(made) == {"g0": 1}
-    print(f"\na lone pod, {nodes} nodes: {statistics.median(times) * 1000:.1f} ms")
+    return statistics.median(times)

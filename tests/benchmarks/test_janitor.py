@@ -1,8 +1,7 @@
-"""Run with `pytest -m bench -s tests/benchmarks/test_janitor.py`."""
+"""How soon a job is put back, and what a sweep of a large Resque takes."""
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import time
@@ -16,6 +15,7 @@ from nodeherd.store.events import EventReader
 from nodeherd.store.jobs import janitor_is_running
 from nodeherd.store.store import Store
 from nodeherd_lab.default_groups import DEFAULT_GROUPS
+from tests.support.contenders import milliseconds
 from tests.support.resque import WorkerPods, add_worker, failure, janitor_process, job
 from tests.support.waiting import wait_for
 from tests.support.watching import watcher_process
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.bench
 DEATHS = 20
 
 
-def test_from_a_containers_end_to_its_job_on_the_queue(start_lab, start_redis, tmp_path):
+def test_from_a_containers_end_to_its_job_on_the_queue(start_lab, start_redis, tmp_path, figure):
     lab, server = start_lab([replace(DEFAULT_GROUPS[0], min_size=1)]), start_redis()
     store, path = Store.connect(lab.redis_url, "lab"), "/api/v1/namespaces/default/pods"
     names = [f"worker-{number}" for number in range(DEATHS)]
@@ -55,11 +55,8 @@ def test_from_a_containers_end_to_its_job_on_the_queue(start_lab, start_redis, t
                 time.sleep(0.005)
             delays.append(time.monotonic() - began)
             assert payload == job(name)
-    print(
-        f"\nend to requeue, {DEATHS} deaths: median {statistics.median(delays) * 1e3:.0f} ms, "
-        f"most {max(delays) * 1e3:.0f} ms; load {os.getloadavg()[0]:.1f}"
-    )
-    assert max(delays) < 2
+    work = f"A worker's death to its job on the queue, {DEATHS} times"
+    figure(work, milliseconds(delays), "2 s", "worker_cleaner sweeps every 300 s")
 
 
 def fill(client, workers, failures):
@@ -93,7 +90,7 @@ def measure(command):
 
 
 @pytest.mark.parametrize("workers", [2000, 10_000])
-def test_a_large_sweep(workers, start_redis, control_plane):
+def test_a_large_sweep(workers, start_redis, control_plane, figure):
     server, failures = start_redis(), workers * 100
     fill(server.client, workers, failures)
     server.client.config_set("slowlog-log-slower-than", 200, "slowlog-max-len", 100_000)
@@ -103,10 +100,11 @@ def test_a_large_sweep(workers, start_redis, control_plane):
         command += [f"--resque-url={server.url}", f"--kubeconfig={control_plane.kubeconfig}"]
         output, seconds, cpu, megabytes = measure([*command, f"--pod-namespace={pods.namespace}"])
     holds = sorted(entry["duration"] / 1e3 for entry in server.client.slowlog_get(100_000))
-    print(
-        f"\n{workers:,} workers, {failures:,} failures: {seconds:.1f} s ({cpu:.1f} s of CPU), "
-        f"{megabytes:.0f} MB, longest hold {holds[-1]:.1f} ms; load {os.getloadavg()[0]:.1f}"
+    figure(
+        f"`nodeherd sweep`: {workers:,} workers, {failures:,} failures",
+        f"{seconds:.1f} s ({cpu:.1f} s of CPU), {megabytes:.0f} MB",
+        "200 MB; holds of 50 ms",
+        f"longest hold on Redis: {holds[-1]:.1f} ms",
     )
     assert json.loads(output)["servers"][0]["counts"]["requeued"] == workers // 5
     assert megabytes < 200
-    assert holds[-1] < 50

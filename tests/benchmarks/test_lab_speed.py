@@ -1,12 +1,12 @@
-"""What the lab itself costs. docs/lab.md holds the figures."""
+"""What the lab itself costs."""
 
-import os
 import time
 
 import psutil
 import pytest
 
 from nodeherd_lab.workloads import deploy, is_ready
+from tests.support.contenders import share_of_a_core
 from tests.support.records import group
 from tests.support.waiting import wait_for
 
@@ -14,31 +14,24 @@ NODES = 300
 PODS = 900
 
 
-def idle_cpu(seconds=10):
-    """Per cent of one core, for this process and for the servers."""
+def idle_cpu():
     own = psutil.Process()
-    kinds = {"simulation": [own], "servers": own.children(recursive=True)}
-
-    def used():
-        return {name: sum(sum(p.cpu_times()[:2]) for p in each) for name, each in kinds.items()}
-
-    before = used()
-    time.sleep(seconds)
-    return {name: round(100 * (cpu - before[name]) / seconds, 1) for name, cpu in used().items()}
+    time.sleep(5)
+    shares = share_of_a_core({"simulation": [own], "servers": own.children(recursive=True)}, 10)
+    return ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
 
 
-def timed(what, work):
+def seconds_until(condition):
     started = time.monotonic()
-    result = work()
-    print(f"{what}: {time.monotonic() - started:.1f} s at load {os.getloadavg()[0]:.1f}")
-    return result
+    wait_for(condition, condition.__name__)
+    return f"{time.monotonic() - started:.1f} s"
 
 
 @pytest.mark.bench
-def test_hundreds_of_nodes(start_lab):
-    lab = timed("start-up", lambda: start_lab([group(max_size=NODES)], boot_time=2))
-    time.sleep(5)
-    print("idle, no nodes:", idle_cpu())
+def test_hundreds_of_nodes(start_lab, figure):
+    started = time.monotonic()
+    lab = start_lab([group(max_size=NODES)], boot_time=2)
+    figure("The lab: start-up", f"{time.monotonic() - started:.1f} s", beside=f"idle: {idle_cpu()}")
 
     def all_nodes_ready():
         time.sleep(0.5)
@@ -50,9 +43,9 @@ def test_hundreds_of_nodes(start_lab):
 
     resize = {"AutoScalingGroupName": "general", "DesiredCapacity": NODES}
     lab.aws.call("autoscaling", "SetDesiredCapacity", resize)
-    timed(f"{NODES} nodes Ready", lambda: wait_for(all_nodes_ready, "the nodes"))
+    nodes = seconds_until(all_nodes_ready)
     deploy(lab.api, "web", PODS, cpu="1")
-    timed(f"{PODS} pods Ready", lambda: wait_for(all_pods_ready, "the pods"))
-    time.sleep(5)
-    print(f"idle, {NODES} nodes:", idle_cpu())
+    pods = seconds_until(all_pods_ready)
+    work = f"The lab: {NODES} nodes Ready, then {PODS} pods"
+    figure(work, f"{nodes}, then {pods}", beside=f"idle: {idle_cpu()}")
     assert sum(len(machine.pods) for machine in lab.aws.machines()) == PODS

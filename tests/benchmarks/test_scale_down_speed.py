@@ -45,7 +45,7 @@ def cluster(underused):
         (250, Scope.PREVIEW, False),
     ],
 )
-def test_plan_time(underused, scope, cheaper):
+def test_plan_time(underused, scope, cheaper, figure):
     snapshot, policy = cluster(underused), policy_of(replace_with_cheaper=cheaper)
     memory, times = Memory(), []
     for _ in range(2):
@@ -54,6 +54,9 @@ def test_plan_time(underused, scope, cheaper):
         times.append(time.process_time() - began)
         memory = made.memory
     unneeded = len(made.memory.disrupt.unneeded_since) + len(removed(made))
-    print(f"\n{scope}, {underused} underused, {cheaper=}: {unneeded} unneeded; CPU seconds", end="")
-    print("".join(f" {seconds:.2f}" for seconds in times))
+    figure(
+        f"A {scope} plan, {underused:,} of 5,000 nodes underused" + ", with replacement" * cheaper,
+        f"{times[0]:.2f} s of CPU, the next {times[1]:.2f} s",
+        beside=f"{unneeded} found unneeded",
+    )
     assert bool(unneeded) == bool(underused)

@@ -48,21 +48,20 @@ def large_cluster():
     )
 
 
-def report(what, work, times=25):
+def cpu_time(work, times=25):
     spent = []
     for number in range(times):
         start = time.process_time()
         work(number)
         spent.append(time.process_time() - start)
-    print(f"{statistics.median(spent) * 1000:9.3f} ms  {what}")
+    return f"{statistics.median(spent) * 1000:.2f} ms"
 
 
 @pytest.mark.bench
-def test_speed():
+def test_speed(figure):
     records = large_cluster()
-    print()
     built = []
-    report("build a snapshot", lambda _: built.append(Snapshot(records)), times=3)
+    building = cpu_time(lambda _: built.append(Snapshot(records)), times=3)
     snapshot, pods = built[0], records[Pod]
 
     def shape(kind, number):
@@ -73,8 +72,11 @@ def test_speed():
         Simulation(snapshot).accepts(shape(0, number))
 
     moved = pods["default/app2-0"]
-    report("move a pod", lambda n: snapshot.apply(Change((replace(moved, node=f"n{n}"),))))
-    report("change a node, new simulation, accepts", after_node_change)
+    moving = cpu_time(lambda n: snapshot.apply(Change((replace(moved, node=f"n{n}"),))))
+    figure(
+        "Snapshot of 5,000 nodes: build it; move a pod; first question after a node changes",
+        f"{building}; {moving}; {cpu_time(after_node_change)}",
+    )
     shared, template = Simulation(snapshot), group(labels={ZONE: "a"}).template
     for kind, name in enumerate(["plain", "spread", "anti-affinity and volume"]):
 
@@ -84,13 +86,10 @@ def test_speed():
         def seat(_, kind=kind):
             shared.place(shape(kind, 0), int(shared.accepts(shape(kind, 0)).argmax()))
 
-        report(f"{name}: new simulation, accepts", first)
-        report(f"{name}: accepts, place", seat)
-        report(f"{name}: probe", lambda _, kind=kind: shared.probe([shape(kind, 0)], template))
+        def probe(_, kind=kind):
+            shared.probe([shape(kind, 0)], template)
 
-    def drain(row):
-        mark = shared.mark()
-        shared.drain(row)
-        shared.rollback(mark)
-
-    report("drain a node, roll back", drain)
+        figure(
+            f"Simulation, {name}: first question; place a pod; ask about a new node",
+            "; ".join(map(cpu_time, (first, seat, probe))),
+        )

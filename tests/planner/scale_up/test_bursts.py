@@ -88,7 +88,8 @@ def test_a_round_of_nominations_waits_for_the_last_and_repeats_only_what_was_cle
     cluster.snapshot.ledger = LedgerView(actions=(Action("a", first, "", cluster.now),))
     assert intents(cluster.plan(after=5), Nominate) == []
     cluster.snapshot.ledger = LedgerView()
-    assert intents(made := cluster.plan(after=0.1), Nominate) == []
+    made = cluster.plan(after=0.1)
+    assert intents(made, Nominate) == []
     for written in first.nominations[1:]:
         cluster.change(Pod, written.pod, nominated_node="n1")
     again = intents(cluster.plan(after=made.wake_at - cluster.now), Nominate)

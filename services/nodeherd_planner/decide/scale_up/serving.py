@@ -12,6 +12,9 @@ from nodeherd_planner.decide.scale_up.demand import Demand
 from nodeherd_planner.decide.scale_up.remembered import seat_as_remembered
 from nodeherd_planner.decide.scale_up.seating import arriving_rows, seat_anywhere, seat_nominated
 
+# The tightest bound can take seconds, which a preview of more pods than this does not spend.
+_MOST_TO_PROVE = 2000
+
 
 @dataclass(frozen=True)
 class Service:
@@ -42,7 +45,9 @@ def serve(basket: Basket, demand: Demand) -> Service:
         if unchained.waiting == best.waiting:
             cheapest_mix = min(best.per_hour, unchained.per_hour)
         basket.expanders = expanders
-    bound = lower_bound(basket, best, prove=situation.preview)
+    bound = lower_bound(
+        basket, best, prove=situation.preview and len(basket.pods) <= _MOST_TO_PROVE
+    )
     basket.adopt(best)
     return Service(bound, cheapest_mix, None if basket.new_nodes else batch)
 
