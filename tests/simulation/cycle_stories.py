@@ -20,7 +20,7 @@ from tests.support.records import group
 
 SIZE = 4
 CONCURRENCY = 2
-LONGEST_CYCLE = 900
+LONGEST_CYCLE = 500
 FAULTS = (
     "lose_double_and_delay_tasks",
     "crash",

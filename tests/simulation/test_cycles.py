@@ -10,6 +10,7 @@ from nodeherd.model.cycling import NewRequest, Phase
 from nodeherd.model.cycling_actions import SHIELD_MARKER
 from nodeherd.model.keys import PAUSES_CONFIG, RETIRING_TAINT
 from nodeherd.model.pauses import HANDING_OVER
+from nodeherd.model.retirement import retirement_mark
 from nodeherd_planner.decide import plan
 from nodeherd_planner.decide.cycle import purchases
 from tests.simulation import cycle_stories as stories
@@ -49,13 +50,23 @@ def draining(world):
     return [name for name, node in world.cluster.nodes.items() if node.has_taint(RETIRING_TAINT)]
 
 
+def only_adopts(live, edit):
+    before = retirement_mark(live.node)
+    after = retirement_mark(replace(live.node, annotations=edit.annotations))
+    return bool(before and after and before.action != after.action)
+
+
 def lose_everything_after_each(world, target, method):
     """The write lands; its worker dies before it can say so; and Redis is wiped."""
-    write = getattr(target, method)
+    write, seen = getattr(target, method), set()
 
     def fatal(*arguments):
         reply = write(*arguments)
-        if method != "call" or not arguments[1].startswith("Describe"):
+        reads = method == "call" and arguments[1].startswith("Describe")
+        # A wipe is got over by repeating writes and adopting marks, so those must be spared.
+        this = repr((arguments, len(world.aws.datacenter.machines(terminated=True))))
+        if not (reads or this in seen or (method == "edit_node" and only_adopts(*arguments))):
+            seen.add(this)
             moves.wipe_redis(world)
             for worker in world.actuators:
                 worker.gate.trap = Trap("crash", 1)

@@ -74,7 +74,8 @@ def detach(work: Work, intent: Detach) -> Done:
         if (live := cluster.node(intent.node)) is None:
             return Done(f"{intent.node} is gone", Outcome.UNDONE)
         # With this, a later request can finish the work even if this one is lost.
-        cluster.edit_node(live, NodeEdit(annotations={HOME_GROUP: intent.group}))
+        if live.node.annotations.get(HOME_GROUP) != intent.group:
+            cluster.edit_node(live, NodeEdit(annotations={HOME_GROUP: intent.group}))
         group = cloud.look(intent.group)
         work.confirm(Activity.CYCLE, intent.group)
         with suppress(NotFound):

@@ -1,6 +1,5 @@
 """`nodeherd cycle`, which is also `kubectl cycle`."""
 
-import getpass
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +20,7 @@ from nodeherd.model.policy.cycling import parse_namespace
 from nodeherd.model.records import Records
 from nodeherd.model.selectors import parse_selector
 from nodeherd.operations.cycle import Wish, draft_requests, draft_retry, require_cancellable
+from nodeherd_cli.access import who_asks
 from nodeherd_cli.cycle.output import Output
 from nodeherd_cli.cycle.reading import read_all
 
@@ -129,7 +129,7 @@ def cancel(out: Output, name: str, namespace: str, wait: bool) -> None:
     request = _find(out.api, namespace, name)
     require_cancellable(request)
     path = request_path(request.key)
-    out.api.patch(path, cancellation(getpass.getuser()))
+    out.api.patch(path, cancellation(who_asks()))
     out.say(f"cancelled request {request.key}")
     out.finish([out.api.get(path)], wait=wait, goal=Phase.FAILED)
 

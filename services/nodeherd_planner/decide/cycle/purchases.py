@@ -36,11 +36,12 @@ def _settle_raise(
     token = f"{course.request.uid}/{course.progress.batch}"
     grow = course.action(lambda i: isinstance(i, Grow) and (i.cycle, i.group) == (token, group))
     size = size_without(course, group, note.leaving)
+    ledger_lost = note.epoch != course.situation.snapshot.ledger.epoch_started_at
     if grow and grow.outcome is Outcome.DONE:
         bought = True
     elif not course.polled_after(grow):
         return
-    elif grow or note.epoch != course.situation.snapshot.ledger.epoch_started_at:
+    elif grow or (ledger_lost and size >= note.size):
         # A write that failed may have landed, as may one that a lost ledger held.
         bought = size >= note.size
     elif may_buy and size + len(swaps) == note.size and _can_grow(course, group, swaps):
