@@ -7,6 +7,7 @@ from nodeherd.model.plans import Memory, Plan, Scope
 from nodeherd.model.policy import Policy
 from nodeherd_planner.decide.cycle import plan_cycles, reserve_replacements
 from nodeherd_planner.decide.disruption.oversight import Oversight
+from nodeherd_planner.decide.preemption import free_expendable_room
 from nodeherd_planner.decide.scale_down import scale_down
 from nodeherd_planner.decide.scale_up import plan_scale_up, seat_pending
 from nodeherd_planner.decide.scheduling import Simulation
@@ -21,7 +22,11 @@ def plan(snapshot: Snapshot, memory: Memory, policy: Policy, now: float, scope: 
     reserve_replacements(situation, simulation, draining=scope is Scope.GROW)
     if scope is Scope.DISRUPT:
         seated = seat_pending(situation, simulation).seats
+        free_expendable_room(situation, simulation)
         return with_status(situation, _disrupt(situation, simulation, seated))
+    # Live, a pod asks for a node only once the scheduler has tried to preempt for it.
+    if scope is Scope.PREVIEW:
+        free_expendable_room(situation, simulation)
     grown, seats = plan_scale_up(situation, simulation) if policy.up.scaling else (Plan(memory), {})
     if scope is Scope.GROW:
         return grown

@@ -16,6 +16,9 @@ class HostPort(Value, frozen=True):
     protocol: str = "TCP"
     address: str = "0.0.0.0"
 
+    def __str__(self) -> str:
+        return f"{self.port}/{self.protocol}"
+
 
 class PodTerm(Value, frozen=True):
     """A required affinity or anti-affinity term, with its label keys already merged in."""
@@ -54,6 +57,8 @@ class Shape(Tagged, frozen=True):
     # The effective request. It leaves out `pods`: every pod takes one.
     requests: Resources = {}
     priority: int = 0
+    # False under `preemptionPolicy: Never`.
+    preempts: bool = True
     node_selector: Labels = {}
     node_terms: tuple[NodeTerm, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()

@@ -12,7 +12,6 @@ from nodeherd.model.disrupt_memory import DisruptMemory
 from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.node_verdicts import NodeOutcome, NodeReason, NodeVerdict
 from nodeherd.model.nodes import Node
-from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.retirement import Ruling
 from nodeherd_planner.decide.disruption.brake import Brake
 from nodeherd_planner.decide.disruption.doubts import doubt
@@ -55,7 +54,6 @@ class Oversight:
         self._brake = Brake(situation)
         self._stalled_since: dict[str, float] = {}
 
-        self._free_expendable_room()
         self._examine_retirements()
         self._hold_room_for_other_drains()
         if not situation.preview:
@@ -69,15 +67,6 @@ class Oversight:
             stalled_since=self._stalled_since,
             evicted=tuple(self._brake.followed),
         )
-
-    def _free_expendable_room(self) -> None:
-        """A pod that moves will preempt them."""
-        records = self.situation.snapshot.records
-        cutoff = self.situation.policy.up.expendable_pods_priority_cutoff
-        shapes = {key for key, shape in records[Shape].items() if shape.priority < cutoff}
-        for pod in records[Pod].values() if shapes else ():
-            if pod.shape in shapes and pod.node in records[Node]:
-                self.mover.simulation.lift_pod(pod)
 
     def _examine_retirements(self) -> None:
         retirements = list(self.retirements.values())

@@ -180,4 +180,6 @@ def _why_unneeded(candidate: Candidate) -> str:
     if not candidate.pods:
         return "it is unready and empty" if candidate.unready else "it is empty"
     fit = f"{candidate.utilization} and fit on other nodes"
+    if not candidate.utilization.occupied:
+        fit = "its pods are all expendable"
     return f"it is unready; {fit}" if candidate.unready else fit

@@ -91,7 +91,7 @@ def _needs(basket: Basket, shape: Shape, pods: int) -> Counter[str]:
     needs = +Counter(shape.requests | {PODS: 1})
     for port in shape.host_ports:
         if port.address == "0.0.0.0":
-            needs[f"{_PORT}{port.port}/{port.protocol}"] = 1
+            needs[f"{_PORT}{port}"] = 1
     # Pods of one shape share their claims, and a shared volume is attached once.
     if pods == 1 and (shape.claims or shape.inline_disks):
         needs.update({_DISKS + name: n for name, n in basket.simulation.disks(shape).items()})

@@ -80,6 +80,13 @@ def _probe(basket: Basket, shapes: Sequence[Shape], template: Template) -> list[
 
 
 def _in_words(refusal: Refusal, template: Template) -> str:
+    if refusal.cause is Cause.HOST_PORT:
+        holders = [
+            name.replace("/", " ", 1)
+            for name, shape in template.residents.items()
+            if any(str(port) == refusal.subject for port in shape.host_ports)
+        ]
+        return f"{refusal.message} by {_listed(holders)}"
     if refusal.cause is not Cause.RESOURCES:
         return refusal.message
     has = format_quantity(refusal.subject, max(refusal.available, 0))

@@ -9,16 +9,19 @@ from nodeherd.kube.convert.pod_spec import Container, PodSpec, Requirements
 from nodeherd.kube.convert.selectors import ApiToleration
 from nodeherd.model.selectors import Labels
 
-_BUILT_IN_PRIORITIES = {
-    "system-cluster-critical": 2_000_000_000,
-    "system-node-critical": 2_000_001_000,
-}
 _DEFAULT_TOLERATED = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 class _PriorityClass(ApiObject, frozen=True):
     value: Int32 = 0
     global_default: bool = False
+    preemption_policy: str = ""
+
+
+_BUILT_IN_PRIORITIES = {
+    "system-cluster-critical": _PriorityClass(value=2_000_000_000),
+    "system-node-critical": _PriorityClass(value=2_000_001_000),
+}
 
 
 class _Limit(Part, frozen=True):
@@ -55,8 +58,8 @@ class _RuntimeClass(ApiObject, frozen=True):
 class Admission:
     """Teach it every object before converting pods: a converter caches what it has admitted."""
 
-    priorities: dict[str, int] = field(default_factory=_BUILT_IN_PRIORITIES.copy)
-    default_priority: int | None = None
+    priorities: dict[str, _PriorityClass] = field(default_factory=_BUILT_IN_PRIORITIES.copy)
+    default_priority: _PriorityClass | None = None
     # By namespace, then by LimitRange.
     default_requests: dict[str, dict[str, Quantities]] = field(default_factory=dict)
     runtimes: dict[str, _RuntimeClass] = field(default_factory=dict)
@@ -82,9 +85,11 @@ class Admission:
         for _, defaults in sorted(self.default_requests.get(namespace, {}).items()):
             requests = defaults | requests
         runtime = self._runtime(spec.runtime_class_name)
+        priority = self._priority(spec.priority_class_name)
         return replace(
             spec,
-            priority=self._priority(spec.priority_class_name),
+            priority=priority.value,
+            preemption_policy=spec.preemption_policy or priority.preemption_policy,
             containers=_with_requests(spec.containers, requests),
             init_containers=_with_requests(spec.init_containers, requests),
             overhead=spec.overhead or runtime.overhead.pod_fixed,
@@ -94,11 +99,11 @@ class Admission:
         )
 
     def _learn_priority(self, found: _PriorityClass) -> None:
-        self.priorities[found.metadata.name] = found.value
+        self.priorities[found.metadata.name] = found
         if found.global_default and (
-            self.default_priority is None or found.value < self.default_priority
+            self.default_priority is None or found.value < self.default_priority.value
         ):
-            self.default_priority = found.value
+            self.default_priority = found
 
     def _learn_limits(self, found: _LimitRange) -> None:
         requests: Quantities = {}
@@ -109,10 +114,10 @@ class Admission:
                 amounts(requests, f"spec.limits[{index}]")
         self.default_requests.setdefault(found.metadata.home, {})[found.metadata.name] = requests
 
-    def _priority(self, name: str) -> int:
+    def _priority(self, name: str) -> _PriorityClass:
         if name and name not in self.priorities:
             self.missing.add(("PriorityClass", name))
-        return self.priorities.get(name, 0) if name else self.default_priority or 0
+        return (self.priorities.get(name) if name else self.default_priority) or _PriorityClass()
 
     def _runtime(self, name: str) -> _RuntimeClass:
         if name and name not in self.runtimes:

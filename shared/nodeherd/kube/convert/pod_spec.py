@@ -76,6 +76,7 @@ class PodSpec(Part, frozen=True):
     # The API server sets it on every pod, so None marks a template or a hand-written pod.
     priority: Int32 | None = None
     priority_class_name: str = ""
+    preemption_policy: str = ""
     runtime_class_name: str = ""
     scheduler_name: str = ""
     host_network: bool = False

@@ -29,6 +29,7 @@ from nodeherd.model.pods import Owner, Pod, Shape
 
 _CACHED_SHAPES = 20_000
 _FINISHED = ("Succeeded", "Failed")
+_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
 _MIRROR = "kubernetes.io/config.mirror"
 _DAEMON = AUTOSCALER + "daemonset-pod"
 _ABSENT = Raw()
@@ -41,6 +42,7 @@ class _Sketch(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
 
 
 class _OwnerReference(_Sketch):
+    api_version: str = ""
     kind: str = ""
     name: str = ""
     controller: bool = False
@@ -83,6 +85,7 @@ class _Spec(_Sketch):
     overhead: Raw = _ABSENT
     priority: Raw = _ABSENT
     priority_class_name: Raw = _ABSENT
+    preemption_policy: Raw = _ABSENT
     runtime_class_name: Raw = _ABSENT
     scheduler_name: Raw = _ABSENT
     host_network: Raw = _ABSENT
@@ -143,21 +146,22 @@ class PodConverter:
         if status.phase in _FINISHED:
             return Converted(key, meta.resource_version, ())
 
-        owner = None
+        owner, daemon = None, False
         for reference in meta.owner_references:
             if reference.controller:
-                owner = Owner(reference.kind, reference.name)
+                owner = Owner(_kind_of(reference), reference.name)
+                daemon = reference.kind == "DaemonSet"
         annotations = _NO_ANNOTATIONS
         for name in meta.annotations or ():
             if name.startswith(READ_ANNOTATIONS):
                 annotations = read_annotations(meta.annotations or {})
                 break
-        daemon = (owner is not None and owner.kind == "DaemonSet") or (
-            annotations.get(_DAEMON) == "true"
-        )
-        ready, unschedulable, resize_infeasible = _conditions(status)
-        pinned_node = _unpin(spec) if daemon else ""
+        daemon = daemon or annotations.get(_DAEMON) == "true"
         node = spec.node_name
+        # Only a hand-written pod has no phase.
+        running = status.phase == "Running" if status.phase else bool(node)
+        ready, unschedulable, resize_infeasible = _conditions(status, running)
+        pinned_node = _unpin(spec) if daemon else ""
         shape, local_volumes = self._shape_of(_shape_source(pod, resize_infeasible))
         # By position, which is measurably quicker than by name.
         record = Pod(
@@ -166,7 +170,7 @@ class PodConverter:
             shape.key,
             node,
             owner,
-            status.phase == "Running",
+            running,
             ready,
             meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0.0,
             status.start_time.timestamp() if status.start_time else None,
@@ -189,8 +193,15 @@ class PodConverter:
         return shape_of(pod, volumes, self._admission), volumes.local
 
 
-def _conditions(status: _Status) -> tuple[bool, str | None, bool]:
-    ready, unschedulable, resize_infeasible = False, None, False
+def _kind_of(reference: _OwnerReference) -> str:
+    """A custom kind gets its API group, so that OpenKruise's DaemonSet is not taken for ours."""
+    group = reference.api_version.rpartition("/")[0]
+    return reference.kind if group in _BUILT_IN_GROUPS else f"{reference.kind}.{group}"
+
+
+def _conditions(status: _Status, running: bool) -> tuple[bool, str | None, bool]:
+    """A running pod is ready unless it says otherwise, so that its budget guards it."""
+    ready, unschedulable, resize_infeasible = running, None, False
     for condition in status.conditions:
         if condition.type == "Ready":
             ready = condition.status == "True"

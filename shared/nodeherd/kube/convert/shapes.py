@@ -23,6 +23,7 @@ def shape_of(pod: PodTemplate, volumes: PodVolumes, admission: Admission) -> Sha
         labels=meta.labels,
         requests=effective_requests(spec, pod.status),
         priority=spec.priority or 0,
+        preempts=spec.preemption_policy != "Never",
         node_selector=spec.node_selector,
         node_terms=node_terms_of(affinity.node_affinity.required),
         tolerations=tuple(sorted({each.toleration() for each in spec.tolerations}, key=astuple)),
