@@ -11,8 +11,10 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY shared shared
 COPY services services
+# The Kubernetes client's asyncio copy is a sixth of the whole, and is never imported.
 RUN python -m venv --without-pip /opt/nodeherd \
- && pip --python /opt/nodeherd/bin/python install --no-cache-dir --constraint constraints.txt .
+ && pip --python /opt/nodeherd/bin/python install --no-cache-dir --constraint constraints.txt . \
+ && rm -rf /opt/nodeherd/lib/python*/site-packages/kubernetes/aio
 
 FROM build AS lab
 ENV XDG_CACHE_HOME=/opt/cache
