@@ -88,7 +88,7 @@ class RedisLocation:
         import redis
 
         login = {"username": self.username or None, "password": self.password or None}
-        own = self._client_options() | options | login | {"db": self.database}
+        own: dict[str, Any] = self._client_options() | options | login | {"db": self.database}
         if not self.master:
             return redis.Redis(*self.addresses[0], **own)
         sentinels = redis.Sentinel(
