@@ -78,7 +78,7 @@ def _footnotes(preview: Preview) -> str:
     if cost.lower_bound_per_hour:
         sentences.append(
             f"The new nodes cost {hourly(cost.added_per_hour)} an hour. "
-            f"No mix that holds the pending pods costs under {hourly(cost.lower_bound_per_hour)}."
+            f"No mix that holds their pods costs under {hourly(cost.lower_bound_per_hour)}."
         )
     if cost.cheapest_mix_per_hour is not None:
         sentences.append(
