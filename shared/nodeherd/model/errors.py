@@ -13,8 +13,12 @@ class Unavailable(Exception):
     """Retry later. A write that raised this may or may not have happened."""
 
     def __init__(self, system: str, cause: object) -> None:
-        super().__init__(f"{system} is unavailable: {cause}")
+        # Celery copies an exception by calling its class with these again.
+        super().__init__(system, str(cause))
         self.cause = str(cause)
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is unavailable: {self.cause}"
 
 
 class Conflict(Exception):

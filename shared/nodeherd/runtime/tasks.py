@@ -43,15 +43,17 @@ def celery_app(settings: ServiceSettings) -> Any:
         worker_redirect_stdouts=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
+        # A full Redis answers with an error, which would otherwise end the worker.
+        broker_channel_error_retry=True,
+        # No `retry_on_timeout`: with it, a dropped subscription comes back unsubscribed, and the
+        # worker then waits on it for ever.
         broker_transport_options={
             **SOCKET_OPTIONS,
             **(sentinel if location.master else {}),
             "global_keyprefix": key_prefix(settings.cluster_name) + "celery:",
-            "retry_on_timeout": True,
             "polling_interval": 4,
-            # Any worker sweeps the tasks of all others, so all must share these two.
-            "visibility_timeout": 120,
-            "unacked_restore_interval": 30,
+            # Timers make up for a lost task sooner than Celery would send it again.
+            "ack_emulation": False,
         },
     )
     return app

@@ -9,6 +9,7 @@ from typing import Any
 
 from celery import signals
 from celery.apps import worker as celery_worker
+from kombu.transport import virtual
 
 from nodeherd.model.errors import Unavailable
 from nodeherd.model.wakeups import Task
@@ -46,11 +47,7 @@ def run_worker(
         threading.Thread(target=health.repeat, args=repeating, daemon=True).start()
     health.expect("worker")
     signals.worker_ready.connect(lambda **_: health.forget("worker"), weak=False)
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    # The probe above reports a lost Redis in one line; Celery would repeat it at every retry.
-    logging.getLogger("celery.worker.consumer").setLevel(logging.CRITICAL)
-    # Celery announces a shutdown on standard output, past the logs.
-    celery_worker.safe_say = lambda *_arguments, **_keywords: None
+    _tame_celery()
     worker = app.Worker(
         hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
         queues=[queue],
@@ -65,3 +62,16 @@ def run_worker(
         worker.start()
     finally:
         stop.set()
+
+
+def _tame_celery() -> None:
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    # Our probe reports a lost Redis in one line; Celery would repeat it at every retry.
+    logging.getLogger("celery.worker.consumer").setLevel(logging.CRITICAL + 1)
+    # Its warnings are about pickle and redelivery, neither of which we use.
+    logging.captureWarnings(True)
+    logging.getLogger("py.warnings").addFilter(lambda record: "/celery/" not in record.getMessage())
+    # Celery announces a shutdown on standard output, past the logs.
+    celery_worker.safe_say = lambda *_arguments, **_keywords: None
+    # Putting running tasks back when Redis goes away crashes the worker. Timers do it instead.
+    virtual.QoS.restore_at_shutdown = False
