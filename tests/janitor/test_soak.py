@@ -6,7 +6,6 @@ import os
 import random
 import shutil
 import subprocess
-import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,7 +18,7 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.soak
 
-JOBS, WORKERS, JANITORS = 1000, 6, 3
+JOBS, WORKERS, JANITORS, KILLS = 1000, 6, 3, 40
 SCRIPTS = Path(__file__).parent / "workers"
 
 
@@ -93,8 +92,9 @@ def test_each_job_finishes_once(port, start_redis, redis_url, control_plane, pod
         wait_for(lambda: resque.scard("resque:workers") == WORKERS, "the workers")
         wait_for(lambda: all("serving" in log.read_text() for log in logs), "the janitors")
         resque.rpush("resque:queue:default", *map(job, range(JOBS)))
-        while resque.llen("resque:queue:default"):
-            time.sleep(chance.uniform(0.1, 0.9))
+        # Paced by the work done: on a slow machine, a timer kills workers as fast as they boot.
+        for done in sorted(chance.sample(range(JOBS - 100), KILLS)):
+            wait_for(lambda done=done: resque.hlen("finished") >= done, f"{done} finished jobs")
             if busy := [name for name in crew.workers if crew.record_of(name)]:
                 crew.kill(chance.choice(busy))
                 crew.hire()
