@@ -46,6 +46,6 @@ class Notices:
         yield item.summary + (item.message and f": {item.message}")
         command = self._settings.slack_command
         if item.topic is Topic.BRAKE:
-            yield f"  to see why: {command} status; to go on: {command} resume"
+            yield f"  to see why: {command} status; to go on: {command} resume ACTIVITY"
         elif item.outcome is Outcome.FAILED or item.topic is Topic.JOB_GIVEN_UP:
             yield f"  to try again: {command} replay {item.id}"

@@ -49,7 +49,7 @@ def test_it_answers_each_request_once_through_outages(slack, start_redis, start_
     assert "takes these commands" in words_of(slack.ask("help"))
 
     # A Redis that holds its answers back delays the reply, and not the acknowledgement.
-    redis.client.client_pause(4000, all=False)
+    redis.client.client_pause(60_000, all=False)
     held = slack.send(slack.command("status"))
     assert not slack.replies_to(held)
     redis.kill()
