@@ -4,7 +4,6 @@ Nothing that a dry run decides comes true, so every later plan wants the same ag
 """
 
 from collections.abc import Iterator
-from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -12,7 +11,7 @@ from nodeherd.model.actions import Grow, Intent, Outcome, describe
 from nodeherd.model.cycling_actions import CreateRequest
 from nodeherd.model.durations import format_duration
 from nodeherd.model.groups import Group
-from nodeherd.model.history import Entry, Kind, Topic, is_routine
+from nodeherd.model.history import Entry, Kind, Topic, is_routine, recurring_id
 from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.node_verdicts import NodeOutcome, NodeVerdict
 from nodeherd.model.nodes import Node
@@ -60,7 +59,7 @@ class Rehearsal:
             self._history.add(
                 Entry(
                     # The same for every planner that sees it.
-                    f"other-{crc32(f'{note} {now // PATIENCE}'.encode()):08x}",
+                    recurring_id("other", note, now),
                     Kind.ACTION,
                     now,
                     f"the running autoscaler {note}",

@@ -79,10 +79,6 @@ def test_the_roles_grant_what_doctor_asks_for_and_no_more(example, values, servi
         if need.feature in features.split() and (need.in_dry_run or not dry)
         for verb in need.verbs.split()
     }
-    if "scaling" in features and not dry:
-        # Its name is a setting, which `doctor` cannot know.
-        status = ("", "configmaps", "cluster-autoscaler-status")
-        needed |= {("actuator", True, verb, *status) for verb in ("get", "patch")}
     assert granted(render(example, **values)) == needed
 
 

@@ -192,7 +192,7 @@ def test_what_cannot_be_replayed_gets_the_reason(world):
         replay(world.nodeherd, done.id, by="ann", flags=["--max-nodes-total=2"])
     with pytest.raises(NotFound, match="not in the history"):
         replay(world.nodeherd, "nonsense", by="ann")
-    with pytest.raises(Unavailable, match="janitor .* none is running"):
+    with pytest.raises(Unavailable, match=r"janitor .* none is running"):
         replay(world.nodeherd, "job-0123456789ab", by="ann")
 
 

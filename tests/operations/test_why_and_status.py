@@ -17,7 +17,7 @@ def test_why_follows_a_pod_and_its_node_from_purchase_to_removal(world):
     (pod,) = (f"pod/{pod.key}" for pod in world.cluster.pods_on(""))
     assert why(world.nodeherd, pod).reason == "NodeOnItsWay"
     now = status(world.nodeherd)
-    assert [(g.group, g.target_size, g.on_their_way) for g in now.groups][0] == ("cheap", 2, 1)
+    assert [(group.target_size, group.on_their_way) for group in now.groups] == [(2, 1), (0, 0)]
     assert (now.cost.per_hour, now.pending_pods[0].count) == (0.4, 1)
 
     world.scale("web", 1)

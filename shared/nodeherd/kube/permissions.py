@@ -16,6 +16,7 @@ from nodeherd.model.keys import (
     TEMPLATES_CONFIG,
     WATCHER_LEASE,
 )
+from nodeherd.model.policy.status import StatusPolicy
 from nodeherd.model.scaling_lease import LEASE_NAME
 
 Feature = Literal["always", "scaling", "cycling"]
@@ -59,6 +60,7 @@ def _write(
 
 
 _OWN_CONFIGS = (PAUSES_CONFIG, SHIELDS_CONFIG, TEMPLATES_CONFIG)
+_STATUS_CONFIG = StatusPolicy().status_config_map_name
 
 NEEDS: dict[str, tuple[Need, ...]] = {
     "watcher": (
@@ -87,6 +89,15 @@ NEEDS: dict[str, tuple[Need, ...]] = {
         _write("create", "", "events"),
         _write("create", "", "configmaps", own=True),
         *(_write("patch", "", "configmaps", own=True, name=name) for name in _OWN_CONFIGS),
+        _write(
+            "get patch",
+            "",
+            "configmaps",
+            own=True,
+            name=_STATUS_CONFIG,
+            feature="scaling",
+            without_it="no status is written under that name",
+        ),
         _write("patch", "", "pods/status", feature="scaling", without_it="pods get no nominations"),
         _write("patch", "", "pods", feature="cycling", without_it="labelsToRemove fails"),
         _write("get create patch delete", _CYCLOPS, "cyclenoderequests", feature="cycling"),

@@ -1,5 +1,6 @@
 """What history holds: a line for each thing that happened, and all that a plan was made from."""
 
+import hashlib
 from enum import StrEnum
 
 from msgspec.structs import asdict
@@ -27,6 +28,7 @@ from nodeherd.model.status import WriteStatus
 from nodeherd.model.wakeups import Wakeup
 
 JOB_PREFIX = "job-"
+_RECURRING_EVERY = 600
 
 
 class Kind(StrEnum):
@@ -103,12 +105,19 @@ def is_routine(intent: Intent) -> bool:
     )
 
 
+def recurring_id(prefix: str, what: str, now: float) -> str:
+    """History takes an id once, so what recurs at every tick gets one entry in ten minutes."""
+    sameness = f"{what} {now // _RECURRING_EVERY}".encode(errors="replace")
+    return f"{prefix}-{hashlib.blake2b(sameness, digest_size=4).hexdigest()}"
+
+
 def entry_for(ended: Action, now: float) -> Entry | None:
     """None for routine work that did not fail."""
-    if ended.outcome is None or (is_routine(ended.intent) and ended.outcome is not Outcome.FAILED):
+    routine = is_routine(ended.intent)
+    if ended.outcome is None or (routine and ended.outcome is not Outcome.FAILED):
         return None
     return Entry(
-        ended.id,
+        recurring_id("write", ended.message, now) if routine else ended.id,
         Kind.ACTION,
         now,
         describe(ended.intent),

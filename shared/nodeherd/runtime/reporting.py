@@ -1,6 +1,5 @@
 """What every service tells operators through Redis: its progress, and its tasks that failed."""
 
-import hashlib
 import os
 import socket
 import threading
@@ -14,7 +13,7 @@ from celery import signals
 
 from nodeherd.model.actions import Outcome
 from nodeherd.model.errors import Unavailable
-from nodeherd.model.history import Entry, Kind
+from nodeherd.model.history import Entry, Kind, recurring_id
 from nodeherd.model.wakeups import Task, Wakeup
 from nodeherd.runtime.health import Health
 from nodeherd.runtime.logs import without_passwords
@@ -24,8 +23,6 @@ from nodeherd.store.history import History
 from nodeherd.store.progress import REPORT_EVERY, Progress, report_progress
 from nodeherd.store.store import Store
 
-# A task that fails in the same way at every tick gets one entry in this time.
-_SAME_FAILURE_FOR = 600
 _LONGEST_MESSAGE = 500
 # A request is taken once, so the same task would find nothing to do.
 _ANSWERS = (Task.REPLAY, Task.REPLAY_JOB, Task.SWEEP_NOW)
@@ -93,9 +90,8 @@ class _Reporter:
 def failed_task(wakeup: Wakeup, error: Exception, service: str, now: float) -> Entry:
     expected = isinstance(error, TaskFailed | Unavailable)
     message = without_passwords(str(error) if expected else f"{type(error).__name__}: {error}")
-    sameness = f"{wakeup} {message} {now // _SAME_FAILURE_FOR}".encode(errors="replace")
     return Entry(
-        f"task-{hashlib.blake2b(sameness, digest_size=4).hexdigest()}",
+        recurring_id("task", f"{wakeup} {message}", now),
         Kind.TASK,
         now,
         str(wakeup).strip(),

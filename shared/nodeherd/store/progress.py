@@ -37,7 +37,8 @@ def report_progress(store: Store, progress: Progress) -> None:
         if other.service == progress.service and not other.is_running(progress.at):
             writes.hdel(key, f"{other.service} {other.process}")
     writes.hset(key, f"{progress.service} {progress.process}", pack(progress))
-    writes.expire(key, _KEPT_FOR).execute()
+    writes.expire(key, _KEPT_FOR)
+    writes.execute()
 
 
 @redis_errors()

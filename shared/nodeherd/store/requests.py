@@ -71,5 +71,8 @@ def answer_request(store: Store, request_id: str, work: Callable[[Request], obje
     finally:
         key = store.key("reply", request_id)
         with redis_errors():
-            store.redis.pipeline().rpush(key, pack(reply)).expire(key, _KEPT_FOR).execute()
+            both = store.redis.pipeline()
+            both.rpush(key, pack(reply))
+            both.expire(key, _KEPT_FOR)
+            both.execute()
     return str(answer)

@@ -60,7 +60,8 @@ def publish_verdicts(store: Store, scope: Scope, overview: Overview, verdicts: V
     parts = {"Overview": overview, "Verdicts": verdicts}
     both = store.redis.pipeline()
     both.hset(key, mapping={name: zlib.compress(pack(part), 1) for name, part in parts.items()})
-    both.expire(key, _KEPT_FOR).execute()
+    both.expire(key, _KEPT_FOR)
+    both.execute()
 
 
 def read_overview(store: Store, scope: Scope) -> Overview | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from nodeherd.model.actions import Outcome
 from nodeherd.model.groups import Group
+from nodeherd.model.history import is_routine
 from nodeherd.operations.doctor.findings import Finding, Level
 from nodeherd.operations.history import recent_entries
 from nodeherd.operations.installation import Installation
@@ -24,7 +25,7 @@ def check_writes(installation: Installation) -> list[Finding]:
     denials: dict[str, Finding] = {}
     worked = set()
     for entry in recent_entries(installation, _A_DAY):
-        if entry.action is None:
+        if entry.action is None or is_routine(entry.action.intent):
             continue
         kind = (type(entry.action.intent), getattr(entry.action.intent, "group", ""))
         if entry.outcome is Outcome.DONE:

@@ -1,7 +1,7 @@
 """Redis, and the services that report to it."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, cast
+from typing import Any
 
 from nodeherd.operations.doctor.findings import Finding, Level
 from nodeherd.operations.installation import Installation
@@ -14,7 +14,7 @@ _NEARLY_FULL = 0.9
 
 def check_redis(installation: Installation) -> list[Finding]:
     with redis_errors():
-        info = cast(dict[str, Any], installation.store.redis.info())
+        info = installation.store.redis.info()
     return [*_faults(info)] or [
         Finding("redis", Level.OK, f"Redis {info['redis_version']} answers")
     ]

@@ -1,0 +1,102 @@
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from nodeherd.kube.permissions import NEEDS
+from nodeherd_lab import cloud_server
+from nodeherd_lab.aws.endpoint import AwsEndpoint
+from nodeherd_lab.workloads import pod_template
+from tests.support.accounts import NAMESPACE, create_account
+from tests.support.commands import Commands
+from tests.support.records import group
+
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
+DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
+PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+
+
+@pytest.fixture
+def create(control_plane):
+    made = []
+
+    def create(path, name, spec, **metadata):
+        document = {"metadata": {"name": name, **metadata}, "spec": spec}
+        control_plane.api.request("POST", path, document)
+        made.append(f"{path}/{name}")
+
+    yield create
+    for path in made:
+        control_plane.api.request("DELETE", path, {"gracePeriodSeconds": 0})
+
+
+@pytest.fixture
+def doctor(control_plane, redis_url):
+    def doctor(check, *flags, status):
+        env = {"KUBECONFIG": str(control_plane.kubeconfig), "NODEHERD_REDIS_URL": redis_url}
+        findings = Commands(env | doctor.env).json("doctor", *flags, status=status)["findings"]
+        assert all(finding["fix"] for finding in findings if finding["level"] != "ok")
+        return [(f["level"], f["message"], f["fix"]) for f in findings if f["check"] == check]
+
+    doctor.env = {}
+    return doctor
+
+
+@pytest.fixture
+def aws(doctor):
+    groups = [group("zonal"), group("wide", zones=("eu-west-1a", "eu-west-1b"))]
+    endpoint = AwsEndpoint(groups, time.time, 0)
+    with cloud_server.serve(endpoint) as url:
+        doctor.env = {"AWS_ENDPOINT_URL": url}
+        yield endpoint.model
+
+
+def test_a_missing_permission_is_named_with_its_account(doctor, control_plane, create):
+    needs = [need for need in NEEDS["actuator"] if need.resource != "pods/eviction"]
+    create_account(control_plane.api, "half", needs)
+    labels = {"app.kubernetes.io/name": "nodeherd", "app.kubernetes.io/component": "actuator"}
+    create(PODS, "actuator", pod_template("x", serviceAccountName="half")["spec"], labels=labels)
+    assert doctor("rbac", status=1) == [
+        (
+            "problem",
+            "the actuator may not create pods/eviction",
+            "Grant that to ServiceAccount kube-system/half in a ClusterRole.",
+        )
+    ]
+    assert [level for level, *_ in doctor("rbac", "--dry-run", status=0)] == ["ok"]
+
+
+def test_rivals_are_found_unless_a_dry_run_expects_them(doctor, create):
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    held = {"holderIdentity": "ca-0", "leaseDurationSeconds": 600, "renewTime": now}
+    create(LEASES, "cluster-autoscaler", held)
+    for name, replicas in (("cyclops", 1), ("karpenter", 0)):
+        selector = {"matchLabels": {"app": name}}
+        spec = {"replicas": replicas, "selector": selector, "template": pod_template(name)}
+        create(DEPLOYMENTS, name, spec)
+    assert [found[:2] for found in doctor("rivals", status=1)] == [
+        ("problem", "ca-0 holds the Lease default/cluster-autoscaler"),
+        ("warning", "Cyclops runs as Deployment default/cyclops"),
+    ]
+    assert {level for level, *_ in doctor("rivals", "--dry-run", status=0)} == {"ok"}
+
+
+def test_group_settings_and_a_mistyped_name(doctor, aws):
+    missing, rebalancing = doctor("groups", "--nodes=0:3:zonal,0:3:wide,0:3:wied", status=1)
+    assert missing[:2] == ("problem", "wied: --nodes names a group that does not exist")
+    assert rebalancing[2].endswith("-name wide --scaling-processes AZRebalance")
+
+
+def test_a_cloud_that_denies_reads(doctor, aws):
+    aws.faults.allow_only(["ec2:*"])
+    (problem,) = (f for f in doctor("cloud", "--nodes=0:3:zonal", status=1) if f[0] == "problem")
+    assert "DescribeAutoScalingGroups" in problem[1]
+
+
+def test_a_redis_that_evicts_or_is_down_hides_no_other_check(doctor, start_redis):
+    server = start_redis("--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru")
+    doctor.env = {"NODEHERD_REDIS_URL": server.url}
+    assert doctor("redis", status=1)[0][2] == "Set maxmemory-policy to noeviction."
+    server.kill()
+    assert "Redis is unavailable" in doctor("redis", status=1)[0][1]
+    assert [level for level, *_ in doctor("rbac", status=1)] == ["ok"] * 3
