@@ -30,6 +30,8 @@ from nodeherd.store.ledger import Ledger
 from nodeherd.store.store import Store
 
 _BETWEEN_ROUNDS = 1.0
+# Past the time-out, how long rounds go on for as long as each finds more to do.
+_OVERTIME = 30.0
 
 
 class HandoverResult(Answer, frozen=True):
@@ -65,11 +67,10 @@ class Handover:
         self._stop_new_work(by)
         last = self._settle()
         # While something is still moving, another autoscaler must not start on the same nodes.
-        released = not last.waiting and self._let_go()
+        if released := not last.waiting:
+            self._let_go()
         left = (*last.waiting, *last.stuck)
-        return HandoverResult(
-            released and not left, released, tuple(self._done), left, tuple(self._notes)
-        )
+        return HandoverResult(not left, released, tuple(self._done), left, tuple(self._notes))
 
     def _check_namespace(self) -> None:
         """A pause in the wrong place would stop nothing, while we took the marks off."""
@@ -99,11 +100,17 @@ class Handover:
                 if item not in awaited:
                     self.on_wait(item)
             awaited = latest.waiting
-            if not (latest.done or latest.waiting) or time.monotonic() >= deadline:
+            late = time.monotonic() - deadline
+            if latest.done and late >= _OVERTIME:
+                latest.wait(latest.done[0].object, "keeps being marked again", "is unmarked")
+                return latest
+            if not latest.done and (late >= 0 or not latest.waiting):
                 return latest
             time.sleep(_BETWEEN_ROUNDS)
 
     def _go_round(self) -> Round:
+        if not is_handing_over(self._cluster.config(PAUSES_CONFIG)):
+            raise Conflict("someone has resumed nodeherd, so the handover is called off")
         services_run = self.namespace in self._watchers.holders()
         this = Round(self.api, self._cluster, self.cloud, services_run, self._terminated)
         actions = self._open_actions()
@@ -129,11 +136,8 @@ class Handover:
         self._notes = ["No ledger could be read from Redis, so only the marks were looked at."]
         return None
 
-    def _let_go(self) -> bool:
+    def _let_go(self) -> None:
         config = self._cluster.config(PAUSES_CONFIG)
-        if not is_handing_over(config):
-            self._notes.append("Someone resumed nodeherd meanwhile, so it keeps the Lease.")
-            return False
         if HANDING_OVER in config:
             entries = {HANDING_OVER: None, HANDED_OVER: config[HANDING_OVER]}
             self._cluster.set_config(PAUSES_CONFIG, entries)
@@ -142,4 +146,4 @@ class Handover:
             with suppress(Conflict):
                 if release_ours(self.api, self.namespace):
                     self._done.append(Item(f"lease {self.namespace}/{LEASE_NAME}", "released"))
-                return True
+                return
