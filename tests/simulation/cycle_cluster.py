@@ -48,6 +48,9 @@ class CyclingCluster(ModelCluster):
         stored = msgspec.json.decode(msgspec.json.encode(standing), type=Standing)
         self.put_request(replace(live, standing=stored, held=not standing.phase.is_final))
 
+    def delete_unready_pod(self, pod, _unready_before):
+        return not pod.ready and self.pods.pop(pod.key, None) is not None
+
     def delete_request(self, key, uid):
         if (live := self.requests.get(key)) and live.uid == uid:
             self.put_request(replace(live, deleting=True))

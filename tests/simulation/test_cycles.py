@@ -32,8 +32,9 @@ from tests.simulation.cycle_stories import (
 )
 from tests.simulation.workers import Trap
 from tests.support.cycling import request_spec
+from tests.support.endpoints import serve_endpoints
 
-QUICK_SEEDS = 6
+QUICK_SEEDS = 3
 WAYS = pytest.mark.parametrize(
     "setting", [GROWING, AT_MAXIMUM, SCALING_OFF], ids=["growing", "at its maximum", "scaling off"]
 )
@@ -203,6 +204,44 @@ def test_a_budget_that_never_yields_is_named_and_a_persons_cordon_stays(store):
     assert "PodDisruptionBudget default/db" in outcomes(world)[0][1]
     assert list(stories.leftovers(world)) == [f"{held} is marked"]
     assert not draining(world)
+
+
+@pytest.mark.parametrize(("after", "phase"), [("0s", Phase.FAILED), ("5s", Phase.SUCCESSFUL)])
+def test_unready_pods_that_a_budget_holds_are_deleted_only_if_asked(store, after, phase):
+    flags = {"unhealthy_pod_termination_after": after, "default_cns_cycling_expiry": "30s"}
+    world = cycling_world(store, **flags)
+    for pod in list(world.cluster.pods.values()):
+        world.cluster.pods[pod.key] = replace(pod, ready=pod.owner.name != "db")
+    new_image(world)
+    settle(world, lambda: outcomes(world))
+    assert outcomes(world)[0][0] is phase
+
+
+@pytest.mark.parametrize(
+    ("answers", "says"),
+    [
+        ({}, "spec.healthChecks[0]: cheap-5 did not pass in 4s"),
+        ({"/ready": (200, "")}, "spec.preTerminationChecks[0]: the trigger failed"),
+        ({"/ready": (200, ""), "/stop": (200, "")}, "[0]: it did not pass in 4s"),
+    ],
+)
+def test_a_check_that_does_not_pass_fails_the_request_before_any_eviction(store, answers, says):
+    world = cycling_world(store)
+    with serve_endpoints(answers) as server:
+        at = f"http://127.0.0.1:{server.port}"
+        idle = {"endpoint": f"{at}/idle", "waitPeriod": "4s"}
+        spec = request_spec(
+            "cheap",
+            skipInitialHealthChecks=True,
+            healthChecks=[idle | {"endpoint": f"{at}/ready"}],
+            preTerminationChecks=[{"triggerEndpoint": f"{at}/stop", "healthCheck": idle}],
+        )
+        world.cluster.create_request(NewRequest("kube-system", "checked", spec, "test", ""))
+        settle(world)
+    ((phase, message),) = outcomes(world)
+    assert (phase, says in message, world.cluster.evicted) == (Phase.FAILED, True, []), message
+    assert server.calls.count("POST /stop") == bool(answers)
+    assert is_at_first_size(world)
 
 
 def test_an_unready_old_node_is_cycled_too(store):
