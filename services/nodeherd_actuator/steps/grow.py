@@ -14,7 +14,8 @@ def advance(work: Work, grow: Grow) -> Done | Wait:
         if work.action.id not in target.promised:
             return Done(f"{grow.group} has grown already, by another write")
         stale_since = work.now - world.read_lag
-        live = world.cloud.look(grow.group)
+        removing = any(change < 0 for change in target.promised.values())
+        live = world.cloud.look(grow.group, instances=removing)
         looked_at = work.now
         wanted = target.size + _removals_to_come(target, live)
         if live.target_size > wanted and _lately_lowered(target, stale_since):

@@ -69,8 +69,11 @@ class Cloud(Protocol):
     def poll(self) -> list[Group]:
         """Every group that we manage. Fails whole rather than leave one out by accident."""
 
-    def look(self, group: str) -> LiveGroup:
-        """One uncached read. Raises NotFound for a group that is gone, or is not ours to manage."""
+    def look(self, group: str, *, instances: bool = True) -> LiveGroup:
+        """One uncached read. Raises NotFound for a group that is gone, or is not ours to manage.
+
+        Without `instances` it is as quick for a large group as for a small one, and lists none.
+        """
 
     def grow(self, group: LiveGroup, target: int, token: str) -> None:
         """Raise the size to `target`. A repeat with the same token adds nothing more."""

@@ -263,3 +263,10 @@ def test_threads_share_one_cloud(rig):
         polls = [pool.submit(rig.poll) for _ in range(8)]
         looks = [pool.submit(rig.look) for _ in range(8)]
     assert {future.result().target_size for future in polls + looks} == {3}
+
+
+def test_a_group_grows_from_a_look_that_lists_no_instances(rig):
+    brief = rig.cloud.look("general", instances=False)
+    assert (brief.target_size, brief.instances) == (3, ())
+    rig.cloud.grow(brief, 5, "token")
+    assert rig.lab.desired("general") == 5

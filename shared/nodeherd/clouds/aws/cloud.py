@@ -37,13 +37,13 @@ class AwsCloud:
     def poll(self) -> list[Group]:
         return self._poller.poll()
 
-    def look(self, group: str) -> LiveGroup:
-        asg = self._discovery.one(group)
+    def look(self, group: str, *, instances: bool = True) -> LiveGroup:
+        asg = self._discovery.one(group, instances=instances)
         if asg.unmanageable:
             raise NotFound(asg.unmanageable)
         low, high = self._discovery.bounds(asg)
-        instances = tuple(member.instance() for member in asg.instances)
-        return LiveGroup(group, low, high, asg.desired_capacity, instances, nodegroup_of(asg))
+        members = tuple(member.instance() for member in asg.instances)
+        return LiveGroup(group, low, high, asg.desired_capacity, members, nodegroup_of(asg))
 
     def grow(self, group: LiveGroup, target: int, token: str) -> None:
         # An equal size is written all the same, since the read that showed it may be stale.

@@ -150,8 +150,9 @@ class Discovery:
             found |= {asg.name: asg for asg in self._describe(AutoScalingGroupNames=names)}
         return [asg for _, asg in sorted(found.items()) if self._covers(asg)]
 
-    def one(self, name: str) -> Asg:
-        for asg in self._describe(AutoScalingGroupNames=[name]) if name else ():
+    def one(self, name: str, *, instances: bool = True) -> Asg:
+        which = {"AutoScalingGroupNames": [name], "IncludeInstances": instances}
+        for asg in self._describe(**which) if name else ():
             if self._covers(asg):
                 return asg
             raise NotFound(f"neither --nodes nor --node-group-auto-discovery covers {name}")

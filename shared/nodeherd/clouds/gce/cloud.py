@@ -41,7 +41,7 @@ class GceCloud:
     def poll(self) -> list[Group]:
         return self._poller.poll()
 
-    def look(self, group: str) -> LiveGroup:
+    def look(self, group: str, *, instances: bool = True) -> LiveGroup:
         mig = self._discovery.one(group)
         manager = self._compute.get(mig.path, Manager)
         if manager.unmanageable:
@@ -51,7 +51,7 @@ class GceCloud:
             mig.min_size,
             mig.max_size,
             manager.target_size,
-            mig.instances(mig.members(self._compute)),
+            mig.instances(mig.members(self._compute)) if instances else (),
             instance_prefix=manager.base_instance_name,
         )
 
