@@ -8,7 +8,7 @@ from nodeherd.model.actions import Action, Grow
 from nodeherd.model.errors import Unavailable
 from nodeherd.model.wakeups import Task, Wakeup
 from nodeherd.runtime.consumption import STUCK_AFTER, Consumption
-from nodeherd.runtime.health import ALIVE
+from nodeherd.runtime.health import ALIVE, READY, Health
 from nodeherd.runtime.metrics import measure_queues
 from nodeherd.runtime.settings import ServiceSettings
 from nodeherd.runtime.tasks import celery_app, waker
@@ -103,3 +103,11 @@ def test_the_cloud_is_asked_only_while_there_is_doubt(store, first_to_know):
     reach.probe()
     reach.probe()
     assert cloud.polls == 4
+
+
+def test_a_service_that_is_still_loading_is_alive_and_not_ready():
+    health = Health()
+    assert (health.check(READY), health.check(ALIVE)) == (["starting"], [])
+
+    health.working("redis")
+    assert not health.check(READY)

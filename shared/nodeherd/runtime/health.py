@@ -43,6 +43,9 @@ class Health:
         """What is wrong, for `READY` or `ALIVE`."""
         with self._lock:
             delegates = list(self._delegates.items())
+            has_begun = bool(delegates or self._progress_at)
+        if path == READY and not has_begun:
+            return ["starting"]
         ours = self.unready() if path == READY else self.stalled()
         return ours + [f"{part}: {problem}" for part, ask in delegates for problem in ask(path)]
 
