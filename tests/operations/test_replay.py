@@ -7,6 +7,7 @@ from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.wakeups import Task, Wakeup
 from nodeherd.operations.installation import Installation
 from nodeherd.operations.replay import failures, replay
+from nodeherd.operations.why import why
 from nodeherd.runtime.reporting import failed_task
 from nodeherd.store.history import History
 from nodeherd.store.history_inputs import PlanInputs
@@ -84,6 +85,8 @@ def test_a_failed_purchase_is_made_again_at_once_and_only_once(one_group):
     assert failed.topic is Topic.LAUNCH_FAILED
     world.run(3)
     assert world.aws.desired("cheap") == 1
+    waiting = why(world.nodeherd, f"pod/{world.cluster.pods_on('')[0].key}")
+    assert waiting.until == failed.at + 30
 
     assert replay(world.nodeherd, failed.id, by="ann").outcome == "done"
     assert world.aws.desired("cheap") == 2

@@ -36,14 +36,14 @@ def why_table(why: Why, now: float) -> str:
     if len(moves) > _MOST_MOVES:
         moves[_MOST_MOVES:] = [f"and {len(moves) - _MOST_MOVES} more"]
     rows: dict[str, Cell] = {
-        "Because": why.message,
+        "Because": "" if why.causes else why.message,
         "Groups": [f"{group}: {cause}" for group, cause in why.causes.items()],
         "Group": why.group,
         "Node": why.node,
         "Blocked by": why.blocker,
         "Moves": moves,
         "Action": why.action,
-        "Changes when": why.remedy,
+        "To change it": why.remedy,
         "Until": f"{local_time(why.until)}, {relative(why.until, now)}" if why.until else "",
         "Decided": relative(why.at, now) + ", and the planner has stopped since" * why.stale,
     }

@@ -43,7 +43,7 @@ class VerdictPublisher:
                 self.due_at = self._said_at + min(rest, _LONGEST_REST)
                 return
         overview = replace(surroundings, at=now, tallies=_tally((*plan.pods, *plan.nodes)))
-        verdicts = Verdicts(now, plan.pods, plan.nodes)
+        verdicts = Verdicts(now, plan.pods, plan.nodes, _back_offs(decision))
         publish_verdicts(self._store, decision.input.scope, overview, verdicts)
         self._said, self._said_at = saying, now
 
@@ -61,6 +61,14 @@ def _surroundings(decision: Decision) -> Overview:
             if (at := request.standing).phase is not Phase.SUCCESSFUL
         ),
     )
+
+
+def _back_offs(decision: Decision) -> dict[str, float]:
+    return {
+        group: launches.backoff.until
+        for group, launches in decision.plan.memory.grow.launches.items()
+        if launches.backoff and launches.backoff.until > decision.input.now
+    }
 
 
 def _tally(verdicts: Iterable[PodVerdict | NodeVerdict]) -> tuple[Tally, ...]:

@@ -10,6 +10,7 @@ from nodeherd.model.history import Entry
 from nodeherd.model.node_verdicts import NodeOutcome, NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.plans import Scope
+from nodeherd.model.pod_verdicts import PodReason
 from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Retire
 from nodeherd.operations.installation import Installation
@@ -64,6 +65,8 @@ def _why_pod(installation: Installation, key: str) -> Why:
     subject, now = f"pod/{key}", installation.clock()
     latest = read_verdicts(installation.store, Scope.GROW) or Verdicts(0.0)
     if verdict := next((one for one in latest.pods if one.pod == key), None):
+        held_back = verdict.causes if verdict.reason is PodReason.GROUPS_HELD_BACK else {}
+        back_offs = (until for group, until in latest.back_offs.items() if group in held_back)
         return Why(
             subject,
             verdict.outcome,
@@ -72,7 +75,7 @@ def _why_pod(installation: Installation, key: str) -> Why:
             latest.at,
             stale=now - latest.at > STALE_AFTER,
             remedy=POD_REMEDIES.get(verdict.reason, ""),
-            until=verdict.until,
+            until=verdict.until or min(back_offs, default=None),
             group=verdict.group,
             node=verdict.node,
             causes=verdict.causes,

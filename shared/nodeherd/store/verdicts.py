@@ -52,6 +52,8 @@ class Verdicts(Value, frozen=True):
     at: float
     pods: tuple[PodVerdict, ...] = ()
     nodes: tuple[NodeVerdict, ...] = ()
+    # By group: when its back-off ends.
+    back_offs: dict[str, float] = {}
 
 
 @redis_errors()
