@@ -65,6 +65,15 @@ def test_a_purchase_waits_for_missing_replicas_but_not_for_long():
     assert added(cluster.plan(after=made.wake_at - cluster.now)) == {"general": 5}
 
 
+def test_a_burst_that_was_seen_growing_is_bought_whole_once_it_pauses():
+    cluster = Cluster(group(), Controller("ReplicaSet/default/web", 8), pods("web", 4))
+    for more in ([], pods("web", 8), pods("api", 8)):
+        cluster.put(more)
+        made = cluster.plan(after=0.2)
+        assert reasons(made) == {PodReason.BATCHING}
+    assert added(cluster.plan(after=made.wake_at - cluster.now)) == {"general": 4}
+
+
 def test_a_complete_set_of_replicas_is_served_at_once():
     made = grow(group(), Controller("ReplicaSet/default/web", 8), pods("web", 8))
     assert added(made) == {"general": 2}

@@ -10,6 +10,8 @@ from nodeherd_planner.decide.situation import Situation
 
 # A StatefulSet makes its next pod only when the last one runs, so waiting for it is no use.
 _BURSTING_KINDS = ("Job", "ReplicaSet", "ReplicationController")
+# Fewer pods than this wait only on a surer sign than that they came one after another.
+_BURST = 5
 
 
 def follow_batch(situation: Situation, size: int) -> Batch:
@@ -28,7 +30,7 @@ def closes_at(situation: Situation, batch: Batch) -> float:
     )
 
 
-def reason_to_wait(seated: Basket, demand: Demand) -> str:
+def reason_to_wait(seated: Basket, demand: Demand, batch: Batch) -> str:
     """Why the pods that are left without a seat may soon be others. Empty if there is no sign."""
     situation = seated.situation
     snapshot = situation.snapshot
@@ -38,6 +40,9 @@ def reason_to_wait(seated: Basket, demand: Demand) -> str:
             controller = snapshot.records[Controller].get(f"{owner.kind}/{namespace}/{owner.name}")
             if controller and (controller.replicas or 0) > snapshot.pods_of(namespace, owner):
                 return "more replicas are being created"
+    # The owners of a burst's next pods may not exist yet.
+    if batch.grew_at > batch.began_at and batch.size >= _BURST:
+        return "more pods keep coming"
     unjudged = sum(verdict.reason is PodReason.AWAITING_SCHEDULER for verdict in demand.verdicts)
     if unjudged and len(demand.asking) > 1:
         return "the scheduler has more pods to judge"

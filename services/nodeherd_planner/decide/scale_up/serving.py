@@ -66,7 +66,7 @@ def _put_off(seated: Basket, demand: Demand, batch: Batch) -> PodVerdict | None:
     if message := situation.fleet.awaiting_poll:
         return PodVerdict("", PodOutcome.IGNORED, PodReason.AWAITING_CLOUD, message)
     until = closes_at(situation, batch)
-    if situation.now < until and (message := reason_to_wait(seated, demand)):
+    if situation.now < until and (message := reason_to_wait(seated, demand, batch)):
         return PodVerdict("", PodOutcome.IGNORED, PodReason.BATCHING, message, until=until)
     return None
 
