@@ -13,8 +13,10 @@ from tornado import httpserver, iostream, netutil, tcpclient, web, websocket
 
 from nodeherd.model.history import Entry, Kind
 from nodeherd.runtime.ports import HOST
+from nodeherd.runtime.processes import Child
 from nodeherd.store.history import History
 from nodeherd.store.store import Store
+from nodeherd_cli.supervisor import NODEHERD
 from tests.support.commands import Commands
 from tests.support.redis_servers import self_signed
 
@@ -171,3 +173,17 @@ def test_a_slip_is_named_before_anything_is_called(arguments, words):
 def test_the_shell_completes(typed, offered):
     env = {"_NODEHERD_COMPLETE": "bash_complete", "COMP_WORDS": f"nodeherd {typed}"}
     assert offered in Commands(env | {"COMP_CWORD": str(len(typed.split()))}).text()
+
+
+def test_watching_goes_on_through_an_outage(start_redis, tmp_path):
+    server, log = start_redis(), tmp_path / "watch.log"
+    watch = Child("watch", [*NODEHERD, "status", "--watch", f"--redis-url={server.url}"], log=log)
+    try:
+        watch.wait_until(lambda: "Cluster default" in log.read_text())
+        server.kill()
+        watch.wait_until(lambda: "Redis is unavailable" in log.read_text())
+        server.start()
+        watch.wait_until(lambda: "Cluster" in log.read_text().rpartition("unavailable")[2])
+    finally:
+        watch.stop()
+    assert watch.process.returncode == 0

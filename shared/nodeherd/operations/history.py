@@ -44,7 +44,8 @@ def history(
         and (not failed or entry.outcome is Outcome.FAILED)
         and matching in f"{entry.id} {entry.decision} {entry.summary} {entry.message}"
     )
-    return items_of(installation, list(islice(entries, limit)))
+    # A quick action can end before its plan has been recorded.
+    return items_of(installation, sorted(islice(entries, limit), key=lambda entry: -entry.at))
 
 
 def follow(installation: Installation, cursor: str | None) -> tuple[str, list[HistoryItem]]:
