@@ -109,12 +109,18 @@ def test_flower_outlasts_redis_lists_every_queue_and_changes_nothing(start_redis
         assert status_at(site, "/tasks") == 401
         assert status_at(site, "/api/task/send-task/nodeherd.sweep", "POST", **login) == 403
 
-        def hears_of_a_worker():
-            with app.events.default_dispatcher("late@lab") as events:
-                events.send("worker-online")
-            return b"late@lab" in fetch(site, "/workers?json=1", **login).data
+        planner = [*NODEHERD, "run", "planner", "--scope=grow", f"--address={HOST}:0"]
+        stack.callback(Child("planner", planner, env=environment, log=tmp_path / "planner").kill)
+        (worker,) = wait_for(
+            lambda: fetch(site, "/workers?json=1", **login).json()["data"], "events to flow again"
+        )
 
-        wait_for(hears_of_a_worker, "events to flow again")
+        def its_settings():
+            fetch(site, "/api/workers?refresh=1", **login, timeout=60)
+            page = fetch(site, f"/worker/{worker['hostname']}", **login).data
+            return b"broker_url" in page and page
+
+        assert b"planted" not in wait_for(its_settings, "the worker's page")
     errors = [line for line in child.log.read_text().splitlines() if '"level": "info"' not in line]
-    assert len([line for line in errors if '"/api/task' not in line]) == 1
+    assert len(errors) == 1
     assert "Redis is unavailable" in errors[0]

@@ -61,7 +61,8 @@ def run_flower(service: ServiceSettings, settings: FlowerSettings, health: Healt
     options.address, options.port = host_and_port(settings.flower_address)
     options.basic_auth = [settings.flower_login] if settings.flower_login else []
     options.read_only = True
-    options.tasks_columns = "name,args,state,result,received,runtime"
+    # The id is the link to a task's own page, which has its whole result.
+    options.tasks_columns = "name,args,state,result,received,uuid"
     # The workers send events unasked.
     options.enable_events = False
     options.purge_offline_workers = 300
