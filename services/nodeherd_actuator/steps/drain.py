@@ -8,6 +8,7 @@ from nodeherd.model.keys import AUTOSCALER
 from nodeherd.model.pauses import Activity
 from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Cause, Retire
+from nodeherd_actuator.metrics import count_eviction
 from nodeherd_actuator.steps.inform import tell
 from nodeherd_actuator.steps.terminate import size_of
 from nodeherd_actuator.work import GiveUp, Wait, Work
@@ -101,6 +102,7 @@ def _evict(work: Work, retire: Retire, pod: Pod) -> str | None:
     if refusal and retire.cycle and (patience := retire.cycle.force_after):
         forced = work.world.cluster.delete_unready_pod(pod, work.now - patience)
         refusal = None if forced else refusal
+    count_eviction(retire.cause, evicted=refusal is None)
     if refusal is None:
         tell(work, Notice("Pod", pod.key, pod.uid, "ScaleDown", f"evicted to remove {retire.node}"))
     return refusal
