@@ -5,6 +5,7 @@ import yaml
 from nodeherd.kube.scaling_lease import OUR_PREFIX
 from nodeherd.model.keys import AUTOSCALER
 from nodeherd_lab.workloads import deploy, events, ready_pods, scale
+from tests.support.clouds import AUTOSCALER_ACTIONS
 from tests.support.lab_clients import find, nodes_of
 from tests.support.records import group
 from tests.support.rivals import hold_lease, lease_holder
@@ -16,25 +17,12 @@ CHART_ARGUMENTS = (
     "asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/lab "
     "--logtostderr=true --stderrthreshold=info --v=4"
 )
-IAM_ACTIONS = [
-    "autoscaling:DescribeAutoScalingGroups",
-    "autoscaling:DescribeAutoScalingInstances",
-    "autoscaling:DescribeLaunchConfigurations",
-    "autoscaling:DescribeScalingActivities",
-    "autoscaling:SetDesiredCapacity",
-    "autoscaling:TerminateInstanceInAutoScalingGroup",
-    "ec2:DescribeImages",
-    "ec2:DescribeInstanceTypes",
-    "ec2:DescribeLaunchTemplateVersions",
-    "ec2:GetInstanceTypesFromInstanceRequirements",
-    "eks:DescribeNodegroup",
-]
 STATUS = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status"
 
 
 def test_it_waits_for_the_lease_then_scales_with_its_arguments_and_policy(start_lab, start_herd):
     lab = start_lab([group("general", cpu=4, price=None, max_size=9)])
-    lab.aws.faults.allow_only(IAM_ACTIONS)
+    lab.aws.faults.allow_only(AUTOSCALER_ACTIONS)
     hold_lease(lab.api, "kube-system", "cluster-autoscaler-7d9f", seconds=3600)
     deploy(lab.api, "web", 4, cpu="1500m")
     herd = start_herd(lab, [])

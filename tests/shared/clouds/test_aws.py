@@ -15,23 +15,17 @@ from nodeherd.model.selectors import Taint
 from nodeherd_lab.aws import SimulatedAws
 from nodeherd_lab.aws.tags import AUTO_DISCOVERY
 from nodeherd_lab.faults import ALWAYS
-from tests.support.clouds import Clock, by_key, cloud_settings, out_of_date, release_image
+from tests.support.clouds import (
+    AUTOSCALER_ACTIONS,
+    Clock,
+    by_key,
+    cloud_settings,
+    out_of_date,
+    release_image,
+)
 from tests.support.records import group
 
 TEMPLATE = "k8s.io/cluster-autoscaler/node-template/"
-AUTOSCALER_ACTIONS = [
-    "autoscaling:DescribeAutoScalingGroups",
-    "autoscaling:DescribeAutoScalingInstances",
-    "autoscaling:DescribeLaunchConfigurations",
-    "autoscaling:DescribeScalingActivities",
-    "autoscaling:SetDesiredCapacity",
-    "autoscaling:TerminateInstanceInAutoScalingGroup",
-    "ec2:DescribeImages",
-    "ec2:DescribeInstanceTypes",
-    "ec2:DescribeLaunchTemplateVersions",
-    "ec2:GetInstanceTypesFromInstanceRequirements",
-    "eks:DescribeNodegroup",
-]
 
 
 class Account:
