@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	@$(BIN)/nodeherd demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from nodeherd.model.errors import Conflict
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.pauses import Activity, is_handing_over, pause_on
 from nodeherd.model.retirement import Cause, Retire
+from nodeherd.model.sizes import withdraw
 from nodeherd.store.claims import Claim
 from nodeherd_actuator.endpoints import Endpoints
 
@@ -76,6 +77,11 @@ class Work:
 
     def restart(self, stage: str) -> None:
         self.claim.save(replace(self.action, stages={**self.action.stages, stage: self.now}))
+
+    def withdraw_promise(self, group: str, promise: str) -> None:
+        if promise in self.claim.target(group).promised:
+            with self.claim.group_lock(group, self.now):
+                self.claim.change_target(group, lambda target: withdraw(target, promise, self.now))
 
     def confirm(self, activity: Activity, group: str) -> None:
         """The last check before a write that cannot be taken back: no pause, and still our turn."""

@@ -5,9 +5,8 @@ from collections.abc import Collection
 from nodeherd.clouds.cloud import LiveGroup
 from nodeherd.model.actions import Notice
 from nodeherd.model.keys import AUTOSCALER
-from nodeherd.model.pauses import Activity
 from nodeherd.model.pods import Pod
-from nodeherd.model.retirement import Cause, Retire
+from nodeherd.model.retirement import Retire
 from nodeherd_actuator.metrics import count_eviction
 from nodeherd_actuator.steps.inform import tell
 from nodeherd_actuator.steps.terminate import size_of
@@ -18,10 +17,6 @@ _STUCK_AFTER = 30.0
 _EVICTIONS_PER_STEP = 20
 _WHILE_PODS_END = 1.0
 _WHILE_REFUSED = 3.0
-
-
-def activity_of(retire: Retire) -> Activity:
-    return Activity.CYCLE if retire.cause is Cause.CYCLED else Activity.SCALE_DOWN
 
 
 def check_group(work: Work, retire: Retire) -> LiveGroup:
@@ -96,7 +91,7 @@ def _drain_daemons(work: Work, retire: Retire, daemons: list[Pod]) -> Wait | Non
 
 def _evict(work: Work, retire: Retire, pod: Pod) -> str | None:
     longest = retire.rules.max_grace
-    work.confirm(activity_of(retire), retire.group)
+    work.confirm(retire.activity, retire.group)
     grace = pod.grace_period if longest is None else min(pod.grace_period, longest)
     refusal = work.world.cluster.evict(pod, grace)
     if refusal and retire.cycle and (patience := retire.cycle.force_after):

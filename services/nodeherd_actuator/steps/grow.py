@@ -3,7 +3,7 @@
 from nodeherd.clouds.cloud import LiveGroup
 from nodeherd.model.actions import Grow, Outcome
 from nodeherd.model.ledger import Target
-from nodeherd.model.sizes import settle, withdraw
+from nodeherd.model.sizes import settle
 from nodeherd_actuator.work import Done, GiveUp, Wait, Work
 
 
@@ -37,10 +37,7 @@ def advance(work: Work, grow: Grow) -> Done | Wait:
 
 
 def undo(work: Work, grow: Grow, _why: str) -> bool:
-    with work.claim.group_lock(grow.group, work.now):
-        work.claim.change_target(
-            grow.group, lambda latest: withdraw(latest, work.action.id, work.now)
-        )
+    work.withdraw_promise(grow.group, work.action.id)
     return True
 
 

@@ -11,7 +11,7 @@ from nodeherd.model.keys import DELAY_DELETION, RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.retirement import Retire, RetirementMark, retirement_mark
 from nodeherd.model.selectors import Taint
 from nodeherd_actuator.steps.cycle import require_going_on
-from nodeherd_actuator.steps.drain import activity_of, check_group, drain
+from nodeherd_actuator.steps.drain import check_group, drain
 from nodeherd_actuator.steps.inform import tell
 from nodeherd_actuator.steps.prepare import marking, prepare
 from nodeherd_actuator.steps.terminate import is_terminated, terminate
@@ -56,7 +56,9 @@ def advance(work: Work, retire: Retire) -> Done | Wait:
 def undo(work: Work, retire: Retire, why: str) -> bool:
     live = _our_node(work, retire)
     if live is None:
-        return retire.provider_id not in work.claim.target(retire.group).promised
+        # Should its machine live on, that is now an instance with no Node, and removed as one.
+        work.withdraw_promise(retire.group, retire.provider_id)
+        return True
     mark = retirement_mark(live.node)
     if mark is None or mark.action not in (work.action.id, retire.adopts):
         return True
@@ -72,7 +74,7 @@ def _confirm_cycle(work: Work, retire: Retire) -> None:
     """A cycled node can wait for hours, so it does not wait for an eviction to notice these."""
     if retire.cycle:
         require_going_on(work, retire.cycle.request, retire.cycle.request_uid)
-        work.confirm(activity_of(retire), retire.group)
+        work.confirm(retire.activity, retire.group)
 
 
 def _our_node(work: Work, retire: Retire) -> LiveNode | None:
@@ -93,7 +95,7 @@ def _claim_node(
         return Done(f"someone else is removing {retire.node}", Outcome.UNDONE)
     else:
         _confirm_cycle(work, retire)
-        work.confirm(activity_of(retire), retire.group)
+        work.confirm(retire.activity, retire.group)
         cycle = retire.cycle
         preparing = cycle is not None and cycle.has_preliminaries
         cordon = retire.rules.cordon and not live.node.cordoned
@@ -119,7 +121,7 @@ def _deletion_delay(work: Work, retire: Retire, live: LiveNode) -> Wait | None:
 def _end_machine(work: Work, retire: Retire, live: LiveNode, mark: RetirementMark) -> Wait:
     with work.claim.group_lock(retire.group, work.now):
         group = check_group(work, retire)
-        work.confirm(activity_of(retire), retire.group)
+        work.confirm(retire.activity, retire.group)
         # The fence: a worker that stalled above finds that an undo has changed the Node.
         work.world.cluster.edit_node(live, marking(replace(mark, terminating=True)))
         return _terminate_if_empty(work, retire, group)
@@ -144,10 +146,10 @@ def _terminate_if_empty(work: Work, retire: Retire, group: LiveGroup) -> Wait:
         if (member or retire.detached) and (wait := drain(work, retire, approved=None)):
             return wait
         if retire.detached and not member:
-            work.confirm(activity_of(retire), retire.group)
+            work.confirm(retire.activity, retire.group)
             work.world.cloud.terminate_detached(retire.provider_id)
         else:
-            terminate(work, group, retire.provider_id, activity_of(retire))
+            terminate(work, group, retire.provider_id, retire.activity)
     work.reach("terminated")
     return Wait(0.5, f"terminated {retire.node}")
 
@@ -157,7 +159,7 @@ def _finish_without_node(work: Work, retire: Retire) -> Done:
     if retire.provider_id in target.promised:
         with work.claim.group_lock(retire.group, work.now):
             group = work.world.cloud.look(retire.group)
-            terminate(work, group, retire.provider_id, activity_of(retire))
+            terminate(work, group, retire.provider_id, retire.activity)
     elif retire.provider_id not in target.removed and "terminated" not in work.action.stages:
         return Done(f"{retire.node} went away by itself")
     return Done(f"removed {retire.node}: {retire.message}")

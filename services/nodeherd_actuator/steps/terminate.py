@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from nodeherd.clouds.cloud import AtMinimum, LiveGroup
-from nodeherd.model.actions import Outcome, RemoveUnregistered
+from nodeherd.model.actions import RemoveUnregistered
 from nodeherd.model.errors import NotFound
 from nodeherd.model.ledger import Target
 from nodeherd.model.pauses import Activity
-from nodeherd.model.sizes import believed_size, promise_removal, settle_removal, withdraw
-from nodeherd_actuator.work import Done, Work
+from nodeherd.model.sizes import believed_size, promise_removal, settle_removal
+from nodeherd_actuator.work import Done, GiveUp, Work
 
 
 def size_of(work: Work, live: LiveGroup, target: Target) -> int:
@@ -50,20 +50,11 @@ def remove_unregistered(work: Work, removal: RemoveUnregistered) -> Done:
     with work.claim.group_lock(removal.group, work.now):
         live = work.world.cloud.look(removal.group)
         if live.holds(removal.provider_id) and work.world.cluster.has_node_for(removal.provider_id):
-            _take_back(work, removal)
-            return Done(f"{removal.provider_id} has registered after all", Outcome.UNDONE)
+            raise GiveUp(f"{removal.provider_id} has registered after all")
         terminate(work, live, removal.provider_id, Activity.SCALE_DOWN)
     return Done(f"terminated {removal.provider_id}, which never became a node")
 
 
 def undo_unregistered(work: Work, removal: RemoveUnregistered, _why: str) -> bool:
-    with work.claim.group_lock(removal.group, work.now):
-        _take_back(work, removal)
+    work.withdraw_promise(removal.group, removal.provider_id)
     return True
-
-
-def _take_back(work: Work, removal: RemoveUnregistered) -> None:
-    if removal.provider_id in work.claim.target(removal.group).promised:
-        work.claim.change_target(
-            removal.group, lambda target: withdraw(target, removal.provider_id, work.now)
-        )

@@ -8,6 +8,7 @@ from nodeherd.model.base import Tagged, Value
 from nodeherd.model.cycling_spec import CycleRules
 from nodeherd.model.keys import RETIREMENT_MARK
 from nodeherd.model.nodes import Node
+from nodeherd.model.pauses import Activity
 
 
 class Cause(StrEnum):
@@ -51,6 +52,11 @@ class Retire(Tagged, frozen=True):
     @property
     def detached(self) -> bool:
         return self.cycle is not None and self.cycle.detached
+
+    @property
+    def activity(self) -> Activity:
+        """Whose pause stops it."""
+        return Activity.CYCLE if self.cause is Cause.CYCLED else Activity.SCALE_DOWN
 
 
 class Ruling(Value, frozen=True):

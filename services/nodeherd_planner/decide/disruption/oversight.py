@@ -21,7 +21,7 @@ from nodeherd_planner.decide.disruption.moves import Mover
 from nodeherd_planner.decide.disruption.node_budget import NodeBudget
 from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets
 from nodeherd_planner.decide.disruption.retirements import Retirement, retirements_under_way
-from nodeherd_planner.decide.disruption.rulings import Finding, Judge, activity_of, renewal_at
+from nodeherd_planner.decide.disruption.rulings import Finding, Judge, renewal_at
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
@@ -91,7 +91,7 @@ class Oversight:
             self.wake_times.append(self.situation.now + _JOB_POLL)
         if finding.stalled_since is not None:
             self._stalled_since[action] = finding.stalled_since
-        activity = activity_of(retirement.intent.cause)
+        activity = retirement.intent.activity
         self._brake.follow(retirement.node.key, activity, finding.approved)
 
     def _verdict(self, retirement: Retirement, finding: Finding) -> NodeVerdict:

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from nodeherd.model.durations import format_duration
-from nodeherd.model.pauses import Activity
 from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Cause, RetirementMark, Ruling
 from nodeherd_planner.decide.disruption.blockers import node_protection, pod_blocker
@@ -49,10 +48,6 @@ class Finding:
 
 def renewal_at(ruling: Ruling) -> float:
     return ruling.expires_at - RULING_LIFE / 2
-
-
-def activity_of(cause: Cause) -> Activity:
-    return Activity.CYCLE if cause is Cause.CYCLED else Activity.SCALE_DOWN
 
 
 class Judge:
