@@ -52,6 +52,8 @@ class Batch(Value, frozen=True):
     size: int
     began_at: float
     grew_at: float
+    # How many pods the scheduler has refused, while it has other shapes still to judge.
+    judged: int = 0
 
 
 class Nominated(Value, frozen=True):

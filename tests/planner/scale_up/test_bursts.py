@@ -74,6 +74,15 @@ def test_a_burst_that_was_seen_growing_is_bought_whole_once_it_pauses():
     assert added(cluster.plan(after=made.wake_at - cluster.now)) == {"general": 4}
 
 
+def test_a_burst_waits_while_the_scheduler_works_its_way_to_the_last_shape():
+    unjudged = {"unschedulable": None}
+    cluster = Cluster(group(), pods("web", 8, **unjudged), pods("api", 8, **unjudged))
+    for key in [*(f"web-{number}" for number in range(8)), "api-0"]:
+        cluster.change(Pod, f"default/{key}", unschedulable="no room")
+        assert added(cluster.plan(after=0.5)) == {}
+    assert added(cluster.plan(after=1)) == {"general": 4}
+
+
 def test_a_complete_set_of_replicas_is_served_at_once():
     made = grow(group(), Controller("ReplicaSet/default/web", 8), pods("web", 8))
     assert added(made) == {"general": 2}
@@ -103,6 +112,16 @@ def test_a_round_of_nominations_waits_for_the_last_and_repeats_only_what_was_cle
         cluster.change(Pod, written.pod, nominated_node="n1")
     again = intents(cluster.plan(after=made.wake_at - cluster.now), Nominate)
     assert again == [Nominate(first.nominations[:1])]
+
+
+def test_a_cleared_nomination_is_written_again_once_its_node_is_ready_but_no_first_one():
+    cluster = Cluster(group(), pods("web", 8))
+    cluster.plan()
+    cluster.join("n1", "general", ready=False)
+    first = intents(cluster.plan(), Nominate)
+    cluster.join("n1", "general")
+    cluster.join("n2", "general")
+    assert intents(cluster.plan(after=1), Nominate) == first
 
 
 def test_our_own_nomination_never_suppresses_a_purchase():

@@ -14,13 +14,17 @@ _BURSTING_KINDS = ("Job", "ReplicaSet", "ReplicationController")
 _BURST = 5
 
 
-def follow_batch(situation: Situation, size: int) -> Batch:
+def follow_batch(situation: Situation, demand: Demand) -> Batch:
+    """A scheduler that is working its way to the next shape keeps a batch open, as new pods do."""
     batch, now = situation.memory.grow.batch, situation.now
-    if batch is not None and batch.size == size:
+    size, judged = len(demand.asking) + len(demand.patient), 0
+    if _has_unjudged(demand):
+        judged = sum(pod.unschedulable is not None for pod in demand.asking)
+    if batch is not None and (batch.size, batch.judged) == (size, judged):
         return batch
     if batch is None or now >= batch.grew_at + situation.policy.up.batch_idle_duration:
-        return Batch(size, now, now)
-    return Batch(size, batch.began_at, now)
+        return Batch(size, now, now, judged)
+    return Batch(size, batch.began_at, now, judged)
 
 
 def closes_at(situation: Situation, batch: Batch) -> float:
@@ -43,8 +47,7 @@ def reason_to_wait(seated: Basket, demand: Demand, batch: Batch) -> str:
     # The owners of a burst's next pods may not exist yet.
     if batch.grew_at > batch.began_at and batch.size >= _BURST:
         return "more pods keep coming"
-    unjudged = sum(verdict.reason is PodReason.AWAITING_SCHEDULER for verdict in demand.verdicts)
-    if unjudged and len(demand.asking) > 1:
+    if _has_unjudged(demand) and len(demand.asking) > 1:
         return "the scheduler has more pods to judge"
     names = snapshot.node_names()
     for key, row, _ in seated.seats:
@@ -54,3 +57,7 @@ def reason_to_wait(seated: Basket, demand: Demand, batch: Batch) -> str:
             if seated.shapes[key].spread or (state and names[row] in state.young):
                 return "the scheduler is about to place other pods"
     return ""
+
+
+def _has_unjudged(demand: Demand) -> bool:
+    return any(verdict.reason is PodReason.AWAITING_SCHEDULER for verdict in demand.verdicts)

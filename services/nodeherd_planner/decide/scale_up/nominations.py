@@ -1,9 +1,10 @@
-"""Steers pods to the nodes that they were packed on, while those cannot take pods yet."""
+"""Steers pods to the nodes that they were packed on, from before those can take pods."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from nodeherd.model.actions import Nominate, Nomination
 from nodeherd.model.grow_memory import Nominated
+from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.situation import Situation
@@ -20,7 +21,7 @@ def nominate(
 ) -> tuple[list[Nominate], dict[str, Nominated], list[float]]:
     """Returns what to write, what to remember, and when to look again. One round at a time."""
     fleet, now = situation.fleet, situation.now
-    named = {pod.nominated_node for pod in situation.snapshot.unbound_pods()}
+    named = {pod.nominated_node for pod in situation.snapshot.unbound_pods()}.union(seats.values())
     nominated = {
         node: last
         for node, last in situation.memory.grow.nominated.items()
@@ -30,7 +31,7 @@ def nominate(
         nominated = {node: Nominated(now, last.rounds) for node, last in nominated.items()}
         return [], nominated, [now + _SETTLING / 2] if nominated else []
     spent = {node for node, last in nominated.items() if last.rounds >= _MOST_ROUNDS}
-    wanted = [one for one in _missing(situation, seats) if one.node not in spent]
+    wanted = [one for one in _missing(situation, seats, nominated) if one.node not in spent]
     if not wanted:
         return [], nominated, []
     settled_at = max((last.at + _SETTLING for last in nominated.values()), default=now)
@@ -41,13 +42,18 @@ def nominate(
     return [Nominate(tuple(wanted))], nominated, []
 
 
-def _missing(situation: Situation, seats: Mapping[str, str]) -> list[Nomination]:
+def _missing(
+    situation: Situation, seats: Mapping[str, str], steered: Iterable[str]
+) -> list[Nomination]:
     fleet, pods = situation.fleet, situation.snapshot.records[Pod]
     if fleet.yielding or not situation.policy.up.nominate_pods:
         return []
-    starting = set(fleet.nodes_in(NodeState.STARTING))
+    # The first node to open has every pod tried. Those that lose their nomination then go to the
+    # back of the scheduler's queue, by when their own nodes are Ready too.
+    nodes = {node for node in steered if node in situation.snapshot.records[Node]}
+    nodes.update(fleet.nodes_in(NodeState.STARTING))
     return [
         Nomination(key, pods[key].uid, node)
-        for node, key in sorted((node, key) for key, node in seats.items() if node in starting)
+        for node, key in sorted((node, key) for key, node in seats.items() if node in nodes)
         if not (pods[key].node or pods[key].nominated_node)
     ]

@@ -32,7 +32,7 @@ def serve(basket: Basket, demand: Demand) -> Service:
     if not seated.waiting.total():
         basket.adopt(seated)
         return Service()
-    batch = follow_batch(situation, len(demand.asking) + len(demand.patient))
+    batch = follow_batch(situation, demand)
     if put_off := _put_off(seated, demand, batch):
         basket.adopt(seated)
         return Service(batch=batch, put_off=put_off)
