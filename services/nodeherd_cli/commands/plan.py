@@ -130,4 +130,6 @@ def _no_garbage_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        # Or the first collection would go through them all, and the exit would again.
+        gc.freeze()
         gc.enable()

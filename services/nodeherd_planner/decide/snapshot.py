@@ -1,6 +1,6 @@
 """Everything that a plan may know, with the indexes that keep planning fast."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 from nodeherd.model.ledger import LedgerView
@@ -38,7 +38,11 @@ class Snapshot:
 
     def pods_on(self, node: str) -> list[Pod]:
         """Sorted by key."""
-        return sorted(self.indexes.pods_by_node.get(node, {}).values(), key=attrgetter("key"))
+        return sorted(self.unsorted_pods_on(node), key=attrgetter("key"))
+
+    def unsorted_pods_on(self, node: str) -> Iterable[Pod]:
+        """For sums. The order follows history, so no decision may depend on it."""
+        return self.indexes.pods_by_node.get(node, {}).values()
 
     def unbound_pods(self) -> list[Pod]:
         return self.pods_on("")

@@ -178,7 +178,8 @@ class Mover:
     def _tightest(self, shape: Shape, pods: int) -> tuple[int, int]:
         """A row, and how many of the pods it takes."""
         size = tuple(shape.requests.values())
-        row = self._last_row.get(size)
+        # For any other shape, a look at one node costs as much as one at all.
+        row = self._last_row.get(size) if self.simulation.is_simple(shape) else None
         if row is not None and (room := self._room_on(shape, row)):
             return row, min(room, pods)
         scores = self._rank + self.simulation.free_shares()

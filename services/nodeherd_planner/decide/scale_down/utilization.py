@@ -38,7 +38,7 @@ class Meter:
         has_cpu, has_memory = node.allocatable.get(CPU, 0), node.allocatable.get(MEMORY, 0)
         cpu = memory = gpus = 0
         occupied, known, now = False, self._requests, self._situation.now
-        for pod in self._situation.snapshot.pods_on(node.key):
+        for pod in self._situation.snapshot.unsorted_pods_on(node.key):
             requests = known[pod.shape] if pod.shape in known else self._read(pod.shape)
             if requests is None or (pod.deleted_at is not None and is_stuck(pod, now)):
                 continue

@@ -41,7 +41,7 @@ class Layout:
         self._census = Census(self.namespaces, indexes.tally)
         self._held_by_priority: dict[int, Usage] = defaultdict(Usage)
         # By row: pods placed less pods lifted, by shape key and whether they are terminating.
-        self._moved: dict[int, Counter[tuple[str, bool]]] = defaultdict(Counter)
+        self._moved: dict[int, dict[tuple[str, bool], int]] = defaultdict(dict)
         self._moved_shapes: dict[str, Shape] = {}
         self._moved_disks: dict[Disk, Counter[int]] = defaultdict(Counter)
         self._disks_by_driver = Usage(self._disks_at_first)
@@ -78,10 +78,9 @@ class Layout:
     def pods_on(self, row: int) -> list[tuple[Shape, bool, int]]:
         """Shapes in order of key, each with whether those pods are terminating, and how many."""
         bound = self.indexes.pods_by_node.get(self.nodes.names[row], {}).values()
-        counts: Counter[tuple[str, bool]] = Counter()
+        counts = Counter(self._moved.get(row))
         if row < len(self.indexes.table):
-            counts.update((pod.shape, pod.deleted_at is not None) for pod in bound)
-        counts.update(self._moved.get(row))
+            counts.update([(pod.shape, pod.deleted_at is not None) for pod in bound])
         shapes = self.records[Shape]
         return [
             (shapes.get(key) or self._moved_shapes[key], terminating, count)
@@ -135,7 +134,8 @@ class Layout:
     def _move(self, shape: Shape, row: int, count: int, terminating: bool) -> None:
         self.space.use(row, footprint(shape), count)
         self._census.add(shape, row, count, terminating)
-        self._moved[row][shape.key, terminating] += count
+        moved, kind = self._moved[row], (shape.key, terminating)
+        moved[kind] = moved.get(kind, 0) + count
         self._moved_shapes[shape.key] = shape
         if shape.claims or shape.inline_disks:
             for disk in disks_of(self.records, shape):

@@ -35,7 +35,13 @@ class Column(Generic[V]):
         return self._codes[: self._size]
 
     def where(self, holds: Callable[[V], bool]) -> Mask:
-        return np.fromiter(map(holds, self.values), np.bool_, len(self.values)).take(self.codes)
+        held = [code for code, value in enumerate(self.values) if holds(value)]
+        if len(held) == 1:
+            # The usual case for taints, and several times quicker.
+            return np.asarray(self.codes == held[0])
+        by_code = np.zeros(len(self.values), np.bool_)
+        by_code[held] = True
+        return by_code.take(self.codes)
 
     def among(self, values: Iterable[V]) -> Mask:
         found = np.zeros(self._size, np.bool_)

@@ -43,10 +43,11 @@ def _has_key(layout: Layout, key: str) -> Check:
 def _within_skew(layout: Layout, shape: Shape, spread: Spread, eligible: Mask) -> Check:
     key, peers = spread.topology_key, Peers(shape.namespace, spread.selector)
     column = layout.nodes.label(key)
-    codes = column.codes[eligible]
-    by_code = np.bincount(codes, layout.tally(peers)[eligible], len(column.values)).astype(np.int64)
+    tally = layout.tally(peers)
+    hosts = np.flatnonzero((tally != 0) & eligible)
+    by_code = np.bincount(column.codes[hosts], tally[hosts], len(column.values)).astype(np.int64)
     is_domain = np.zeros(len(column.values), np.bool_)
-    is_domain[codes] = True
+    is_domain[column.codes if eligible.all() else column.codes[eligible]] = True
     by_domain = by_code[is_domain]
     too_few = len(by_domain) < max(spread.min_domains, 1)
     least = 0 if too_few else int(by_domain.min())
