@@ -109,8 +109,10 @@ class SettingsCommand(click.Command):
 def given_flags(section: type[Section] | None = None) -> list[str]:
     """The settings on this command's line, as `--name=value`: all, or those of one section."""
     flags: list[str] = click.get_current_context().meta["given flags"]
-    names = section and {f"--{flag.name}" for flag in flags_of(section)}
-    return [flag for flag in flags if names is None or flag.partition("=")[0] in names]
+    if section is None:
+        return flags
+    names = {f"--{flag.name}" for flag in flags_of(section)}
+    return [flag for flag in flags if flag.partition("=")[0] in names]
 
 
 def _help_row(flag: Flag) -> tuple[str, str]:

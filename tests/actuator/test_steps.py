@@ -3,9 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from nodeherd.model.actions import Outcome
-from nodeherd.model.keys import DELAY_DELETION, RETIREMENT_MARK, RETIRING_TAINT
+from nodeherd.model.actions import Outcome, SoftTaint
+from nodeherd.model.keys import CANDIDATE_TAINT, DELAY_DELETION, RETIREMENT_MARK, RETIRING_TAINT
+from nodeherd.model.plans import Plan, Scope
 from nodeherd.model.retirement import retirement_mark
+from nodeherd.model.selectors import Taint
 from nodeherd_lab.faults import ALWAYS
 from tests.simulation.world import World
 
@@ -137,3 +139,15 @@ def test_an_instance_that_never_registers_is_terminated_and_its_pods_served(worl
     (ending,) = run_until(world, lambda: world.aws.terminations)
     assert not ending.machine.registers
     run_until(world, lambda: not world.cluster.pods_on(""))
+
+
+@pytest.mark.parametrize(
+    "taint", [Taint(CANDIDATE_TAINT, "NoExecute"), Taint("gpu", "PreferNoSchedule")]
+)
+def test_only_our_own_soft_taints_are_written(world, taint):
+    (name,) = world.cluster.nodes
+    reading = world.ledger.read(world.now)
+    plan = Plan(reading.memory, (SoftTaint(taint, on=(name,)),))
+    (action,) = world.ledger.commit(reading, Scope.DISRUPT, plan, "forged", world.now)
+    run_until(world, lambda: not world.store.redis.hexists(world.ledger.actions, action.id))
+    assert world.cluster.nodes[name].taints == ()

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from nodeherd.kube.cluster import NodeEdit
 from nodeherd.model.actions import Nominate, Notice, Outcome, Report, SetConfig, SoftTaint
+from nodeherd.model.cycling import WAITING_TAINT
 from nodeherd.model.errors import Forbidden, NotFound, Refused, Unavailable
+from nodeherd.model.keys import CANDIDATE_TAINT
 from nodeherd_actuator.work import Done, Wait, Work
 
 log = structlog.get_logger()
@@ -47,6 +49,9 @@ def nominate(work: Work, intent: Nominate) -> Done | Wait:
 
 def soft_taint(work: Work, intent: SoftTaint) -> Done | Wait:
     cluster, key = work.world.cluster, intent.taint.key
+    if intent.taint.repels or key not in (CANDIDATE_TAINT, WAITING_TAINT):
+        # A NoExecute taint would empty a node past every budget.
+        raise Refused(f"{intent.taint} is not one of our soft taints")
 
     def retaint(name: str) -> None:
         wanted = name in intent.on

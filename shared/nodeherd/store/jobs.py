@@ -26,8 +26,10 @@ def publish_jobs_started(
 ) -> None:
     """Replaces what was said of one Resque server. `started_at` is by pod key."""
     key = store.key("jobs")
-    published = pack(_Published(now, dict(started_at)))
-    store.redis.pipeline().hset(key, server, published).expire(key, BELIEVED_FOR).execute()
+    both = store.redis.pipeline()
+    both.hset(key, server, pack(_Published(now, dict(started_at))))
+    both.expire(key, BELIEVED_FOR)
+    both.execute()
 
 
 @redis_errors()

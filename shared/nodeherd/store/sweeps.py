@@ -23,7 +23,10 @@ class LastSweep(Value, frozen=True):
 @redis_errors()
 def record_sweep(store: Store, sweep: LastSweep) -> None:
     key = store.key("sweeps")
-    store.redis.pipeline().hset(key, sweep.server, pack(sweep)).expire(key, KEPT_FOR).execute()
+    both = store.redis.pipeline()
+    both.hset(key, sweep.server, pack(sweep))
+    both.expire(key, KEPT_FOR)
+    both.execute()
 
 
 @redis_errors()
