@@ -1,5 +1,6 @@
 """What every node bought for a burst costs, once the real scheduler has placed every pod."""
 
+import os
 import statistics
 import time
 
@@ -21,6 +22,7 @@ from tests.support.waiting import wait_for
 pytestmark = pytest.mark.bench
 
 BOOT_TIME = 20.0
+BURSTS = os.environ.get("BURSTS", "").split() or KNOWN + SEEDS
 UNSTEERED = Nodeherd("no-nominations", ("--nominate-pods=false",))
 
 
@@ -49,7 +51,7 @@ def _refused(lab):
 @pytest.mark.parametrize("when", ["waiting", "arriving"])
 def test_bursts(when, contender, tmp_path, figure):
     ratios = {}
-    for name in KNOWN + SEEDS:
+    for name in BURSTS:
         burst = burst_of(name, tmp_path)
         ratios[name] = cost_of(burst, contender, tmp_path / name, arriving=when == "arriving")
         print(f"{name}: {burst.pods} pods, {ratios[name]:.3f}")

@@ -1,4 +1,4 @@
-"""A day of rises and falls, in which an hour lasts ten seconds."""
+"""A day of rises and falls, in which an hour lasts five seconds."""
 
 import math
 import re
@@ -12,11 +12,11 @@ from tests.support.contenders import FASTEST_PEER, Nodeherd, running, with_peers
 
 pytestmark = pytest.mark.bench
 
-HOUR, HOURS, BOOT_TIME, STEP = 10, 24, 2.0, 0.25
+HOUR, HOURS, BOOT_TIME, STEP = 5, 24, 1.0, 0.25
 SHORT_WAITS = (
     "--scan-interval=1s",
-    "--scale-down-unneeded-time=3s",
-    "--scale-down-delay-after-add=3s",
+    "--scale-down-unneeded-time=2s",
+    "--scale-down-delay-after-add=2s",
     "--scale-down-delay-after-failure=1s",
     "--unremovable-node-recheck-timeout=2s",
     "--node-delete-delay-after-taint=500ms",

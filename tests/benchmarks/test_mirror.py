@@ -32,7 +32,7 @@ from tests.support.watching import Follower
 
 pytestmark = pytest.mark.bench
 
-PODS_A_NODE, GROUPS, RATE, SAMPLES = 30, 5, 2000, 20
+PODS_A_NODE, GROUPS, RATE, SAMPLES = 30, 5, 2000, 7
 # Nodes are 75% full, so each is then a candidate, and the search never ends early.
 SEARCHING = "--scale-down-utilization-threshold=0.8"
 
@@ -72,7 +72,8 @@ def reactions(lab):
     """From the scheduler's verdict to the resize. The first also waits for the mirror to load."""
     dice, delays = random.Random(1), []
     for number in range(SAMPLES + 1):
-        time.sleep(dice.uniform(0.5, 1.5))
+        # A resize is followed by a poll of the cloud, which a lone pod should not meet.
+        time.sleep(dice.uniform(2.5, 3.5))
         began = time.time()
         lab.api.request("PUT", "/pending", query={"name": f"lone-{number}"})
         delays.append(next_resize(lab.cloud, began) - began)

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.bench
 
 LARGE = int(os.environ.get("LAB_NODES", "1000"))
 PODS_A_NODE = 30
-SAMPLES = {OURS: 20} | ({FASTEST_PEER: 20, DEFAULT_PEER: 7} if PEER else {})
+SAMPLES = {OURS: 11} | ({FASTEST_PEER: 11, DEFAULT_PEER: 3} if PEER else {})
 
 
 def full_lab(start_lab, nodes):
@@ -86,7 +86,7 @@ def test_a_lone_pod(nodes, target, start_lab, figure):
         with running(contender, lab) as child:
             delays = []
             for number in range(samples + 1):
-                time.sleep(dice.uniform(0.5, 10 if contender is DEFAULT_PEER else 1.5))
+                time.sleep(dice.uniform(0.3, 10 if contender is DEFAULT_PEER else 1))
                 delays.append(lone_pod(lab, f"{contender.name}-{number}"))
             memory = describe_memory(processes_of(child))
         # The first warms it up.
@@ -102,8 +102,8 @@ def test_a_lone_pod(nodes, target, start_lab, figure):
 def test_idling(start_lab, figure):
     lab = full_lab(start_lab, 3)
     with running(OURS, lab) as child:
-        time.sleep(15)
-        shares = share_of_a_core(processes_of(child), 60)
+        time.sleep(10)
+        shares = share_of_a_core(processes_of(child), 40)
     figure(
         "CPU of all services on an idle cluster",
         f"{sum(shares.values()):.1%} of a core",

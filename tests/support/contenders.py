@@ -24,6 +24,9 @@ _FASTEST = (
     "--kube-client-qps=200",
     "--kube-client-burst=200",
 )
+_SERVICES = {name: name for name in ("watcher", "actuator", "flower")} | {
+    f"--scope={scope}": f"planner-{scope}" for scope in ("grow", "disrupt")
+}
 _OVERRIDE = """[ServiceOverride "{service}"]
 Service={service}
 Region={AWS_REGION}
@@ -123,8 +126,8 @@ def processes_of(child):
     for process in parent.children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             words = process.cmdline()
-            name = words[-1].replace("--scope=", "planner-") if "run" in words else child.name
-            found.setdefault(name, []).append(process)
+            name = next((_SERVICES[word] for word in reversed(words) if word in _SERVICES), "")
+            found.setdefault(name or child.name, []).append(process)
     return found
 
 
