@@ -1,12 +1,17 @@
 import pytest
+from msgspec.structs import replace
 
 from nodeherd.model.errors import BadInput, NotFound
+from nodeherd.model.keys import PRIORITIES_CONFIG
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.pod_verdicts import PodReason
 from nodeherd.operations.history import follow
 from nodeherd.operations.remedies import NODE_REMEDIES, POD_REMEDIES
 from nodeherd.operations.status import status
 from nodeherd.operations.why import why
+from nodeherd_cli.render.status_table import status_table
+from tests.simulation.world import POLICY
+from tests.support.operating import OperatedWorld
 
 
 def test_why_follows_a_pod_and_its_node_from_purchase_to_removal(world):
@@ -31,6 +36,18 @@ def test_why_follows_a_pod_and_its_node_from_purchase_to_removal(world):
     world.until(lambda: not status(world.nodeherd).actions)
     gone = why(world.nodeherd, f"node/{node}")
     assert (gone.outcome, gone.reason, gone.action) == ("removed", "Empty", action.id)
+
+
+def test_status_says_what_an_expander_cost_in_the_latest_purchase(store):
+    policy = replace(POLICY, up=replace(POLICY.up, expander="priority"))
+    world = OperatedWorld(store, policy=policy)
+    world.cluster.set_config(PRIORITIES_CONFIG, {"priorities": "10: [cheap]\n50: [dear]"})
+    world.run(10)
+    assert "--expander" not in status_table(status(world.nodeherd))
+    world.scale("web", 5)
+    found = status(world.nodeherd)
+    assert [group.target_size for group in found.groups] == [1, 1]
+    assert "would have cost $0.100 an hour less" in status_table(found)
 
 
 def test_a_stranger_and_a_slip_are_told_apart(world):

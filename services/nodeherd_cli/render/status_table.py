@@ -17,6 +17,7 @@ def status_table(status: Status) -> str:
         "\n".join(map(paragraph, [_headline(status), *(f"Warning: {w}" for w in status.warnings)])),
         pauses_table(status.pauses, now),
         _groups(status),
+        _cheapest_mix(status),
         _tallies("PENDING PODS", status.pending_pods),
         _tallies("NODES", status.nodes),
         _part(
@@ -81,6 +82,13 @@ def _groups(status: Status) -> str:
             for group in status.groups
         ],
     )
+
+
+def _cheapest_mix(status: Status) -> str:
+    if not (saving := status.cost.cheapest_mix_saving_per_hour):
+        return ""
+    less = f"{'about ' * status.cost.estimated}{hourly(saving)} an hour less"
+    return paragraph(f"Without --expander, the latest purchase would have cost {less}.")
 
 
 def _tallies(head: str, tallies: Sequence[Tally]) -> str:

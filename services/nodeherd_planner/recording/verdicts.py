@@ -12,7 +12,14 @@ from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd.model.pod_verdicts import PodVerdict
 from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.store.store import Store
-from nodeherd.store.verdicts import CycleStatus, Overview, Tally, Verdicts, publish_verdicts
+from nodeherd.store.verdicts import (
+    CycleStatus,
+    Overview,
+    Tally,
+    Verdicts,
+    publish_purchase,
+    publish_verdicts,
+)
 from nodeherd_planner.decision import Decision
 
 # Up to this many verdicts are published at every change. Each thousand more adds a second's rest.
@@ -32,6 +39,8 @@ class VerdictPublisher:
 
     def publish(self, decision: Decision) -> None:
         plan, now = decision.plan, decision.input.now
+        if plan.cost.added_per_hour:
+            publish_purchase(self._store, decision.input.scope, plan.cost)
         surroundings = _surroundings(decision)
         saying = (decision.reading.epoch, surroundings, plan.pods, plan.nodes)
         self.due_at = math.inf

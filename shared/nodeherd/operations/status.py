@@ -14,7 +14,7 @@ from nodeherd.store.ledger import Ledger
 from nodeherd.store.progress import Progress, read_progress
 from nodeherd.store.queues import queue_depths
 from nodeherd.store.sweeps import read_last_sweeps
-from nodeherd.store.verdicts import CycleStatus, Overview, Tally, read_overview
+from nodeherd.store.verdicts import CycleStatus, Overview, Tally, read_last_purchase, read_overview
 
 # A planner plans at least every ten seconds, and a watcher vouches for its view every second.
 STALE_AFTER = 30.0
@@ -36,6 +36,8 @@ class GroupStatus(Answer, frozen=True):
 class CostStatus(Answer, frozen=True):
     per_hour: float
     estimated: bool
+    # What the latest purchase would have saved without `--expander`.
+    cheapest_mix_saving_per_hour: float = 0.0
 
 
 class ActionStatus(Answer, frozen=True):
@@ -103,6 +105,7 @@ def status(installation: Installation, pauses: dict[str, str] | None = None) -> 
         CostStatus(
             round(sum(group.cost_per_hour for group in groups), 6),
             any(one.target_size and one.price and one.price.estimated for one in grow.groups),
+            _cheapest_mix_saving(installation),
         ),
         grow.tallies,
         disrupt.tallies,
@@ -131,6 +134,13 @@ def action_status(action: Action) -> ActionStatus:
     return ActionStatus(
         action.id, describe(action.intent), action.message, action.requested_by, action.created_at
     )
+
+
+def _cheapest_mix_saving(installation: Installation) -> float:
+    cost = read_last_purchase(installation.store, Scope.GROW)
+    if cost is None or cost.cheapest_mix_per_hour is None:
+        return 0.0
+    return round(cost.added_per_hour - cost.cheapest_mix_per_hour, 6)
 
 
 def _group(verdict: GroupVerdict) -> GroupStatus:

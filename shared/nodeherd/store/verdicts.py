@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 from nodeherd.model.base import Answer, Value
 from nodeherd.model.node_verdicts import NodeVerdict
-from nodeherd.model.plans import Scope
+from nodeherd.model.plans import Cost, Scope
 from nodeherd.model.pod_verdicts import GroupVerdict, PodVerdict
 from nodeherd.store.formats import UnreadableFormat, pack, unpack
 from nodeherd.store.store import Store, redis_errors
@@ -56,12 +56,20 @@ class Verdicts(Value, frozen=True):
     back_offs: dict[str, float] = {}
 
 
-@redis_errors()
 def publish_verdicts(store: Store, scope: Scope, overview: Overview, verdicts: Verdicts) -> None:
+    _write(store, scope, overview, verdicts)
+
+
+def publish_purchase(store: Store, scope: Scope, cost: Cost) -> None:
+    """It outlasts the plans that follow, which buy nothing."""
+    _write(store, scope, cost)
+
+
+@redis_errors()
+def _write(store: Store, scope: Scope, *parts: Value) -> None:
     key = store.key("verdicts", scope)
-    parts = {"Overview": overview, "Verdicts": verdicts}
     both = store.redis.pipeline()
-    both.hset(key, mapping={name: zlib.compress(pack(part), 1) for name, part in parts.items()})
+    both.hset(key, mapping={type(part).__name__: zlib.compress(pack(part), 1) for part in parts})
     both.expire(key, _KEPT_FOR)
     both.execute()
 
@@ -72,6 +80,10 @@ def read_overview(store: Store, scope: Scope) -> Overview | None:
 
 def read_verdicts(store: Store, scope: Scope) -> Verdicts | None:
     return _read(store, scope, Verdicts)
+
+
+def read_last_purchase(store: Store, scope: Scope) -> Cost | None:
+    return _read(store, scope, Cost)
 
 
 @redis_errors()
