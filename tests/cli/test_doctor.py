@@ -100,3 +100,8 @@ def test_a_redis_that_evicts_or_is_down_hides_no_other_check(doctor, start_redis
     server.kill()
     assert "Redis is unavailable" in doctor("redis", status=1)[0][1]
     assert [level for level, *_ in doctor("rbac", status=1)] == ["ok"] * 3
+
+
+def test_redis_is_not_blamed_for_a_missing_kubeconfig(doctor, tmp_path):
+    doctor.env = {"KUBECONFIG": str(tmp_path / "absent"), "NODEHERD_REDIS_URL": ""}
+    assert "--kubeconfig" in doctor("redis", status=1)[0][2]

@@ -1,7 +1,7 @@
 import re
 from html.parser import HTMLParser
 
-from tests.support.manifests import file_flags, group, node, pod, run_plan
+from tests.support.manifests import container, file_flags, group, node, pod, run_plan
 
 HOSTILE = "[bold]<script>x</script>\x1b[2J\"'"
 
@@ -36,6 +36,15 @@ def test_names_stay_text(tmp_path):
     page = Page(run_plan(*flags, "-o", "html").stdout)
     assert not page.tags & {"script", "link", "img"}
     assert any(name.startswith("[bold]<script>") for name in page.tiles)
+
+
+def test_no_output_holds_a_pods_secrets(tmp_path):
+    app = container("9", env=[{"name": "TOKEN", "value": "planted"}], args=["--key=planted"])
+    flags = file_flags(tmp_path, [node("n1"), pod("web-1", containers=[app])])
+    for form in ("table", "json", "html"):
+        printed = run_plan(*flags, "-o", form).output
+        assert "default/web" in printed
+        assert "planted" not in printed
 
 
 def test_the_page_draws_each_node_before_and_after(tmp_path):

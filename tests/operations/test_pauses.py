@@ -88,3 +88,5 @@ def test_a_pause_that_would_stop_nothing_is_refused(world):
         pausing(Activity.JANITOR, "cheap", by="ann", now=0)
     with pytest.raises(BadInput, match="limit"):
         pausing(by="ann", now=0, reason="x" * 501)
+    with pytest.raises(BadInput, match="limit of a year"):
+        pausing(by="ann", now=0, lasting=1e17)

@@ -7,7 +7,8 @@ import click
 
 from nodeherd.clouds.connect import connect_cloud
 from nodeherd.clouds.settings import CloudSettings
-from nodeherd.model.errors import Forbidden
+from nodeherd.kube.api import API_SERVER
+from nodeherd.model.errors import BadInput, Forbidden, Unavailable
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.setting import Section
 from nodeherd.operations.doctor.cloud import GRANT, check_groups, check_writes
@@ -25,7 +26,7 @@ from nodeherd_cli.settings_command import SettingsCommand
 
 _REACH = {
     "redis": "Start Redis, or correct --redis-url.",
-    "rbac": "Correct --kubeconfig or --context, or use credentials that may review access.",
+    "rbac": "Use credentials that may review access.",
     "rivals": "Use credentials that may list Leases and Deployments.",
     "cloud": "Correct the cloud's credentials, region or endpoint.",
 }
@@ -90,7 +91,15 @@ def _run(check: str, findings: Callable[[], Iterable[Finding]]) -> Iterator[Find
         level, fix = (Level.PROBLEM, GRANT) if check == "cloud" else (Level.UNKNOWN, _REACH[check])
         yield Finding(check, level, str(error), fix)
     except OUT_OF_REACH as error:
-        yield Finding(check, Level.PROBLEM, str(error), _REACH[check])
+        yield Finding(check, Level.PROBLEM, str(error), _fix(check, error))
+
+
+def _fix(check: str, error: Exception) -> str:
+    """Redis too may be reached through the cluster, and is then not to blame."""
+    is_down = isinstance(error, Unavailable) and error.system == API_SERVER
+    if is_down or (isinstance(error, BadInput) and check != "cloud"):
+        return "Check the API server, and --kubeconfig, --context and --namespace."
+    return _REACH[check]
 
 
 def _poll(settings: CloudSettings) -> Iterator[Finding]:

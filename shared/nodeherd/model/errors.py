@@ -15,10 +15,10 @@ class Unavailable(Exception):
     def __init__(self, system: str, cause: object) -> None:
         # Celery copies an exception by calling its class with these again.
         super().__init__(system, str(cause))
-        self.cause = str(cause)
+        self.system, self.cause = system, str(cause)
 
     def __str__(self) -> str:
-        return f"{self.args[0]} is unavailable: {self.cause}"
+        return f"{self.system} is unavailable: {self.cause}"
 
 
 class Conflict(Exception):

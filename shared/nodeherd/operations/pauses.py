@@ -12,6 +12,7 @@ from nodeherd.runtime.flags import unknown_name
 from nodeherd.store.verdicts import read_overview
 
 LONGEST_REASON = 500
+_A_YEAR = 365 * 86_400
 
 
 class PauseItem(Answer, frozen=True):
@@ -38,6 +39,8 @@ def pausing(
         raise BadInput(f"the reason is longer than the limit of {LONGEST_REASON} characters")
     if lasting is not None and lasting <= 0:
         raise BadInput("a pause must last longer than 0s")
+    if lasting is not None and lasting > _A_YEAR:
+        raise BadInput("--for has a limit of a year; without it, a pause lasts until it is lifted")
     until = None if lasting is None else now + lasting
     return PauseWork(Pause(1, activity, group, reason, by, now, until))
 
