@@ -7,5 +7,3 @@ includedPermissions:
   - compute.instanceGroupManagers.update
   - compute.regions.get
   - compute.zoneOperations.get
-  # Only to cycle a group that is at its maximum.
-  - compute.instances.delete
