@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from nodeherd.model.base import Answer
 from nodeherd.model.errors import BadInput, NotFound
 from nodeherd.model.history import Entry
-from nodeherd.model.node_verdicts import NodeOutcome, NodeReason
+from nodeherd.model.node_verdicts import NodeOutcome, NodeReason, NodeVerdict
 from nodeherd.model.nodes import Node
 from nodeherd.model.plans import Scope
-from nodeherd.model.pod_verdicts import PodReason
+from nodeherd.model.pod_verdicts import PodReason, PodVerdict
 from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Retire
 from nodeherd.operations.installation import Installation
@@ -67,16 +67,10 @@ def _why_pod(installation: Installation, key: str) -> Why:
     if verdict := next((one for one in latest.pods if one.pod == key), None):
         held_back = verdict.causes if verdict.reason is PodReason.GROUPS_HELD_BACK else {}
         back_offs = (until for group, until in latest.back_offs.items() if group in held_back)
-        return Why(
-            subject,
-            verdict.outcome,
-            verdict.reason,
-            verdict.message,
-            latest.at,
-            stale=now - latest.at > STALE_AFTER,
+        return replace(
+            _decided(subject, verdict, latest.at, now),
             remedy=POD_REMEDIES.get(verdict.reason, ""),
             until=verdict.until or min(back_offs, default=None),
-            group=verdict.group,
             node=verdict.node,
             causes=verdict.causes,
         )
@@ -104,18 +98,19 @@ def _why_node(installation: Installation, name: str) -> Why:
         if name not in installation.records()[Node]:
             raise NotFound(f"there is no node {name}, and history shows no removal of one")
         return _undecided(subject, now)
-    return Why(
-        subject,
-        verdict.outcome,
-        verdict.reason,
-        verdict.message,
-        latest.at,
-        stale=now - latest.at > STALE_AFTER,
+    return replace(
+        _decided(subject, verdict, latest.at, now),
         remedy=NODE_REMEDIES.get(verdict.reason, ""),
         until=verdict.until,
-        group=verdict.group,
         blocker=verdict.blocker,
         moves=verdict.moves,
+    )
+
+
+def _decided(subject: str, verdict: PodVerdict | NodeVerdict, at: float, now: float) -> Why:
+    stale = now - at > STALE_AFTER
+    return Why(
+        subject, verdict.outcome, verdict.reason, verdict.message, at, stale, group=verdict.group
     )
 
 
