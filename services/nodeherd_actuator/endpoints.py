@@ -11,7 +11,7 @@ from tempfile import NamedTemporaryFile
 from urllib.parse import SplitResult, urlsplit
 
 from nodeherd.model.cycling_faults import endpoint_for, matches
-from nodeherd.model.cycling_spec import HealthCheck, PreTerminationCheck, Tls
+from nodeherd.model.cycling_spec import Call, HealthCheck, PreTerminationCheck, Tls
 from nodeherd.model.errors import Refused
 from nodeherd_actuator.check_settings import CheckSettings
 
@@ -35,6 +35,14 @@ class Endpoints:
     def trigger(self, check: PreTerminationCheck, node_ip: str) -> str:
         url = endpoint_for(check.trigger_endpoint, node_ip)
         return self._try("POST", url, check.tls, check.valid_status_codes, "")
+
+    def vet(self, call: Call, node_ip: str) -> None:
+        """Refuses what a call would, with no connection. An unknown name may yet come to exist."""
+        url = urlsplit(endpoint_for(call.endpoint, node_ip))
+        if url.scheme == "https":
+            tls_context(call.tls or Tls())
+        with suppress(OSError, UnicodeError):
+            self._addresses(url.hostname or "")
 
     def _try(
         self, method: str, url: str, tls: Tls | None, codes: tuple[int, ...], pattern: str
@@ -78,13 +86,17 @@ class Endpoints:
                 if overdue.is_set():
                     raise TimeoutError("timed out")
 
-    def _connect(self, host: str, port: int) -> socket.socket:
-        """To the very addresses that were vetted, so that a second look-up cannot swap them."""
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    def _addresses(self, host: str) -> list[str]:
+        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
         for address in addresses:
             if refusal := self.settings.refusal(host, address):
                 raise Refused(refusal)
+        return addresses
+
+    def _connect(self, host: str, port: int) -> socket.socket:
+        """To the very addresses that were vetted, so that a second look-up cannot swap them."""
+        addresses = self._addresses(host)
         timeout = self.settings.health_check_timeout / len(addresses)
         for address in addresses[:-1]:
             with suppress(OSError):

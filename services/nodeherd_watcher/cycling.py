@@ -1,11 +1,13 @@
 """What the watcher follows only while cycling is on."""
 
+import threading
 from dataclasses import dataclass
 
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.cycling.convert import CyclingConverter
 from nodeherd.kube.cycling.kinds import LOCK, NODE_GROUPS, REQUESTS, REVISIONS
 from nodeherd.model.cycling import CYCLOPS_LOCK, OutsideAutoscaler
+from nodeherd.model.errors import Forbidden
 from nodeherd.model.policy.cycling import ObserverPolicy
 from nodeherd.outside_autoscaler import ask_prometheus
 from nodeherd_watcher.list_watch import ListWatch
@@ -25,6 +27,17 @@ class _NamespaceSink(KindSink):
         return key.startswith(f"{self.namespace}/")
 
 
+class _Watch(ListWatch):
+    """Cluster Autoscaler's roles allow none of these, and no event is published without them."""
+
+    def step(self, stop: threading.Event) -> None:
+        try:
+            super().step(stop)
+        except Forbidden as error:
+            advice = "Nothing is scaled or cycled until you grant that, or pass --cycling=false."
+            raise Forbidden(f"{error}. {advice}") from error
+
+
 def cycling_sources(
     api: KubeApi, mirror: Mirror, policy: ObserverPolicy | None
 ) -> dict[str, ListWatch]:
@@ -34,15 +47,15 @@ def cycling_sources(
             mirror.remove_where(kind.record_type, lambda _key: True)
         return {}
     converter = CyclingConverter()
-    sources = {
-        kind.plural: ListWatch(api, kind.path, {}, KindSink(kind, mirror, converter), optional=True)
+    sources: dict[str, ListWatch] = {
+        kind.plural: _Watch(api, kind.path, {}, KindSink(kind, mirror, converter), optional=True)
         for kind in (NODE_GROUPS, REQUESTS)
     }
     for namespace in policy.namespaces:
         sink = _NamespaceSink(REVISIONS, mirror, converter, namespace=namespace)
-        watch = ListWatch(api, REVISIONS.path_in(namespace), {}, sink)
+        watch = _Watch(api, REVISIONS.path_in(namespace), {}, sink)
         sources[f"{REVISIONS.plural}/{namespace}"] = watch
-    sources[f"{LOCK.plural}/{CYCLOPS_LOCK}"] = ListWatch(
+    sources[f"{LOCK.plural}/{CYCLOPS_LOCK}"] = _Watch(
         api,
         LOCK.path_in(policy.cnr_namespace),
         {"fieldSelector": f"metadata.name={CYCLOPS_LOCK}"},

@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 from nodeherd.model.cycling_faults import endpoint_for
-from nodeherd.model.cycling_spec import HealthCheck, Tls
+from nodeherd.model.cycling_spec import Call, HealthCheck, Tls
 from nodeherd.model.errors import Refused
 from nodeherd_actuator.check_settings import CheckSettings
 from nodeherd_actuator.endpoints import LARGEST_BODY, Endpoints, tls_context
@@ -56,6 +56,15 @@ def test_a_host_outside_the_allow_list_is_never_called():
             check(server, "/", {"health_check_allowed_hosts": ("*.svc",)})
         assert server.calls == []
         assert check(server, "/", {"health_check_allowed_hosts": ("127.0.0.0/8",)}) == ""
+
+
+def test_vetting_refuses_as_a_call_would_and_makes_none():
+    with serve_endpoints({"/": (200, "")}) as server:
+        call = Call("", f"http://{{{{ .NodeIP }}}}:{server.port}/")
+        Endpoints().vet(call, "127.0.0.1")
+        with pytest.raises(Refused, match="--health-check-allowed-hosts"):
+            Endpoints(CheckSettings(health_check_allowed_hosts=("*.svc",))).vet(call, "127.0.0.1")
+    assert server.calls == []
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from nodeherd.model.cycling import NewRequest, Phase
+from nodeherd.model.cycling import HOME_GROUP, NewRequest, Phase
 from nodeherd.model.cycling_actions import SHIELD_MARKER
+from nodeherd.model.errors import Forbidden
 from nodeherd.model.keys import PAUSES_CONFIG, RETIRING_TAINT
 from nodeherd.model.pauses import HANDING_OVER
 from nodeherd.model.retirement import retirement_mark
@@ -160,6 +161,39 @@ def test_a_bad_replacement_stops_the_first_batch_and_every_old_node_serves(store
     assert set(world.cluster.nodes) == old
     assert (world.cluster.evicted, list(stories.leftovers(world))) == ([], [])
     assert is_at_first_size(world)
+
+
+def test_bad_replacements_go_though_they_make_the_cluster_unhealthy(store):
+    touchy = {"ok_total_unready_count": 0, "max_total_unready_percentage": 10}
+    times = {"max_node_startup_time": "2s", "cnr_scale_up_limit": "25s"}
+    world = cycling_world(store, AT_MAXIMUM, **touchy, **times)
+    world.aws.datacenter.break_image("ami-new")
+    new_image(world)
+    run_until(world, lambda: Phase.FAILED in world.cluster.phases)
+    assert is_at_first_size(world), outcomes(world)
+
+
+def test_a_detachment_that_is_refused_leaves_no_mark(store, monkeypatch):
+    def refuse(*_):
+        raise Forbidden("not authorized")
+
+    monkeypatch.setattr("nodeherd.clouds.aws.AwsCloud.begin_replacement", refuse)
+    world = cycling_world(store, AT_MAXIMUM)
+    new_image(world)
+    settle(world, lambda: outcomes(world))
+    assert outcomes(world) == [(Phase.FAILED, "no replacement could be launched: not authorized")]
+    assert not [node for node in world.cluster.nodes.values() if HOME_GROUP in node.annotations]
+
+
+def test_a_call_that_would_be_refused_fails_the_request_before_any_purchase(store):
+    world = cycling_world(store)
+    idle = {"endpoint": "https://127.0.0.1/", "waitPeriod": "4s", "tls": {"rootCA": "NO_SUCH_CA"}}
+    last = {"triggerEndpoint": "http://127.0.0.1/", "healthCheck": idle}
+    spec = request_spec("cheap", preTerminationChecks=[last])
+    world.cluster.create_request(NewRequest("kube-system", "checked", spec, "test", ""))
+    settle(world)
+    assert world.cluster.phases[-2:] == [Phase.PENDING, Phase.FAILED]
+    assert outcomes(world)[0][1].startswith("spec.preTerminationChecks[0].healthCheck: tls:")
 
 
 def test_a_node_that_cannot_return_goes_on_serving_until_a_retry_finishes_it(store):

@@ -43,7 +43,7 @@ STEPS: dict[type, Step[Any]] = {
     CheckHealth: Step(cycle.check_health),
     CreateRequest: Step(cycle.create_request),
     DeleteRequest: Step(cycle.delete_request),
-    Detach: Step(cycle.detach),
+    Detach: Step(cycle.detach, cycle.undo_detach),
     Grow: Step(grow.advance, grow.undo),
     Nominate: Step(inform.nominate),
     PauseWork: Step(pauses.change),

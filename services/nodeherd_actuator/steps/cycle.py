@@ -28,6 +28,7 @@ from nodeherd_actuator.steps.terminate import size_of
 from nodeherd_actuator.work import Done, GiveUp, Wait, Work
 
 BETWEEN_CHECKS = 2.0
+_EDIT_TRIES = 3
 
 
 def require_going_on(work: Work, key: str, uid: str) -> None:
@@ -84,6 +85,13 @@ def detach(work: Work, intent: Detach) -> Done:
     return Done(f"detached {intent.node} from {intent.group}")
 
 
+def undo_detach(work: Work, intent: Detach, _why: str) -> bool:
+    with suppress(Refused):
+        if work.world.cloud.look(intent.group).holds(intent.provider_id):
+            _forget_home(work, intent.node)
+    return True
+
+
 def attach(work: Work, intent: Attach) -> Done:
     cloud = work.world.cloud
     with work.claim.group_lock(intent.group, work.now):
@@ -102,15 +110,24 @@ def attach(work: Work, intent: Attach) -> Done:
 
 def _forget_home(work: Work, name: str) -> None:
     """Never by running the step again: a stale look would attach a second time."""
-    with suppress(Conflict):
-        if live := work.world.cluster.node(name):
-            work.world.cluster.edit_node(live, NodeEdit(annotations={HOME_GROUP: None}))
+    for _ in range(_EDIT_TRIES):
+        with suppress(Conflict):
+            live = work.world.cluster.node(name)
+            if live and HOME_GROUP in live.node.annotations:
+                work.world.cluster.edit_node(live, NodeEdit(annotations={HOME_GROUP: None}))
+            return
 
 
 def check_health(work: Work, intent: CheckHealth) -> Done | Wait:
     """One call a step. A check that has passed on a node is not run there again."""
     require_going_on(work, intent.request, intent.request_uid)
     passed, addresses = work.action.finished, sorted(intent.addresses.items())
+    for call in () if passed else intent.to_vet:
+        try:
+            work.world.endpoints.vet(call, addresses[0][1])
+        except Refused as error:
+            raise Refused(f"{call.field}: {error}") from error
+        work.claim.renew(work.now)
     if passed == len(addresses) * len(intent.checks):
         return Done(f"nodes passed their health checks: {len(addresses)}")
     place, number = divmod(passed, len(intent.checks))

@@ -132,7 +132,8 @@ def _see_it_through(work: Work, retire: Retire, live: LiveNode) -> Wait:
         with work.claim.group_lock(retire.group, work.now):
             return _terminate_if_empty(work, retire, work.world.cloud.look(retire.group))
     waited = work.reach("terminated")
-    overdue = waited > _NODE_DELETION_TIMEOUT
+    # One that is deleted and still here has a finalizer, which may be Cyclops's.
+    overdue = live.node.deleting or waited > _NODE_DELETION_TIMEOUT
     if overdue and work.world.cloud.look(retire.group).instance(retire.provider_id) is None:
         work.world.cluster.delete_node(live.node)
     return Wait(min(max(waited / 2, 0.5), 15.0), f"terminated {retire.node}")

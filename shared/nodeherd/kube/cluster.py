@@ -14,7 +14,7 @@ from nodeherd.kube.cycling.client import CyclingCluster, KubeCycling
 from nodeherd.kube.cycling.kinds import API_VERSION, NODE_GROUPS
 from nodeherd.model.actions import Nomination, Notice
 from nodeherd.model.base import Value
-from nodeherd.model.cycling import TERMINATE_LABEL
+from nodeherd.model.cycling import CYCLOPS_FINALIZER, TERMINATE_LABEL
 from nodeherd.model.errors import Conflict, Forbidden, NotFound, Refused
 from nodeherd.model.keys import RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.nodes import Node
@@ -58,7 +58,8 @@ class Cluster(CyclingCluster, Protocol):
     def edit_node(self, live: LiveNode, edit: NodeEdit) -> LiveNode:
         """Raises Conflict if the Node has changed since it was read."""
 
-    def delete_node(self, node: Node) -> None: ...
+    def delete_node(self, node: Node) -> None:
+        """Its machine has ended. Of its finalizers, only Cyclops's is removed."""
 
     def has_node_for(self, provider_id: str) -> bool: ...
 
@@ -109,9 +110,14 @@ class KubeCluster(KubeCycling):
             raise Conflict(f"node {live.node.key} is gone") from error
 
     def delete_node(self, node: Node) -> None:
+        path = f"/api/v1/nodes/{node.key}"
         with suppress(NotFound):
-            options = {"preconditions": {"uid": node.uid}}
-            self._api.request("DELETE", f"/api/v1/nodes/{node.key}", options)
+            self._api.request("DELETE", path, {"preconditions": {"uid": node.uid}})
+            left = self._api.get(path)["metadata"]
+            if left["uid"] == node.uid and CYCLOPS_FINALIZER in left.get("finalizers", ()):
+                others = [name for name in left["finalizers"] if name != CYCLOPS_FINALIZER]
+                edit = {"resourceVersion": left["resourceVersion"], "finalizers": others}
+                self._api.patch(path, {"metadata": edit})
 
     def nodes(self) -> Iterator[LiveNode]:
         return (_live_node(bytes(item)) for item in self._api.items("/api/v1/nodes"))

@@ -14,6 +14,8 @@ TERMINATE_LABEL = CYCLOPS + "terminate"
 # On a detached node: the group that it came from.
 HOME_GROUP = CYCLOPS + "nodegroup"
 CYCLOPS_LOCK = "cyclops-lock"
+# On the nodes that Cyclops was cycling when it stopped.
+CYCLOPS_FINALIZER = CYCLOPS + "finalizer"
 
 WAITING_TAINT = "nodeherd/to-be-cycled"
 # On a request. Cyclops's CRDs prune unknown status fields, so our own state is an annotation.

@@ -2,7 +2,7 @@
 
 from nodeherd.model.base import Tagged
 from nodeherd.model.cycling import NewRequest, Standing
-from nodeherd.model.cycling_spec import HealthCheck
+from nodeherd.model.cycling_spec import Call, HealthCheck
 from nodeherd.model.keys import AUTOSCALER
 
 SCALE_DOWN_DISABLED = AUTOSCALER + "scale-down-disabled"
@@ -58,6 +58,8 @@ class CheckHealth(Tagged, frozen=True):
     checks: tuple[HealthCheck, ...]
     # Whether each check is tried for its wait period, or once.
     patient: bool
+    # These are not called. One that the actuator would refuse fails the action.
+    to_vet: tuple[Call, ...] = ()
 
 
 class ShieldNodes(Tagged, frozen=True):

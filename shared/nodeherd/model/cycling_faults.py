@@ -22,6 +22,7 @@ LONGEST_NAME = 63
 _NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
 _NODE_IP = re.compile(r"\{\{-?\s*\.NodeIP\s*-?\}\}")
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
+_STATUS_CODES = range(100, 1000)
 _QUIETLY = re2.Options()
 _QUIETLY.log_errors = False
 
@@ -34,6 +35,8 @@ def node_group_faults(spec: NodeGroupSpec) -> list[str]:
     faults = [*_selector("spec.nodeSelector", spec.node_selector), *_common(spec)]
     if spec.cycle_settings.concurrency <= 0:
         faults.append("spec.cycleSettings.concurrency: without one above 0, a group is not cycled")
+    if spec.cycle_settings.cycling_timeout.startswith("-"):
+        faults.append("spec.cycleSettings.cyclingTimeout: it is negative")
     return faults
 
 
@@ -68,6 +71,7 @@ def _common(spec: CommonSpec) -> Iterator[str]:
     for number, last in enumerate(spec.pre_termination_checks):
         field = f"spec.preTerminationChecks[{number}]"
         yield from _endpoint(f"{field}.triggerEndpoint", last.trigger_endpoint)
+        yield from _codes(f"{field}.validStatusCodes", last.valid_status_codes)
         yield from _tls(f"{field}.tls", last.tls)
         yield from _health_check(f"{field}.healthCheck", last.health_check)
 
@@ -86,6 +90,7 @@ def _selector(field: str, choice: NodeChoice) -> Iterator[str]:
 def _health_check(field: str, check: HealthCheck) -> Iterator[str]:
     yield from _endpoint(f"{field}.endpoint", check.endpoint)
     yield from _duration(f"{field}.waitPeriod", check.wait_period)
+    yield from _codes(f"{field}.validStatusCodes", check.valid_status_codes)
     yield from _tls(f"{field}.tls", check.tls)
     try:
         matches(check.regex_match, b"")
@@ -112,6 +117,11 @@ def _duration(field: str, text: str) -> Iterator[str]:
         parse_duration(text)
     except ValueError as error:
         yield f"{field}: {error}"
+
+
+def _codes(field: str, codes: tuple[int, ...]) -> Iterator[str]:
+    if codes and not any(code in _STATUS_CODES for code in codes):
+        yield f"{field}: none of them is an HTTP status"
 
 
 def _tls(field: str, tls: Tls | None) -> Iterator[str]:

@@ -38,6 +38,14 @@ class PreTerminationCheck(Fields, frozen=True):
     tls: Tls | None = None
 
 
+class Call(Value, frozen=True):
+    """An endpoint that a request will call."""
+
+    field: str
+    endpoint: str
+    tls: Tls | None = None
+
+
 class CycleSettings(Fields, frozen=True):
     method: str
     concurrency: int = 0
@@ -79,6 +87,19 @@ class CommonSpec(Fields, frozen=True, kw_only=True):
     def groups(self) -> tuple[str, ...]:
         """The cloud's groups. Two objects are about the same nodes when these are equal."""
         return tuple(sorted({self.node_group_name, *self.node_groups_list} - {""}))
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        found = [
+            Call(f"spec.healthChecks[{number}]", check.endpoint, check.tls)
+            for number, check in enumerate(self.health_checks)
+        ]
+        lasts = () if self.skip_pre_termination_checks else self.pre_termination_checks
+        for number, last in enumerate(lasts):
+            field, check = f"spec.preTerminationChecks[{number}]", last.health_check
+            found.append(Call(field, last.trigger_endpoint, last.tls))
+            found.append(Call(f"{field}.healthCheck", check.endpoint, check.tls))
+        return tuple(found)
 
 
 class RequestSpec(CommonSpec, frozen=True, kw_only=True):

@@ -68,6 +68,7 @@ def test_a_maximum_age_is_optional(age, requests):
     ("parts", "why"),
     [
         ([STALE, node_group(concurrency=0)], "spec.cycleSettings.concurrency"),
+        ([STALE, node_group(settings={"cyclingTimeout": "-1h"})], "cyclingTimeout: it is negative"),
         ([STALE, node_group(nodeSelector={"matchLabels": {"a": "b"}})], "selects no node"),
         ([STALE, node_group(nodeGroupsList=["other"])], "does not manage other"),
         ([STALE, node_group(), request()], "kube-system/r has not finished"),

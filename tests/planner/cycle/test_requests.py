@@ -72,6 +72,7 @@ def checked(**fields):
         (checked(endpoint="http://a:port/"), "spec.healthChecks[0].endpoint"),
         (checked(endpoint="http://a/\r\nHost: b"), "spec.healthChecks[0].endpoint"),
         (checked(endpoint="http://{{ .NodeName }}/"), "spec.healthChecks[0].endpoint"),
+        (checked(validStatusCodes=[-200]), "spec.healthChecks[0].validStatusCodes"),
         (checked(regexMatch="(ready"), "spec.healthChecks[0].regexMatch"),
         (checked(tls={"crt": "CRT", "key": "KEY"}), "spec.healthChecks[0].tls"),
         (
@@ -125,7 +126,25 @@ def test_a_missed_initial_check_fails_the_request_unless_it_is_skipped():
     failed = written(step(pool(), request(**checked()), ledger={"ended": (missed,)}))
     assert (failed.phase, failed.message) == (Phase.FAILED, "it said 503")
     skipping = request(skipInitialHealthChecks=True, **checked())
-    assert written(step(pool(), skipping)).phase is Phase.INITIALISED
+    (vetting,) = intents(step(pool(), skipping), CheckHealth)
+    assert (vetting.checks, len(vetting.to_vet)) == ((), 1)
+    vetted = Action("a", vetting, "", NOW, outcome=Outcome.DONE)
+    assert written(step(pool(), skipping, ledger={"ended": (vetted,)})).phase is Phase.INITIALISED
+
+
+def test_a_replacement_that_fails_is_not_made_up_for_by_another_nodes():
+    parts = pool(versions=(1, 2, 2), latest=2)
+    parts[2] = replace(parts[2], created_at=NOW - 20)
+    parts[3] = replace(parts[3], created_at=NOW - 20, ready=False)
+    used, own = "aws:///a/general-2", "aws:///a/general-3"
+    swap = Swap(old("general-1"), Stage.READY, NOW - 10, LONG_AGO, replacement=own)
+    asked = initialised(1, Progress(1, swaps=(swap,), fresh=(used, own)))
+    for _ in range(2):
+        asked = replace(asked, standing=written(step(parts, asked)))
+    assert asked.standing.message == "waiting for general-3 to be Ready"
+
+    parts[3] = replace(parts[3], ready=True)
+    assert written(step(parts, asked)).progress.swaps[0].replacement == own
 
 
 def test_a_request_is_left_alone_until_the_mirror_shows_the_last_write():

@@ -17,7 +17,7 @@ def admit(course: Course) -> None:
         return
     chosen = _chosen(course, _selected(course))
     nodes = [course.situation.snapshot.records[Node][old.name] for old in chosen]
-    if course.spec.skip_initial_health_checks or are_healthy(course, nodes, patient=False):
+    if are_healthy(course, nodes, patient=False):
         course.old_nodes = tuple(chosen)
         course.enter(Phase.INITIALISED, f"nodes to cycle: {len(chosen)}")
     else:

@@ -70,7 +70,13 @@ class Course:
     @property
     def hold(self) -> str:
         """Why nothing may be bought or retired in this plan."""
-        keep = self.oversight.doubt or self.oversight.hold
+        return self.hold_on_healing or (doubt.message if (doubt := self.oversight.doubt) else "")
+
+    @property
+    def hold_on_healing(self) -> str:
+        """Unready nodes are no such reason: they may be the very replacements that are to go."""
+        doubt = self.oversight.doubt
+        keep = doubt if doubt and not self.oversight.too_many_unready else self.oversight.hold
         return self.pause or self.situation.fleet.yielding or (keep.message if keep else "")
 
     def standing(self) -> Standing:

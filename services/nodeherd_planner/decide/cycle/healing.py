@@ -61,7 +61,7 @@ def _heal_swap(course: Course, swap: Swap) -> str:
     deadline = course.progress.healing_since + course.policy.cnr_scale_up_limit
     course.wake_at(deadline)
     try:
-        waits_for = course.hold or _put_back(course, replace(swap, report=None))
+        waits_for = course.hold_on_healing or _put_back(course, replace(swap, report=None))
         if waits_for and course.now >= deadline and not course.pause:
             raise _Stuck(f"gave up {waits_for}")
     except _Stuck as why:
@@ -143,6 +143,8 @@ def _retire_unused(course: Course, swap: Swap, node: Node) -> str:
     if situation.fleet.state_of(node.key) is NodeState.LEAVING:
         return f"waiting for {node.key} to go"
     pods = tenants(situation, node.key)
+    if pods and (doubt := course.oversight.doubt):
+        return f"waiting while {doubt.message}"
     blockers = filter(None, (pod_blocker(situation, budgets, pod) for pod in pods))
     protection = node_protection(node) if situation.policy.up.scaling else None
     if keep := protection or next(blockers, None) or budgets.exhausted(pods):

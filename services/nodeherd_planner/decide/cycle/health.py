@@ -9,12 +9,17 @@ from nodeherd_planner.decide.cycle.course import Course, Failure
 
 
 def are_healthy(course: Course, nodes: Sequence[Node], *, patient: bool) -> bool:
-    """False until the checks have run. A result that is lost only means that they run again."""
-    request = course.request
-    if not (request.spec.health_checks and nodes):
+    """False until the checks have run. A result that is lost only means that they run again.
+
+    The initial, impatient run also vets every later call, while no node has been touched.
+    """
+    request, spec = course.request, course.spec
+    checks = () if spec.skip_initial_health_checks and not patient else spec.health_checks
+    to_vet = () if patient else spec.calls
+    if not ((checks or to_vet) and nodes):
         return True
     addresses = {node.key: node.internal_ip for node in nodes}
-    wanted = CheckHealth(request.key, request.uid, addresses, request.spec.health_checks, patient)
+    wanted = CheckHealth(request.key, request.uid, addresses, checks, patient, to_vet)
     last = course.action(lambda i: isinstance(i, CheckHealth) and i.request_uid == request.uid)
     if last and last.outcome is None:
         return False

@@ -49,7 +49,7 @@ def newcomers(course: Course, swap: Swap) -> list[Node]:
     """The Nodes that could be its replacement and are no other's, oldest first."""
     nodes, fleet = course.situation.snapshot.records[Node], course.situation.fleet
     taken = {other.replacement for other in course.swaps}
-    taken.update(old.provider_id for old in course.old_nodes)
+    taken.update(course.progress.fresh, (old.provider_id for old in course.old_nodes))
     return [
         node
         for name in reversed(course.census.members[swap.group].newest)
@@ -62,6 +62,13 @@ def newcomers(course: Course, swap: Swap) -> list[Node]:
 def is_serving(course: Course, node: Node | None) -> bool:
     ready = node is not None and course.situation.fleet.state_of(node.key) is NodeState.READY
     return ready and not (node and node.cordoned)
+
+
+def unpair(course: Course, swap: Swap) -> None:
+    """It waits for a successor again, which may be the same one."""
+    course.change(swap, replace(swap, stage=Stage.BOUGHT, since=course.now, replacement=""))
+    fresh = tuple(one for one in course.progress.fresh if one != swap.replacement)
+    course.progress = replace(course.progress, fresh=fresh)
 
 
 def _expect_enough(state: GroupState, swaps: list[Swap], arrived: int) -> None:

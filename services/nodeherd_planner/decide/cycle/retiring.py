@@ -8,7 +8,7 @@ from nodeherd.model.cycling_spec import WAIT, CycleRules
 from nodeherd.model.nodes import Node
 from nodeherd.model.retirement import Cause, DrainRules, Retire
 from nodeherd_planner.decide.cycle.course import Course, Failure
-from nodeherd_planner.decide.cycle.replacements import is_serving
+from nodeherd_planner.decide.cycle.replacements import is_serving, unpair
 from nodeherd_planner.decide.disruption.retirements import Retirement, drain_rules, ended_at
 from nodeherd_planner.decide.fleet import NodeState
 
@@ -86,7 +86,7 @@ def _start(course: Course, swap: Swap, node: Node) -> str:
         course.change(swap, replace(swap, report=None))
         return obstacle
     if not is_serving(course, course.node_with(swap.replacement)):
-        course.change(swap, replace(swap, stage=Stage.BOUGHT, since=course.now, replacement=""))
+        unpair(course, swap)
         return "its replacement is no longer Ready"
     request, spec = course.request, course.spec
     cycle = CycleRules(

@@ -12,7 +12,7 @@ from nodeherd.model.disrupt_memory import DisruptMemory
 from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.node_verdicts import NodeOutcome, NodeReason, NodeVerdict
 from nodeherd.model.nodes import Node
-from nodeherd.model.retirement import Ruling
+from nodeherd.model.retirement import Cause, Ruling
 from nodeherd_planner.decide.disruption.brake import Brake
 from nodeherd_planner.decide.disruption.doubts import doubt
 from nodeherd_planner.decide.disruption.drained_pods import tenants
@@ -60,6 +60,10 @@ class Oversight:
             self._adopt_orphans()
             self._check_brake()
 
+    @property
+    def too_many_unready(self) -> bool:
+        return self.doubt is not None and self.doubt.reason is NodeReason.TOO_MANY_UNREADY
+
     def remember(self, memory: DisruptMemory) -> DisruptMemory:
         return msgspec.structs.replace(
             memory,
@@ -75,8 +79,15 @@ class Oversight:
             finding = judge.examine(retirement)
             self.waits[retirement.node.key] = finding.waits_for
             self.verdicts[retirement.node.key] = self._verdict(retirement, finding)
-            if not self.doubt and not self.situation.preview:
+            if not (self._is_held_up(retirement) or self.situation.preview):
                 self._rule(retirement, finding)
+
+    def _is_held_up(self, retirement: Retirement) -> bool:
+        """A bad image's empty replacements may go, or the cluster would stay unhealthy for good."""
+        unused = retirement.intent.cause is Cause.CYCLED and retirement.intent.cycle is None
+        if unused and self.too_many_unready:
+            return bool(tenants(self.situation, retirement.node.key))
+        return self.doubt is not None
 
     def _rule(self, retirement: Retirement, finding: Finding) -> None:
         if retirement.action is None or retirement.mark is None or retirement.terminating:
@@ -100,7 +111,7 @@ class Oversight:
             message = f"its removal is being undone: {finding.objection}"
             return Keep(NodeReason.BACKED_OFF, message).verdict(name, intent.group)
         message = f"it is being retired: {intent.message}"
-        if self.doubt:
+        if self.doubt and self._is_held_up(retirement):
             message += f"; held up, because {self.doubt.message}"
         elif finding.waits_for:
             message += f"; waiting for {finding.waits_for}"

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Protocol
 
 import msgspec
+import structlog
 
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.cycling.convert import request_of
@@ -19,9 +20,11 @@ from nodeherd.kube.cycling.manifests import (
 )
 from nodeherd.kube.kinds import KINDS
 from nodeherd.model.cycling import FINALIZER, PROGRESS, CycleRequest, NewRequest, Standing
-from nodeherd.model.errors import Conflict, NotFound
+from nodeherd.model.errors import Conflict, NotFound, Refused
 from nodeherd.model.pods import Pod
 from nodeherd.model.selectors import Labels
+
+log = structlog.get_logger()
 
 
 class CyclingCluster(Protocol):
@@ -59,7 +62,11 @@ class KubeCycling:
 
     def update_request(self, live: CycleRequest, standing: Standing) -> None:
         # First, because nothing would repeat it once the request is written.
-        self._report_nodes(live, standing)
+        try:
+            self._report_nodes(live, standing)
+        except Refused as error:
+            # They only report, and a namespace that is being deleted takes no new ones.
+            log.warning("cannot write CycleNodeStatuses", request=live.key, cause=str(error))
         path = request_path(live.key)
         metadata: Manifest = {"resourceVersion": live.resource_version}
         if standing.progress:

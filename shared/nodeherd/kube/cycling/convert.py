@@ -84,6 +84,9 @@ def _request(found: _Object) -> CycleRequest:
         fault = fault or unreadable
     # A request that Cyclops left half-way begins again, but what it has ended stays ended.
     phase = Phase(status.phase) if status.phase in tuple(Phase) else Phase.NEW
+    if phase is Phase.NEW:
+        # The copy of an exported request keeps the annotation, but has done nothing yet.
+        progress = None
     waiting = tuple(old.name for old in status.nodes_available)
     nodes, cycled = status.nodes_to_terminate, status.num_nodes_cycled
     return CycleRequest(
