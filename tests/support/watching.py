@@ -17,6 +17,7 @@ def watcher_process(kubeconfig, redis_url, namespace, log):
         "cluster-name": "lab",
         "address": "127.0.0.1:0",
         "scaling": "false",
+        "cycling": "false",
     }
     command = [sys.executable, "-m", "nodeherd_cli", "run", "watcher"]
     return Child("watcher", command + [f"--{flag}={to}" for flag, to in flags.items()], log=log)
