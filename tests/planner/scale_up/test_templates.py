@@ -98,8 +98,15 @@ def test_a_pod_that_new_nodes_never_serve_does_not_run_its_group_to_the_maximum(
     assert said in made.pods[0].message
 
 
-def test_a_young_node_that_was_ready_once_is_not_waited_for():
+def test_a_starting_node_whose_clock_runs_ahead_is_waited_for():
     cluster = Cluster(group(), pod("web"))
+    cluster.join("n1", "general", ready=False, ready_changed_at=NOW + 30)
+    made = cluster.plan(after=10)
+    assert (added(made), made.groups[0].unready) == ({}, 0)
+
+
+def test_a_young_node_that_has_served_pods_is_not_waited_for():
+    cluster = Cluster(group(), pod("web"), pod("old", on="n1"))
     cluster.join("n1", "general", ready=False, ready_changed_at=NOW + 30)
     made = cluster.plan(after=40)
     assert (added(made), made.groups[0].unready) == ({"general": 1}, 1)

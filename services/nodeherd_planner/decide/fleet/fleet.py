@@ -12,7 +12,12 @@ from nodeherd.model.quantities import Resources
 from nodeherd.model.retirement import Retire
 from nodeherd_planner.decide.fleet.arrivals import add_node, mature
 from nodeherd_planner.decide.fleet.census import take_census
-from nodeherd_planner.decide.fleet.groups import GroupState, state_at, too_many_unready
+from nodeherd_planner.decide.fleet.groups import (
+    GroupState,
+    may_have_fallen,
+    state_at,
+    too_many_unready,
+)
 from nodeherd_planner.decide.fleet.node_states import NodeState, is_down
 from nodeherd_planner.decide.fleet.totals import share_of_totals
 from nodeherd_planner.decide.fleet.yielding import why_yield
@@ -52,7 +57,10 @@ class Fleet:
 
     @property
     def unhealthy(self) -> str:
-        unready, total = len(self.nodes_in(NodeState.UNREADY)), len(self._nodes)
+        # A node in doubt is not bought for again, and yet counts against removing others.
+        starting = (self._nodes[name] for name in self.nodes_in(NodeState.STARTING))
+        unready = len(self.nodes_in(NodeState.UNREADY)) + sum(map(may_have_fallen, starting))
+        total = len(self._nodes)
         if too_many_unready(unready, total, self._policy.health):
             return f"{unready} of {total} nodes are unready"
         return ""
@@ -137,7 +145,7 @@ class Fleet:
 
     def _known_states(self) -> dict[str, NodeState]:
         states = {
-            name: state_at(self._nodes[name], state, self._policy.health, self._now)
+            name: state_at(self._snapshot, self._nodes[name], state, self._policy.health, self._now)
             for name, state in self._census.troubled.items()
         }
         intents = (action.intent for action in self._snapshot.ledger.actions)

@@ -35,14 +35,21 @@ def too_many_unready(unready: int, total: int, policy: HealthPolicy) -> bool:
     )
 
 
-def state_at(node: Node, state: NodeState, policy: HealthPolicy, now: float) -> NodeState:
-    """A young node that is not ready is starting, unless it has been ready before."""
-    young = now < node.created_at + policy.max_node_startup_time
+def may_have_fallen(node: Node) -> bool:
+    """It seems to have been ready once. A kubelet's clock that runs ahead looks the same."""
     # Both times are in whole seconds.
-    fell = not node.ready and node.ready_changed_at > node.created_at + 1
-    if state is NodeState.UNREADY and young and not fell:
-        return NodeState.STARTING
-    return state
+    return not node.ready and node.ready_changed_at > node.created_at + 1
+
+
+def state_at(
+    snapshot: Snapshot, node: Node, state: NodeState, policy: HealthPolicy, now: float
+) -> NodeState:
+    """A young node that is not ready is starting, unless it has already served pods."""
+    if state is not NodeState.UNREADY or now >= node.created_at + policy.max_node_startup_time:
+        return state
+    tenants = (pod for pod in snapshot.pods_on(node.key) if not (pod.daemon or pod.static))
+    fell = may_have_fallen(node) and any(pod.running for pod in tenants)
+    return state if fell else NodeState.STARTING
 
 
 class GroupState:
