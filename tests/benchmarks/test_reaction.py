@@ -12,15 +12,14 @@ import pytest
 from nodeherd_lab.workloads import PODS, pod_template
 from tests.support.contenders import (
     DEFAULT_PEER,
-    FASTEST_PEER,
     OURS,
-    PEER,
     describe_memory,
     milliseconds,
     next_resize,
     processes_of,
     running,
     share_of_a_core,
+    with_peers,
 )
 from tests.support.records import group
 from tests.support.waiting import wait_for
@@ -29,12 +28,14 @@ pytestmark = pytest.mark.bench
 
 LARGE = int(os.environ.get("LAB_NODES", "1000"))
 PODS_A_NODE = 30
-SAMPLES = {OURS: 11} | ({FASTEST_PEER: 11, DEFAULT_PEER: 3} if PEER else {})
+SAMPLES = 11
 
 
 def full_lab(start_lab, nodes):
     """Three quarters of each node are taken. Pods are created bound, to spare the scheduler."""
-    lab = start_lab([group(target_size=nodes, max_size=nodes + 100, instance_type="m5.xlarge")])
+    general = group(target_size=nodes, max_size=nodes + 100, instance_type="m5.xlarge")
+    # New machines never arrive. The peer would count each twice until its next poll, a minute on.
+    lab = start_lab([general], boot_time=3600)
 
     def fill(machine):
         for number in range(PODS_A_NODE):
@@ -53,8 +54,8 @@ def _create(lab, name, cpu, **spec):
     return lab.api.request("POST", PODS, pod)
 
 
-def lone_pod(lab, name):
-    """Seconds to the scheduler's verdict and to the resize. Returns once the pod runs."""
+def lone_pod(lab, name, cpu):
+    """Seconds to the scheduler's verdict and to the resize."""
     query = {"fieldSelector": f"metadata.name={name}"}
     query |= {"resourceVersion": lab.api.get(PODS, query)["metadata"]["resourceVersion"]}
 
@@ -66,10 +67,8 @@ def lone_pod(lab, name):
         verdict = pool.submit(refused_at)
         time.sleep(0.3)
         began = time.time()
-        _create(lab, name, "3")
-        delays = verdict.result() - began, next_resize(lab.cloud, began) - began
-    wait_for(lambda: f"default/{name}" in lab.cloud.machines()[-1].pods, "the pod to run")
-    return delays
+        _create(lab, name, cpu)
+        return verdict.result() - began, next_resize(lab.cloud, began) - began
 
 
 @pytest.mark.parametrize(
@@ -79,24 +78,23 @@ def lone_pod(lab, name):
         pytest.param(LARGE, "a fifth of the fastest peer's", id="large"),
     ],
 )
-def test_a_lone_pod(nodes, target, start_lab, figure):
-    lab, dice = full_lab(start_lab, nodes), random.Random(1)
-    size = f"{nodes:,} nodes and {nodes * PODS_A_NODE:,} pods"
-    for contender, samples in SAMPLES.items():
-        with running(contender, lab) as child:
-            delays = []
-            for number in range(samples + 1):
-                time.sleep(dice.uniform(0.3, 10 if contender is DEFAULT_PEER else 1))
-                delays.append(lone_pod(lab, f"{contender.name}-{number}"))
-            memory = describe_memory(processes_of(child))
-        # The first warms it up.
-        verdicts, resizes = zip(*delays[1:], strict=True)
-        figure(
-            f"Pod to resize, {size}: {contender.name}",
-            milliseconds(resizes),
-            target if contender is OURS else "",
-            f"the scheduler: {statistics.median(verdicts) * 1e3:.0f} ms; memory: {memory}",
-        )
+@pytest.mark.parametrize(**with_peers(OURS))
+def test_a_lone_pod(nodes, target, contender, start_lab, figure):
+    lab, dice, delays = full_lab(start_lab, nodes), random.Random(1), []
+    with running(contender, lab) as child:
+        for number in range(SAMPLES + 1):
+            time.sleep(dice.uniform(0.3, 10 if contender is DEFAULT_PEER else 1))
+            # Each has a size of its own, so that no earlier verdict speaks for it.
+            delays.append(lone_pod(lab, f"lone-{number}", f"{3000 + number}m"))
+        memory = describe_memory(processes_of(child))
+    # The first warms it up.
+    verdicts, resizes = zip(*delays[1:], strict=True)
+    figure(
+        f"Pod to resize, {nodes:,} nodes and {nodes * PODS_A_NODE:,} pods: {contender.name}",
+        milliseconds(resizes),
+        target if contender is OURS else "",
+        f"the scheduler: {statistics.median(verdicts) * 1e3:.0f} ms; memory: {memory}",
+    )
 
 
 def test_idling(start_lab, figure):
