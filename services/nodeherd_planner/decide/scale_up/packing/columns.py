@@ -11,6 +11,7 @@ from nodeherd_planner.decide.scale_up.packing.bound import bound_from, most_held
 from nodeherd_planner.decide.scale_up.packing.greedy import fill
 from nodeherd_planner.decide.scale_up.packing.highs import Program, best_cut_load, best_load
 from nodeherd_planner.decide.scale_up.packing.problem import Bins, Counts, Packing, Problem, Values
+from nodeherd_planner.decide.scale_up.packing.tail import repack_tail
 
 # The work budget. A guess is a greedy fill of one bin, and a search is an exact one.
 _GUESSES = 600
@@ -32,7 +33,7 @@ def improve(problem: Problem, start: Packing, prove: bool) -> Packing:
     small = len(problem.demand) <= _MOST_ITEMS_TO_SEARCH
     bound = master.relax(_GUESSES, _SEARCHES * small)
     bound = max(bound, master.bound_with_cut_items())
-    bins = min(start.bins, _dive(master), key=problem.score)
+    bins = repack_tail(problem, min(start.bins, _dive(master), key=problem.score))
     if prove and small and not master.solved:
         bound = max(bound, master.relax(10 * _GUESSES, _PROOF_SEARCHES, _PROOF_BRANCHES))
     return Packing(bins, max(bound, start.lower_bound))
