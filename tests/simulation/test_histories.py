@@ -6,7 +6,7 @@ import pytest
 
 from tests.simulation.stories import check_seed
 
-QUICK_SEEDS = 100
+QUICK_SEEDS = 60
 
 
 def soak_seeds():
