@@ -12,7 +12,8 @@ import pytest
 
 from nodeherd.kube.cycling.kinds import REQUESTS, STATUSES
 from nodeherd.model.cycling import CYCLOPS, Phase
-from nodeherd.model.keys import RETIRING_TAINT
+from nodeherd.model.cycling_actions import SCALE_DOWN_DISABLED
+from nodeherd.model.keys import DELAY_DELETION, RETIRING_TAINT
 from nodeherd_cli.supervisor import NODEHERD
 from nodeherd_lab.datacenter import Chooser
 from nodeherd_lab.workloads import (
@@ -93,7 +94,13 @@ def test_a_new_image_replaces_six_nodes_while_the_group_scales_up_and_down(start
     budget(api, "web", 2)
     create_node_group(api, concurrency=2)
     wait_for(lambda: len(ready_pods(api, "web")) == 12, "the pods to run")
-    start_herd(lab, scale_down_delay_after_failure="0s", **OBSERVING)
+    # The last node's machine waits for this annotation to go, and so the request stays open.
+    last, hold = "/api/v1/nodes/general-6", DELAY_DELETION + "test"
+    api.patch(last, {"metadata": {"annotations": {hold: "true", SCALE_DOWN_DISABLED: "true"}}})
+    herd = start_herd(lab, node_deletion_delay_timeout="10m", **OBSERVING)
+
+    def scaled_down():
+        return [line for line in herd.logged("removed general-") if name not in line["event"]]
 
     def look():
         nodes = nodes_of(lab)
@@ -109,8 +116,11 @@ def test_a_new_image_replaces_six_nodes_while_the_group_scales_up_and_down(start
         wait_for(lambda: status_of(api, name).get("numNodesCycled"), "the first node to go")
         deploy(api, "burst", 2, cpu="4")
         wait_for(lambda: len(ready_pods(api, "burst")) == 2, "the burst to run")
-        assert status_of(api, name)["phase"] != "Successful"
+        wait_for(lambda: events(api, "TriggeredScaleUp"), "a scale-up")
         scale(api, "burst", 0)
+        wait_for(scaled_down, "a scale-down")
+        assert not Phase(status_of(api, name)["phase"]).is_final
+        api.patch(last, {"metadata": {"annotations": {hold: None}}})
         assert ended(api, name)["phase"] == "Successful"
         wait_for(lambda: len(nodes_of(lab)) == lab.aws.desired("general") == 6, "the first size")
 
