@@ -16,7 +16,8 @@ from nodeherd_chatops.memory import Memory
 from nodeherd_cli.supervisor import NODEHERD
 from nodeherd_lab.faults import ALWAYS
 from nodeherd_lab.lab import Lab
-from nodeherd_lab.workloads import create_workload, pod_template, ready_pods, scale
+from nodeherd_lab.workloads import create_workload, pod_template, pods_of, ready_pods, scale
+from tests.support import resque
 from tests.support.cycling import create_node_group, requests_of
 from tests.support.herd import Herd
 from tests.support.prometheus import MONITORING, fetch, prometheus, samples_at, status_at, total
@@ -33,6 +34,7 @@ SERVICES = {
     "chatops",
     "flower",
 }
+SECRET = "hunter2-planted"
 GROUPS = [group("general"), group("old", min_size=1, max_size=2, cpu=1), group("spare", price=0.5)]
 
 
@@ -42,8 +44,11 @@ def site(tmp_path_factory):
         slack = stack.enter_context(closing(MockSlack()))
         lab = stack.enter_context(Lab(tmp_path_factory.mktemp("lab"), GROUPS, 0.5))
         herd = stack.enter_context(closing(Herd(lab, {})))
-        resque_url = lab.redis_url.removesuffix("/0") + "/1"
-        herd.start("all", env=slack.env, resque_url=resque_url, pod_namespace="default")
+        # A Redis with no password takes any.
+        redis_url = lab.redis_url.replace("//", f"//default:{SECRET}@")
+        resque_url = redis_url.removesuffix("/0") + "/1"
+        urls = {"redis_url": redis_url, "resque_url": resque_url}
+        herd.start("all", env=slack.env, pod_namespace="default", **urls)
         wait_for(lambda: len(herd.logged("serving health")) > len(SERVICES), "the services")
         addresses = {
             one["service"]: f"{HOST}:{one['port']}" for one in herd.logged("serving health")
@@ -194,6 +199,27 @@ def test_prometheus_scrapes_every_service_and_finds_what_rules_and_dashboard_use
     assert len(idle) < metric(site, "nodeherd_tasks_total") / 20
 
 
+def test_no_message_or_page_holds_a_secret(site):
+    template = pod_template("leaky", cpu="64")
+    template["spec"]["containers"][0]["env"] = [{"name": "TOKEN", "value": SECRET}]
+    create_workload(site.lab.api, "deployments", "leaky", 1, template)
+    with redis.Redis.from_url(site.resque) as client:
+        client.rpush("resque:failed", resque.failure(resque.job(SECRET)))
+        site.slack.ask("sweep")
+        wait_for(lambda: SECRET in str(resque.queued(client)), "the job to come back")
+    (pod,) = wait_for(lambda: pods_of(site.lab.api, "leaky"), "the pod")
+    why = f"why pod/default/{pod['metadata']['name']}"
+    wait_for(lambda: "64 CPU" in words_of(site.slack.ask(why)), "its reason")
+    site.slack.ask("status")
+    site.slack.ask("history")
+
+    flower = site.lab.env["NODEHERD_FLOWER_ADDRESS"]
+    pages = [fetch(flower, path).data for path in ("/", "/broker", "/tasks")]
+    said = (site.slack.replies, site.slack.messages, flower_tasks(site), pages, site.herd.logs())
+    assert SECRET not in str(said)
+    scale(site.lab.api, "leaky", 0)
+
+
 def grow_and_shrink(site):
     lab, removed = site.lab, "cluster_autoscaler_scaled_down_nodes_total"
     wait_for(lambda: metric(site, "cluster_autoscaler_nodes_count", state="ready") == 1, "quiet")
@@ -215,11 +241,11 @@ def strand_a_job(site):
     worker = "gone-1:1:mail"
     then = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 900))
     job = {"queue": "mail", "run_at": then, "payload": {"class": "SendReceipt", "args": []}}
-    with redis.Redis.from_url(site.resque) as resque:
-        resque.hset("resque:workers:heartbeat", worker, then)
-        resque.mset({f"resque:worker:{worker}": json.dumps(job)})
-        resque.sadd("resque:workers", worker)
-        wait_for(lambda: site.slack.ask("sweep") and resque.llen("resque:queue:mail"), "the job")
+    with redis.Redis.from_url(site.resque) as client:
+        client.hset("resque:workers:heartbeat", worker, then)
+        client.mset({f"resque:worker:{worker}": json.dumps(job)})
+        client.sadd("resque:workers", worker)
+        wait_for(lambda: site.slack.ask("sweep") and client.llen("resque:queue:mail"), "the job")
     wait_for(
         lambda: metric(site, "nodeherd_janitor_jobs_total", outcome="requeued") == 1, "its count"
     )
