@@ -58,7 +58,7 @@ def test_the_demo_passes_when_installed_outside_the_checkout(tmp_path, source):
         subprocess.run([sys.executable, "-m", "build", "-w", "-o", tmp_path, PROJECT], check=True)
         url = next(tmp_path.glob("*.whl")).as_uri()
     else:
-        url = f"git+{PROJECT.as_uri()}"
+        url = f"git+file://localhost{PROJECT}"
     venv.create(tmp_path / "venv", with_pip=True)
     programs = tmp_path / "venv" / "bin"
     subprocess.run([programs / "pip", "install", "-q", f"nodeherd[lab] @ {url}"], check=True)
