@@ -151,14 +151,6 @@ class GroupState:
     def room(self) -> int:
         return 0 if self.held_back else self.group.max_size - self.target
 
-    @property
-    def out_of_step(self) -> str:
-        if self.overdue:
-            return f"{len(self.overdue)} of its instances never became Nodes"
-        if self.launches.unmet:
-            return f"the cloud has not launched {self.launches.unmet} of its {self.target} machines"
-        return ""
-
     def deadlines(self) -> Iterator[float]:
         """When this state changes with time alone."""
         health = self._policy.health

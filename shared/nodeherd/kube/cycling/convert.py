@@ -71,10 +71,6 @@ def request_of(raw: Json) -> CycleRequest:
     return _request(decode(raw, _Object))
 
 
-def node_group_of(raw: Json) -> NodeGroup:
-    return _node_group(decode(raw, _Object))
-
-
 def _request(found: _Object) -> CycleRequest:
     meta, status = found.metadata, found.status
     spec, fault = _read(found.spec, RequestSpec, "spec")
