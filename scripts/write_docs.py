@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from statistics import mode
 
 import click
 
@@ -26,20 +27,40 @@ def current(page: str) -> str:
     return _BLOCK.sub(lambda block: f"{block[1]}\n{_WRITERS[block[2]]()}\n\n{block[3]}", text)
 
 
+def subcommands(group: click.Group = main, above: str = "") -> dict[str, click.Command]:
+    """By the words after `nodeherd`, such as `cycle retry`."""
+    found = {}
+    context = click.Context(group)
+    for name in sorted(group.list_commands(context)):
+        if command := group.get_command(context, name):
+            found[above + name] = command
+        if isinstance(command, click.Group):
+            found |= subcommands(command, f"{above}{name} ")
+    return found
+
+
 def _settings() -> str:
-    flags: defaultdict[type[Section], dict[str, Flag]] = defaultdict(dict)
-    takers: defaultdict[type[Section], dict[str, None]] = defaultdict(dict)
-    context = click.Context(main)
-    for name in sorted(main.list_commands(context), key=lambda name: (name != "run", name)):
-        command = main.get_command(context, name)
+    """A setting stands once, in the first section that has it."""
+    sections: defaultdict[type[Section], list[Flag]] = defaultdict(list)
+    takers: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+    for words, command in sorted(subcommands().items(), key=lambda pair: pair[0] != "run"):
         for flag in command.flags if isinstance(command, SettingsCommand) else ():
-            flags[flag.section][flag.name] = flag
-            takers[flag.section][f"`{name}`"] = None
+            if _setting_row(flag) not in takers:
+                sections[flag.section].append(flag)
+            takers[_setting_row(flag)].append(f"`{words}`")
     return "\n\n".join(
-        f"### {section.__doc__}\n\nFor {', '.join(takers[section])}.\n\n"
-        + _table(("Flag", "Default", "Meaning"), map(_setting_row, found.values()))
-        for section, found in flags.items()
+        f"### {section.__doc__}\n\n"
+        + _for_whom({flag.name: ", ".join(takers[_setting_row(flag)]) for flag in flags})
+        + "\n\n"
+        + _table(("Flag", "Default", "Meaning"), map(_setting_row, flags))
+        for section, flags in sections.items()
     )
+
+
+def _for_whom(takers: dict[str, str]) -> str:
+    usual = mode(takers.values())
+    odd = [f" `--{name}` is for {words}." for name, words in takers.items() if words != usual]
+    return f"For {usual}." + "".join(odd)
 
 
 def _setting_row(flag: Flag) -> tuple[str, str, str]:
