@@ -12,9 +12,8 @@ from nodeherd.model.pause_changes import PauseWork, ResumeWork
 from nodeherd.operations.pauses import check_group, pause_items, write_directly
 from nodeherd.store.history import History, new_id
 from nodeherd_cli.access import OUT_OF_REACH, Access, who_asks
-from nodeherd_cli.render.answers import as_json
 from nodeherd_cli.render.status_table import pauses_table
-from nodeherd_cli.render.text import plain
+from nodeherd_cli.render.text import as_json, plain
 
 
 def change_and_show(access: Access, change: PauseWork | ResumeWork, output: str) -> None:

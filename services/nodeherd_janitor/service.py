@@ -47,10 +47,12 @@ _LOOK_BACK = 2 * _READ_ALL_EVERY
 _HOSTS_REMEMBERED_FOR = 120.0
 
 
-def run_janitor(service: ServiceSettings, janitor: JanitorSettings, health: Health) -> None:
+def run_janitor(
+    service: ServiceSettings, janitor: JanitorSettings, health: Health, dry_run: bool
+) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     store = Store.connect(service.redis_url, service.cluster_name)
-    janitors = janitors_for(janitor, service.kube, service.namespace)
+    janitors = janitors_for(janitor, service.kube, service.namespace, dry_run)
     shifts = [Shift(each, store, janitor.sweep_interval) for each in janitors]
     stop = threading.Event()
     # However long the interval, the timer must show progress.

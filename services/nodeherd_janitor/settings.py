@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from nodeherd.model.errors import BadInput
 from nodeherd.model.setting import Section, duration, setting
-from nodeherd.runtime.settings import DryRun, KubeSettings
+from nodeherd.runtime.settings import KubeSettings
 from nodeherd_janitor.decide.policy import SweepPolicy
 from nodeherd_janitor.servers import Server, check_pod_namespace, check_selector, check_url
 
@@ -37,7 +37,6 @@ class ResqueSettings(Section, frozen=True):
         str, setting("Which container of a pod runs the workers. By default any may.")
     ] = ""
     policy: SweepPolicy = SweepPolicy()
-    dry: DryRun = DryRun()
 
     @property
     def configured(self) -> bool:

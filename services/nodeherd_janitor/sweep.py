@@ -74,14 +74,15 @@ class Janitor:
         return report
 
 
-def janitors_for(settings: ResqueSettings, kube: KubeSettings, own_namespace: str) -> list[Janitor]:
+def janitors_for(
+    settings: ResqueSettings, kube: KubeSettings, own_namespace: str, dry_run: bool
+) -> list[Janitor]:
     """One for each server. Nothing is called yet."""
     servers = settings.servers(os.environ)
     policy = settings.sweep_policy(os.environ)
     api = KubeApi(kubeconfig_path(kube, os.environ), kube.context)
     return [
-        Janitor(server, server.connect(), api, policy, own_namespace, settings.dry.dry_run)
-        for server in servers
+        Janitor(server, server.connect(), api, policy, own_namespace, dry_run) for server in servers
     ]
 
 

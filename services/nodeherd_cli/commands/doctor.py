@@ -20,8 +20,8 @@ from nodeherd.runtime.logs import collected_warnings
 from nodeherd.runtime.settings import DryRun
 from nodeherd_cli.access import OUT_OF_REACH, Access, AccessSettings, access_to
 from nodeherd_cli.options import output_option
-from nodeherd_cli.render.answers import as_json
 from nodeherd_cli.render.tables import table
+from nodeherd_cli.render.text import as_json
 from nodeherd_cli.settings_command import SettingsCommand
 
 _REACH = {

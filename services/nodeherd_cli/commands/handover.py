@@ -14,9 +14,8 @@ from nodeherd.operations.handover_round import Item
 from nodeherd.store.store import Store
 from nodeherd_cli.access import OUT_OF_REACH, Access, AccessSettings, access_to, who_asks
 from nodeherd_cli.options import output_option
-from nodeherd_cli.render.answers import as_json
 from nodeherd_cli.render.tables import paragraph, table
-from nodeherd_cli.render.text import plain
+from nodeherd_cli.render.text import as_json, plain
 from nodeherd_cli.settings_command import SettingsCommand
 
 

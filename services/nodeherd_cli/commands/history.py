@@ -7,7 +7,8 @@ from nodeherd.model.history import Kind
 from nodeherd.operations.history import history
 from nodeherd_cli.access import AccessSettings, access_to
 from nodeherd_cli.options import output_option
-from nodeherd_cli.render.answers import as_json, history_table
+from nodeherd_cli.render.answers import history_table
+from nodeherd_cli.render.text import as_json
 from nodeherd_cli.settings_command import SettingsCommand
 
 _ROWS = 50

@@ -16,7 +16,8 @@ from nodeherd.store.history_inputs import PlanInputs
 from nodeherd.store.queues import REPLAY_QUEUE
 from nodeherd_cli.access import AccessSettings, access_to, who_asks
 from nodeherd_cli.options import output_option
-from nodeherd_cli.render.answers import as_json, history_table, replay_table, replays_table
+from nodeherd_cli.render.answers import history_table, replay_table, replays_table
+from nodeherd_cli.render.text import as_json
 from nodeherd_cli.settings_command import SettingsCommand, given_flags
 from nodeherd_cli.snapshots.recorded import write_recorded
 

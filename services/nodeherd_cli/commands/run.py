@@ -12,7 +12,7 @@ from nodeherd.runtime.flower import FlowerSettings, run_flower
 from nodeherd.runtime.health import Health, serve_health
 from nodeherd.runtime.logs import configure_logs
 from nodeherd.runtime.metrics import AUTOSCALER, CYCLOPS, Exposition
-from nodeherd.runtime.settings import ServiceSettings
+from nodeherd.runtime.settings import DryRun, ServiceSettings
 from nodeherd_actuator.check_settings import CheckSettings
 from nodeherd_chatops.settings import SlackSettings
 from nodeherd_cli.compat.command import DropInCommand, warn_of_ignored_flags
@@ -28,6 +28,7 @@ class RunSettings(Section, frozen=True):
     """The planner"""
 
     service: ServiceSettings = ServiceSettings()
+    dry: DryRun = DryRun()
     cloud: CloudSettings = CloudSettings()
     scope: Annotated[
         Literal["both", "grow", "disrupt"], setting("Which scope a planner serves.")
@@ -41,7 +42,7 @@ class RunSettings(Section, frozen=True):
 
     @property
     def dry_run(self) -> bool:
-        return self.janitor.dry.dry_run
+        return self.dry.dry_run
 
     @property
     def manages_nodes(self) -> bool:
@@ -142,7 +143,7 @@ def _run_one(name: str, settings: RunSettings, health: Health) -> None:
         case "janitor":
             from nodeherd_janitor.service import run_janitor
 
-            run_janitor(service, settings.janitor, health)
+            run_janitor(service, settings.janitor, health, settings.dry_run)
         case "chatops":
             from nodeherd_chatops.service import run_chatops
 

@@ -11,9 +11,8 @@ from nodeherd.operations.status import status
 from nodeherd.runtime.processes import until_stopped
 from nodeherd_cli.access import OUT_OF_REACH, Access, AccessSettings, access_to
 from nodeherd_cli.options import output_option
-from nodeherd_cli.render.answers import as_json
 from nodeherd_cli.render.status_table import status_table
-from nodeherd_cli.render.text import plain
+from nodeherd_cli.render.text import as_json, plain
 from nodeherd_cli.settings_command import SettingsCommand
 
 _WATCH_EVERY = 2.0

@@ -5,7 +5,8 @@ import click
 from nodeherd.operations.why import parse_subject, why
 from nodeherd_cli.access import AccessSettings, access_to
 from nodeherd_cli.options import output_option
-from nodeherd_cli.render.answers import as_json, why_table
+from nodeherd_cli.render.answers import why_table
+from nodeherd_cli.render.text import as_json
 from nodeherd_cli.settings_command import SettingsCommand
 
 

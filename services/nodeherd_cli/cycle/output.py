@@ -14,7 +14,7 @@ from nodeherd.kube.cycling.kinds import REQUESTS, request_path
 from nodeherd.kube.cycling.manifests import Manifest, request_manifest
 from nodeherd.model.cycling import CycleRequest, NewRequest, Phase
 from nodeherd.model.errors import NotFound, Refused, Unavailable
-from nodeherd_cli.render.text import plain
+from nodeherd_cli.render.text import as_json, plain
 
 _LOOK_EVERY = 0.5
 _UNANSWERED_AFTER = 30.0
@@ -38,7 +38,7 @@ class Output:
         if self.form == "yaml":
             click.echo(yaml.safe_dump(shown, sort_keys=False), nl=False)
         else:
-            click.echo(msgspec.json.format(msgspec.json.encode(shown)))
+            click.echo(as_json(shown))
 
     def create(self, request: NewRequest, *, dry: bool) -> Manifest:
         path, query = REQUESTS.path_in(request.namespace), {"dryRun": "All"} if dry else None

@@ -1,9 +1,7 @@
-"""The answers of `why`, `history`, `replay` and `doctor`, for people and for programs."""
+"""The answers of `why`, `history` and `replay`, for people."""
 
 from collections.abc import Sequence
 from datetime import datetime
-
-import msgspec
 
 from nodeherd.model.durations import format_duration
 from nodeherd.model.replays import Replay, ReplayOutcome
@@ -12,10 +10,6 @@ from nodeherd.operations.why import Why
 from nodeherd_cli.render.tables import Cell, paragraph, table
 
 _MOST_MOVES = 20
-
-
-def as_json(answer: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(answer)).decode()
 
 
 def relative(moment: float | None, now: float) -> str:

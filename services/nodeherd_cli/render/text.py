@@ -1,8 +1,14 @@
-"""Small pieces of wording."""
+"""Small pieces of output."""
 
 from collections.abc import Sequence
 
+import msgspec
+
 HOURS_A_MONTH = 730
+
+
+def as_json(answer: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(answer)).decode()
 
 
 def plain(text: str) -> str:
