@@ -13,7 +13,7 @@ from nodeherd.model.cycling_actions import Attach
 from nodeherd.model.errors import Conflict
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.pauses import Activity, is_handing_over, pause_on
-from nodeherd.model.retirement import Cause, Retire
+from nodeherd.model.retirement import Retire
 from nodeherd.model.sizes import withdraw
 from nodeherd.store.claims import Claim
 from nodeherd_actuator.endpoints import Endpoints
@@ -102,7 +102,7 @@ class Work:
 def _heals(action: Action) -> bool:
     """Whether it puts back what a cycle did, or can only go on. A handover waits for these."""
     intent = action.intent
-    unused = isinstance(intent, Retire) and intent.cause is Cause.CYCLED and intent.cycle is None
+    unused = isinstance(intent, Retire) and intent.is_unused_replacement
     gives_back = unused or isinstance(intent, Attach | CancelUnmet | RemoveUnregistered)
     return gives_back or PAST_UNDOING in action.stages
 

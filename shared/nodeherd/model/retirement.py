@@ -54,6 +54,11 @@ class Retire(Tagged, frozen=True):
         return self.cycle is not None and self.cycle.detached
 
     @property
+    def is_unused_replacement(self) -> bool:
+        """Whether a healing request gives back a node that it bought."""
+        return self.cause is Cause.CYCLED and self.cycle is None
+
+    @property
     def activity(self) -> Activity:
         """Whose pause stops it."""
         return Activity.CYCLE if self.cause is Cause.CYCLED else Activity.SCALE_DOWN
