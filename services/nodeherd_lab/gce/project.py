@@ -29,14 +29,13 @@ class Managed:
     created_at: float
     machine: Machine | None = None
     recreated: bool = False
-    # DELETING or ABANDONING, from `left_at` until `released_at`.
-    leaving_by: str = ""
+    # It is being deleted from the first of these until the second.
     left_at: float = NEVER
     released_at: float = NEVER
 
     def action(self, now: float) -> str:
         if self.left_at <= now:
-            return self.leaving_by
+            return "DELETING"
         if self.machine is None or now < self.machine.running_at:
             return "RECREATING" if self.recreated else "CREATING"
         return "RECREATING" if self.machine.terminated_at <= now else "NONE"
@@ -100,12 +99,9 @@ class Project:
         name = name or f"{manager.name}-{len(manager.places) + 1:04}"
         manager.places.append(Managed(name, manager.template, self.now))
 
-    def release(self, place: Managed, action: str) -> None:
-        place.leaving_by, place.left_at = action, self.now
-        place.released_at = self.now + (self.datacenter.boot_time / 2 if place.machine else 0)
-
     def delete(self, place: Managed, chosen_by: Chooser, cause: str) -> None:
-        self.release(place, "DELETING")
+        place.left_at = self.now
+        place.released_at = self.now + (self.datacenter.boot_time / 2 if place.machine else 0)
         if place.machine:
             self.datacenter.terminate(place.machine, chosen_by, cause, at=self.now)
 

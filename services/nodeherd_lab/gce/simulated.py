@@ -38,7 +38,6 @@ ROUTES = {
     **{
         f"instanceGroupManagers.{name}": Route("POST", f"{_MANAGER}/{name}", serve)
         for name, serve in (
-            ("abandonInstances", writes.abandon_instances),
             ("createInstances", writes.create_instances),
             ("deleteInstances", writes.delete_instances),
             ("listManagedInstances", reads.list_managed_instances),
@@ -50,9 +49,6 @@ ROUTES = {
         "GET", "global/instanceTemplates/{instanceTemplate}", reads.get_template
     ),
     "instanceTemplates.insert": Route("POST", "global/instanceTemplates", writes.insert_template),
-    "instances.delete": Route(
-        "DELETE", "zones/{zone}/instances/{instance}", writes.delete_instance
-    ),
     "machineTypes.get": Route(
         "GET", "zones/{zone}/machineTypes/{machineType}", reads.get_machine_type
     ),

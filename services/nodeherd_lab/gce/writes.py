@@ -37,11 +37,6 @@ def delete_instances(project: Project, params: Document) -> None:
         project.delete(place, Chooser.CALLER, "deleteInstances")
 
 
-def abandon_instances(project: Project, params: Document) -> None:
-    for place in _members(project, params):
-        project.release(place, "ABANDONING")
-
-
 def resize(project: Project, params: Document) -> None:
     """Compute Engine knows nothing of pods, so this one makes the worst choice: the busiest."""
     manager = project.manager(params)
@@ -70,16 +65,6 @@ def insert_template(project: Project, params: Document) -> None:
     if name in project.templates:
         raise GceError("alreadyExists", f"The resource '{name}' already exists", 409)
     project.templates[name] = deepcopy(params["body"].get("properties", {}))
-
-
-def delete_instance(project: Project, params: Document) -> None:
-    """A group whose member this was makes it again."""
-    for machine in project.datacenter.machines(terminated=True):
-        named = (machine.zone, machine.name) == (params["zone"], params["instance"])
-        if named and project.now < machine.gone_at:
-            project.datacenter.terminate(machine, Chooser.CALLER, "delete", at=project.now)
-            return
-    raise not_found(f"instances/{params['instance']}")
 
 
 def _instances(params: Document) -> list[Document]:

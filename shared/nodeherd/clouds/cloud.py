@@ -91,13 +91,13 @@ class Cloud(Protocol):
         """
 
     def begin_replacement(self, group: LiveGroup, provider_id: str) -> None:
-        """Take an instance out of its group, still running, and have another launched for it."""
+        """Take an instance out of its group, still running, and have another launched for it.
+
+        Compute Engine refuses this and the two below, since its groups adopt no machines.
+        """
 
     def undo_replacement(self, group: LiveGroup, provider_id: str) -> None:
-        """Put a detached instance back, which raises the size by one.
-
-        Refused at the maximum, and always on Compute Engine, whose groups adopt no machines.
-        """
+        """Put a detached instance back, which raises the size by one. Refused at the maximum."""
 
     def terminate_detached(self, provider_id: str) -> None:
         """Terminate an instance that `begin_replacement` took out. Does nothing if it is gone."""

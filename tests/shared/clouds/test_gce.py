@@ -97,14 +97,14 @@ def test_a_write_that_cannot_be_followed_is_not_taken_for_refused():
         gce.cloud.grow(gce.look(), 3, "a")
 
 
-def test_a_replacement_that_is_cut_short_resumes_with_one_successor():
+def test_a_removal_that_keeps_the_size_and_is_cut_short_resumes_with_one_successor():
     gce = Project()
     old = gce.look().instances[0].provider_id
-    gce.lab.faults.fail(MANAGERS + "abandonInstances")
+    gce.lab.faults.fail(MANAGERS + "deleteInstances")
     with pytest.raises(Unavailable):
-        gce.cloud.begin_replacement(gce.look(), old)
-    gce.cloud.begin_replacement(gce.look(), old)
-    assert (gce.lab.desired("general"), len(gce.lab.machines())) == (2, 3)
+        gce.cloud.remove(gce.look(), old, lower_target=False)
+    gce.cloud.remove(gce.look(), old, lower_target=False)
+    assert (gce.lab.desired("general"), len(gce.lab.machines())) == (2, 2)
 
 
 def test_a_quota_failure_keeps_the_time_at_which_it_was_first_seen():

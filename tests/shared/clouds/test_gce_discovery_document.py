@@ -70,17 +70,14 @@ def call_everything():
     cloud = GceCloud(settings, lab, clock)
     (general,) = cloud.poll()
     live = cloud.look(general.key)
-    first, second, _ = (instance.provider_id for instance in live.instances)
+    first = live.instances[0].provider_id
     release_image(lab, "general", "next")
     lab.datacenter.run_out_of_capacity("general", after=1)
     cloud.grow(live, 5, "a")
     with pytest.raises(Conflict):
         cloud.grow(live, 6, "a")
     cloud.remove(live, first, lower_target=True)
-    cloud.begin_replacement(live, second)
     cloud.poll()
-    clock.now += 60
-    cloud.terminate_detached(second)
     manager = f"projects/{PROJECT}/zones/{ZONE}/instanceGroupManagers/general"
     lab.request("POST", f"{manager}/resize", {"size": "1"}, None)
     return lab.exchanges

@@ -221,6 +221,11 @@ def test_only_machines_from_an_older_template_are_out_of_date(rig):
     assert out_of_date(rig.poll()) == old
 
 
+def only_on(cloud):
+    return pytest.mark.parametrize("served", [cloud], indirect=True)
+
+
+@only_on("aws")
 def test_a_replacement_keeps_the_old_machine_running_until_it_is_told_to_go(rig):
     old = rig.first()
     with pytest.raises(Conflict):
@@ -237,18 +242,21 @@ def test_a_replacement_keeps_the_old_machine_running_until_it_is_told_to_go(rig)
     assert [each.machine.provider_id for each in rig.lab.terminations] == [old]
 
 
-def test_a_detached_machine_returns_only_on_aws(rig):
+@only_on("aws")
+def test_a_detached_machine_returns(rig):
     old = rig.first()
     rig.cloud.begin_replacement(rig.look(), old)
     rig.settle()
-    if rig.name == "aws":
-        rig.cloud.undo_replacement(rig.look(), old)
-    else:
-        with pytest.raises(Refused, match="cannot put"):
-            rig.cloud.undo_replacement(rig.look(), old)
-    assert (rig.look().holds(old), rig.look().target_size) == {"aws": (True, 4), "gce": (False, 3)}[
-        rig.name
-    ]
+    rig.cloud.undo_replacement(rig.look(), old)
+    assert (rig.look().holds(old), rig.look().target_size) == (True, 4)
+
+
+@only_on("gce")
+def test_no_machine_is_detached_where_none_could_return(rig):
+    old = rig.first()
+    with pytest.raises(Refused, match="no machine is detached"):
+        rig.cloud.begin_replacement(rig.look(), old)
+    assert (rig.look().holds(old), rig.look().target_size) == (True, 3)
 
 
 @pytest.mark.parametrize("provider_id", ["", "kind://x", "aws:///a/i-1/fargate", "gce://p/z/../x"])

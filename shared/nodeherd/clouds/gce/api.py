@@ -72,10 +72,6 @@ class Compute:
                 return
             query = {**query, "pageToken": reply["nextPageToken"]}
 
-    def delete(self, path: str) -> None:
-        """Does not wait for the operation, which lasts until the machine has shut down."""
-        self._request("DELETE", path)
-
     def post(self, path: str, body: Document, request_id: str = "") -> None:
         """Returns once the change is scheduled, which is all that an operation promises."""
         query = {"requestId": request_id} if request_id else {}

@@ -15,16 +15,16 @@ from nodeherd.clouds.cloud import LiveGroup
 from nodeherd.clouds.flags import GCE_NAME, GCE_PROJECT
 from nodeherd.clouds.gce.api import Compute, GceApi
 from nodeherd.clouds.gce.groups import Discovery, Manager, Mig
-from nodeherd.clouds.gce.location import Location
 from nodeherd.clouds.gce.poll import Poller
 from nodeherd.clouds.lookups import Clock, batches
 from nodeherd.clouds.settings import CloudSettings
 from nodeherd.model.errors import Conflict, NotFound, Refused
-from nodeherd.model.groups import Group, InstanceState
+from nodeherd.model.groups import Group
 
 _PROVIDER_ID = re.compile(
-    f"gce://({GCE_PROJECT.pattern})/({GCE_NAME.pattern})/({GCE_NAME.pattern})"
+    f"gce://(?:{GCE_PROJECT.pattern})/(?:{GCE_NAME.pattern})/({GCE_NAME.pattern})"
 )
+_NEVER_DETACHED = "on Compute Engine no machine is detached, since no group can take one back"
 _INSTANCES_PER_CALL = 1000
 _LONGEST_NAME = 63
 _ALPHABET = string.digits + string.ascii_lowercase
@@ -67,7 +67,7 @@ class GceCloud:
             group.require_above_minimum()
         else:
             self._create_successor(group, provider_id)
-        self._delete(self._discovery.one(group.name), [_split(provider_id)[1]])
+        self._delete(self._discovery.one(group.name), [_name_of(provider_id)])
 
     def shield(self, group: LiveGroup, provider_ids: Sequence[str], *, on: bool) -> None:
         """Nothing to do: no write of ours lets Compute Engine choose."""
@@ -80,26 +80,13 @@ class GceCloud:
         return group.target_size - len(cancelled)
 
     def begin_replacement(self, group: LiveGroup, provider_id: str) -> None:
-        if group.require_member(provider_id).state is not InstanceState.RUNNING:
-            raise Conflict(f"{provider_id} is not in service yet")
-        self._create_successor(group, provider_id)
-        mig = self._discovery.one(group.name)
-        body = {"instances": [_url(mig, _split(provider_id)[1])]}
-        self._compute.post(f"{mig.path}/abandonInstances", body)
+        raise Refused(_NEVER_DETACHED)
 
     def undo_replacement(self, group: LiveGroup, provider_id: str) -> None:
-        if not group.holds(provider_id):
-            raise Refused(f"Compute Engine cannot put {provider_id} back into {group.name}")
+        raise Refused(_NEVER_DETACHED)
 
     def terminate_detached(self, provider_id: str) -> None:
-        location, name = _split(provider_id)
-        for mig, manager in self._discovery.all():
-            could_hold = mig.location == location and name.startswith(manager.base_instance_name)
-            for member in mig.members(self._compute) if could_hold else ():
-                if member.name == name:
-                    raise Conflict(f"{provider_id} is in {mig.name}")
-        with suppress(NotFound):
-            self._compute.delete(f"{location.path}/instances/{name}")
+        raise Refused(_NEVER_DETACHED)
 
     def _create_successor(self, group: LiveGroup, provider_id: str) -> None:
         """Comes before the old instance leaves: a crash between leaves too many, not too few."""
@@ -133,7 +120,7 @@ def _url(mig: Mig, name: str) -> str:
     return f"zones/{mig.location.zone}/instances/{name}"
 
 
-def _split(provider_id: str) -> tuple[Location, str]:
+def _name_of(provider_id: str) -> str:
     if (match := _PROVIDER_ID.fullmatch(provider_id)) is None:
         raise Refused(f"{provider_id!r} is not the id of a Compute Engine instance")
-    return Location(match[1], match[2]), match[3]
+    return match[1]
