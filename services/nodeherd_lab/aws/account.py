@@ -20,16 +20,15 @@ from nodeherd_lab.aws.tags import tags_of
 from nodeherd_lab.datacenter import Chooser, Datacenter
 from nodeherd_lab.faults import Document, Faults
 from nodeherd_lab.hardware import hardware_of
+from nodeherd_lab.tenancy import AGE, Tenancy
 
 FIRST_IMAGE = "ami-00000000000000001"
-# The account was set up this long ago, so its first machines are ready. No read is staler.
-_AGE = 3600.0
 _FAILURE_REPORT_INTERVAL = 60.0
 
 
-class Account:
+class Account(Tenancy):
     def __init__(self, groups: Sequence[Group], datacenter: Datacenter, faults: Faults) -> None:
-        self.datacenter = datacenter
+        super().__init__(datacenter, faults)
         self.groups: dict[str, ScalingGroup] = {}
         self.templates: dict[str, LaunchTemplate] = {}
         self.instances: dict[str, Instance] = {}
@@ -37,19 +36,11 @@ class Account:
         # In the shapes of their `Describe` calls, by group name. Tests put them here.
         self.instance_refreshes: dict[str, list[Document]] = {}
         self.eks_nodegroups: dict[str, Document] = {}
-        # The instant of the current step. One call happens all at once.
-        self.now = datacenter.clock() - _AGE - datacenter.boot_time
-        self._faults = faults
         self._history: dict[str, deque[tuple[float, ScalingGroup]]] = {}
         self._reported_failures: dict[str, tuple[int, float]] = {}
         for group in groups:
             self._create(group)
         self._settle()
-
-    @property
-    def read_time(self) -> float:
-        """The instant that reads show."""
-        return self.now - min(self._faults.read_lag, _AGE)
 
     def groups_as_read(self) -> list[ScalingGroup]:
         return [
@@ -74,10 +65,6 @@ class Account:
         code = "Name.NotFoundException" if name else "Id.NotFound"
         message = f"The specified launch template, {name or template_id}, does not exist."
         raise AwsError(f"InvalidLaunchTemplate{code}", message)
-
-    def advance(self) -> None:
-        self.now = max(self.now, self.datacenter.clock())
-        self._settle()
 
     def record(
         self, group: ScalingGroup, description: str, cause: str, failure: str = ""
@@ -132,7 +119,7 @@ class Account:
         history = self._history[group.name]
         if not history or history[-1][1] != group:
             history.append((self.now, group.copy()))
-        while len(history) > 1 and history[1][0] <= self.now - _AGE:
+        while len(history) > 1 and history[1][0] <= self.now - AGE:
             history.popleft()
 
     def _scale_out(self, group: ScalingGroup, count: int) -> None:

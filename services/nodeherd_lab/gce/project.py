@@ -11,12 +11,11 @@ from nodeherd_lab.datacenter import NEVER, Chooser, Datacenter, Machine
 from nodeherd_lab.faults import Document, Faults
 from nodeherd_lab.gce.templates import image_of, properties_of
 from nodeherd_lab.hardware import Hardware, hardware_of
+from nodeherd_lab.tenancy import Tenancy
 
 PROJECT = "nodeherd-lab"
 REGION = "europe-west1"
 PROJECT_URL = f"https://www.googleapis.com/compute/v1/projects/{PROJECT}"
-# The project was set up this long ago, so its first machines are ready. No read is staler.
-_AGE = 3600.0
 _LONGEST_BASE_NAME = 58
 
 
@@ -65,35 +64,24 @@ class Manager:
         return [place for place in self.places if place.created_at <= now < place.left_at]
 
 
-class Project:
+class Project(Tenancy):
     def __init__(self, groups: Sequence[Group], datacenter: Datacenter, faults: Faults) -> None:
-        self.datacenter = datacenter
+        super().__init__(datacenter, faults)
         self.managers: dict[str, Manager] = {}
         # Each template's properties, by name.
         self.templates: dict[str, Document] = {}
         self.operations: dict[str, Document] = {}
         # What a launch fails with when its group is out of capacity.
         self.shortage = "ZONE_RESOURCE_POOL_EXHAUSTED"
-        # The instant of the current step. One call happens all at once.
-        self.now = datacenter.clock() - _AGE - datacenter.boot_time
-        self._faults = faults
         for group in groups:
             self._create(group)
         self._settle()
-
-    @property
-    def read_time(self) -> float:
-        return self.now - min(self._faults.read_lag, _AGE)
 
     def manager(self, params: Document) -> Manager:
         manager = self.managers.get(params["instanceGroupManager"])
         if manager is None or manager.zone != params["zone"]:
             raise not_found(f"instanceGroupManagers/{params['instanceGroupManager']}")
         return manager
-
-    def advance(self) -> None:
-        self.now = max(self.now, self.datacenter.clock())
-        self._settle()
 
     def add(self, manager: Manager, name: str = "") -> None:
         name = name or f"{manager.name}-{len(manager.places) + 1:04}"
