@@ -4,12 +4,13 @@ import structlog
 from msgspec.structs import replace
 
 from nodeherd.model.actions import Action, Outcome
-from nodeherd.model.errors import Conflict, Refused, Unavailable
+from nodeherd.model.errors import Conflict, Refused, Unavailable, UnreadableFormat
 from nodeherd.model.history import entry_for
 from nodeherd.model.plans import LIVE_SCOPES
 from nodeherd.model.wakeups import Task, Wake, Wakeup
 from nodeherd.store.claims import Claim, LockLost, matters_to_plans
 from nodeherd.store.epoch import EpochEnded
+from nodeherd.store.formats import warn_once
 from nodeherd.store.history import History
 from nodeherd.store.ledger import Ledger, step_of
 from nodeherd.store.store import Store
@@ -48,6 +49,10 @@ class Runner:
             ):
                 return self._step(Work(self._world, claim))
         except (Conflict, EpochEnded, LockLost):
+            return None
+        except UnreadableFormat as error:
+            # Its timer rings again, for a newer actuator. A planner ends a damaged ledger's epoch.
+            warn_once(f"left action {action_id} alone: {error}")
             return None
 
     def _step(self, work: Work) -> Action:

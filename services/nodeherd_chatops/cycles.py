@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from nodeherd.model.cycling import CycleRequest
-from nodeherd.model.errors import NotFound
+from nodeherd.model.errors import NotFound, UnreadableFormat
 from nodeherd.model.records import Record
 from nodeherd.store.events import EventReader, Position
+from nodeherd.store.formats import warn_once
 from nodeherd.store.store import Store
 from nodeherd_chatops.memory import Memory, Posted
 from nodeherd_chatops.messages import Message
@@ -38,7 +39,10 @@ class CycleMessages:
             if ours:
                 self._catch_up()
                 for uid, (request, deleted) in list(self._untold.items()):
-                    self._tell(request, deleted)
+                    try:
+                        self._tell(request, deleted)
+                    except UnreadableFormat as error:
+                        warn_once(f"left the message of request {request.key} alone: {error}")
                     del self._untold[uid]
 
     def _catch_up(self) -> None:

@@ -47,8 +47,10 @@ class Memory:
     @redis_errors()
     def take_proposal(self, user: str, proposal_id: str) -> Proposal | None:
         """Each can be taken once, and only by the user that it was made to."""
-        stored = cast(bytes | None, self._redis.getdel(self._key("proposal", user, proposal_id)))
-        return unpack(stored, Proposal) if stored else None
+        key = self._key("proposal", user, proposal_id)
+        stored = cast(bytes | None, self._redis.get(key))
+        proposal = unpack(stored, Proposal) if stored else None
+        return proposal if self._redis.delete(key) else None
 
     @redis_errors()
     def cursor(self) -> str | None:
@@ -61,6 +63,7 @@ class Memory:
 
     @redis_errors()
     def posted(self, subject: str) -> Posted | None:
+        """Raises UnreadableFormat."""
         stored = cast(bytes | None, self._redis.get(self._key("posted", subject)))
         return unpack(stored, Posted) if stored else None
 

@@ -8,13 +8,12 @@ import structlog
 from msgspec.structs import replace
 
 from nodeherd.model.actions import Action, describe
-from nodeherd.model.errors import Conflict
+from nodeherd.model.errors import Conflict, UnreadableFormat
 from nodeherd.model.history import PlanInput, is_routine
 from nodeherd.model.plans import Plan, Scope
 from nodeherd.model.policy import Policy
 from nodeherd.model.wakeups import IDLE, Task, Wake, Wakeup
-from nodeherd.store.epoch import EpochEnded, end_epoch
-from nodeherd.store.formats import UnreadableFormat
+from nodeherd.store.epoch import EpochEnded, OtherFormat, end_unreadable_epoch
 from nodeherd.store.jobs import read_jobs_started
 from nodeherd.store.ledger import Ledger, step_of
 from nodeherd.store.store import Store
@@ -31,6 +30,7 @@ log = structlog.get_logger()
 # However many tasks are lost, a scope goes no longer than this without a plan.
 LONGEST_SLEEP = 10.0
 _ATTEMPTS = 3
+_PASS_ON_AFTER = 1.0
 
 
 class Planner:
@@ -63,9 +63,10 @@ class Planner:
                 with suppress(Conflict):
                     return self._plan_and_commit()
             except UnreadableFormat as error:
-                log.warning("starting a new epoch", cause=str(error))
-                end_epoch(self._store)
-                break
+                end_unreadable_epoch(self._store, error)
+                return self._stand_aside(error)
+            except OtherFormat as error:
+                return self._stand_aside(error)
             except EpochEnded:
                 self._sleep_until(math.inf)
                 return f"{IDLE} until the watcher publishes"
@@ -113,6 +114,11 @@ class Planner:
         self._sleep_until(min(wake_at, self.recorder.due_at))
         self.latest.observe(decision)
         return "; ".join(describe(a.intent) for a in actions if not is_routine(a.intent)) or IDLE
+
+    def _stand_aside(self, why: Exception) -> str:
+        """The wake-up is passed on soon, since a planner of another release may be able to plan."""
+        self._sleep_until(self._clock() + _PASS_ON_AFTER)
+        return f"{IDLE}: {why}"
 
     def _sleep_until(self, wake_at: float) -> None:
         latest = self._clock() + LONGEST_SLEEP

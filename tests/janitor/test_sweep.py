@@ -12,7 +12,7 @@ from nodeherd.model.errors import NotFound, Refused
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd_janitor import cluster
 from nodeherd_janitor.decide.policy import FORCE_CLEANED, SweepPolicy
-from nodeherd_janitor.resque.archive import list_archived, replay_archived
+from nodeherd_janitor.resque.archive import replay_archived
 from nodeherd_janitor.resque.keys import Keys
 from nodeherd_janitor.servers import Server
 from nodeherd_janitor.sweep import Janitor
@@ -21,6 +21,10 @@ from tests.support.resque import add_worker, ago, dump, failure, job, queued
 KEYS = Keys("resque")
 DAY = 86_400
 PRUNED = "Resque::PruneDeadWorkerDirtyExit"
+
+
+def archived(resque):
+    return [key.decode().rpartition(":")[2] for key in resque.keys(KEYS.archived("*"))]
 
 
 def failed(resque, name="failed"):
@@ -183,10 +187,10 @@ def test_rules_choose_by_queue_and_by_class_inside_the_wrapper(resque, sweep):
     assert all(resque.ttl(key) > 0 for key in after if ":nodeherd:" in key)
     sweep(*flags)
     assert dump(resque) == after
-    for entry in list_archived(resque, KEYS, 10):
-        replay_archived(resque, KEYS, entry.id)
+    for job_id in archived(resque):
+        replay_archived(resque, KEYS, job_id)
         with pytest.raises(NotFound):
-            replay_archived(resque, KEYS, entry.id)
+            replay_archived(resque, KEYS, job_id)
     assert sorted(queued(resque, "mail")) == [job(1), job(2)]
 
 
@@ -219,7 +223,7 @@ def test_a_job_that_keeps_killing_its_worker_is_given_up_on(as_dirty_exit, resqu
     assert (dump(resque), len(failed(resque))) == (before, 1)
 
     assert replay_archived(resque, KEYS, lines[-1]["id"]).job_class == "SlowJob"
-    assert (queued(resque), failed(resque), list_archived(resque, KEYS, 9)) == ([job()], [], [])
+    assert (queued(resque), failed(resque), archived(resque)) == ([job()], [], [])
 
 
 def test_a_job_that_was_retried_by_hand_meanwhile_is_not_replayed(resque, sweep):

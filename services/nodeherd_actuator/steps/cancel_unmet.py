@@ -4,13 +4,13 @@ Lowering a size lets the cloud terminate whichever machines it likes, should lau
 then. So every running machine is shielded first, and stays so until none is over the size.
 """
 
-import msgspec
-
 from nodeherd.clouds.cloud import LiveGroup
 from nodeherd.model.actions import CancelUnmet, Outcome
+from nodeherd.model.errors import UnreadableFormat
 from nodeherd.model.groups import InstanceState
 from nodeherd.model.keys import SHIELDS_CONFIG, config_entry
 from nodeherd.model.pauses import Activity
+from nodeherd.model.shields import read_shields, shields_entry
 from nodeherd.model.sizes import resized
 from nodeherd_actuator.work import Done, GiveUp, Wait, Work
 
@@ -34,7 +34,11 @@ def advance(work: Work, cancel: CancelUnmet) -> Done | Wait:
 
 
 def undo(work: Work, cancel: CancelUnmet, _why: str) -> bool:
-    if not _our_shields(work, cancel.group):
+    try:
+        if not _our_shields(work, cancel.group):
+            return True
+    except UnreadableFormat:
+        # The entry stays, and so plans go on asking for it to be lifted.
         return True
     with work.claim.group_lock(cancel.group, work.now):
         return not (
@@ -61,8 +65,7 @@ def _shield_and_lower(work: Work, live: LiveGroup) -> Wait:
     if any(instance.state is InstanceState.ARRIVING for instance in exposed):
         return Wait(_LOOK_AGAIN, f"waiting for the machines that are starting in {live.name}")
     if running := [i.provider_id for i in exposed if i.state is InstanceState.RUNNING]:
-        ours = sorted({*_our_shields(work, live.name), *running})
-        _note_shields(work, live.name, msgspec.json.encode(ours).decode())
+        _note_shields(work, live.name, shields_entry([*_our_shields(work, live.name), *running]))
         work.confirm(Activity.SCALE_UP, live.name)
         work.world.cloud.shield(live, running, on=True)
         return Wait(work.world.read_lag, f"shielded the machines of {live.name}")
@@ -108,8 +111,8 @@ def _record_size(work: Work, live: LiveGroup, size: int) -> None:
 
 
 def _our_shields(work: Work, group: str) -> list[str]:
-    noted = work.world.cluster.config(SHIELDS_CONFIG).get(config_entry(group), "[]")
-    return msgspec.json.decode(noted, type=list[str])
+    entry = config_entry(group)
+    return read_shields(entry, work.world.cluster.config(SHIELDS_CONFIG).get(entry, "[]"))
 
 
 def _note_shields(work: Work, group: str, noted: str | None) -> None:

@@ -3,12 +3,18 @@
 from msgspec.structs import replace
 
 from nodeherd.clouds.cloud import LiveGroup
-from nodeherd.kube.cluster import LiveNode, unmarking
+from nodeherd.kube.cluster import LiveNode, unmark
 from nodeherd.model.actions import Notice, Outcome
 from nodeherd.model.cycling import TERMINATE_LABEL
 from nodeherd.model.durations import format_duration
 from nodeherd.model.keys import DELAY_DELETION, RETIREMENT_MARK, RETIRING_TAINT
-from nodeherd.model.retirement import Retire, RetirementMark, retirement_mark
+from nodeherd.model.retirement import (
+    MARK_VERSION,
+    NewerMark,
+    Retire,
+    RetirementMark,
+    retirement_mark,
+)
 from nodeherd.model.selectors import Taint
 from nodeherd_actuator.steps.cycle import require_going_on
 from nodeherd_actuator.steps.drain import check_group, drain
@@ -26,11 +32,12 @@ def advance(work: Work, retire: Retire) -> Done | Wait:
     if live is None:
         return _finish_without_node(work, retire)
     mark = retirement_mark(live.node)
-    if mark is None or mark.action != work.action.id:
+    if mark is None or not mark.belongs_to(work.action.id, retire):
         return _claim_node(work, retire, live, mark)
     work.reach("marked")
     if mark.terminating:
         return _see_it_through(work, retire, live)
+    _require_our_format(mark)
     _confirm_cycle(work, retire)
     if work.now > mark.tainted_at + retire.rules.timeout:
         waited = format_duration(retire.rules.timeout)
@@ -65,9 +72,14 @@ def undo(work: Work, retire: Retire, why: str) -> bool:
     if mark.terminating:
         return False
     work.claim.renew(work.now)
-    work.world.cluster.edit_node(live, unmarking(mark))
+    unmark(work.world.cluster, live, mark)
     _tell(work, retire, "ScaleDownFailed", f"kept the node: {why}")
     return True
+
+
+def _require_our_format(mark: RetirementMark) -> None:
+    if isinstance(mark, NewerMark):
+        raise GiveUp(f"cannot go on with {mark.intent.node}: {mark.intent.message}")
 
 
 def _confirm_cycle(work: Work, retire: Retire) -> None:
@@ -99,11 +111,13 @@ def _claim_node(
         cycle = retire.cycle
         preparing = cycle is not None and cycle.has_preliminaries
         cordon = retire.rules.cordon and not live.node.cordoned
+        labels = {TERMINATE_LABEL: cycle.request.partition("/")[2]} if cycle else {}
+        mark = RetirementMark(MARK_VERSION, work.action.id, retire, work.now, cordon)
         edit = replace(
-            marking(RetirementMark(1, work.action.id, retire, work.now, cordon, False, preparing)),
+            marking(replace(mark, preparing=preparing, added_labels=tuple(labels))),
             taint=Taint(RETIRING_TAINT, "NoSchedule", str(int(work.now))),
             cordoned=cordon or None,
-            labels={TERMINATE_LABEL: cycle.request.partition("/")[2]} if cycle else {},
+            labels=labels,
         )
     work.world.cluster.edit_node(live, edit)
     work.reach("marked")

@@ -16,8 +16,11 @@ KIND = "RecordedPlan"
 _API_VERSION = f"{API_GROUP}/v1"
 
 
-class Recorded(Value, frozen=True, rename="camel"):
+class _Head(Value, frozen=True, rename="camel"):
     api_version: str
+
+
+class Recorded(_Head, frozen=True):
     id: str
     input: PlanInput
     records: tuple[Record, ...]
@@ -40,11 +43,11 @@ def write_recorded(path: Path, plan_id: str, given: PlanInput, records: Records)
 
 def read_recorded(raw: bytes | msgspec.Raw, source: str) -> Recorded:
     try:
+        if msgspec.json.decode(raw, type=_Head).api_version != _API_VERSION:
+            raise BadInput(f"{source}: apiVersion: this release reads only {_API_VERSION}")
         recorded = msgspec.json.decode(raw, type=Recorded, strict=False)
     except msgspec.DecodeError as error:
         raise BadInput(f"{source}: {KIND}: {error}") from error
-    if recorded.api_version != _API_VERSION:
-        raise BadInput(f"{source}: apiVersion: this release reads only {_API_VERSION}")
     shapes = {record.key for record in recorded.records if isinstance(record, Shape)}
     for record in recorded.records:
         if isinstance(record, Pod) and record.shape not in shapes:

@@ -10,13 +10,14 @@ import redis
 
 from nodeherd.model.base import Value
 from nodeherd.model.errors import NotFound, Refused
-from nodeherd_janitor.decide.fates import Cause
+from nodeherd.model.formats import read_versioned
 from nodeherd_janitor.decide.policy import SweepPolicy
 from nodeherd_janitor.decide.records import Job
 from nodeherd_janitor.resque.keys import QUEUES, Keys
 from nodeherd_janitor.resque.reader import Reader
 from nodeherd_janitor.resque.step import Outcome, Step, WrongType
 
+_VERSION = 1
 # The most by which an unclear time zone can make a failure look younger than it is.
 _ZONE_DOUBT = 26 * 3600
 
@@ -27,11 +28,12 @@ class ArchivedJob(Value, frozen=True, rename="camel", omit_defaults=False):
     id: str
     queue: str
     job_class: str
-    reason: Cause
+    # A `fates.Cause`. As text, so that a reason which a newer release adds stops no replay.
+    reason: str
     at: float
     # For a job that was given up on: the failed list in which it stays.
     failed_list: str = ""
-    version: int = 1
+    version: int = _VERSION
 
 
 def new_id() -> str:
@@ -59,26 +61,15 @@ def archive(
     described = msgspec.json.encode(about)
     step.call("HMSET", key, "about", described, "payload", job.payload, "record", record)
     step.call("EXPIRE", key, math.ceil(lasting))
-    step.call("ZREMRANGEBYSCORE", keys.archive_index, "-inf", about.at)
-    step.call("ZADD", keys.archive_index, about.at + lasting, about.id)
-    step.call("EXPIRE", keys.archive_index, math.ceil(longest))
-
-
-def list_archived(client: redis.Redis, keys: Keys, limit: int) -> list[ArchivedJob]:
-    """The newest `limit`, newest first."""
-    pipeline = client.pipeline(transaction=False)
-    for job_id in cast(list[bytes], client.zrevrange(keys.archive_index, 0, limit - 1)):
-        pipeline.hget(keys.archived(job_id.decode()), "about")
-    found = filter(None, map(_read_about, pipeline.execute()))
-    return sorted(found, key=lambda job: (-job.at, job.id))
 
 
 def replay_archived(client: redis.Redis, keys: Keys, job_id: str) -> ArchivedJob:
     key = keys.archived(job_id)
     stored = cast(dict[bytes, bytes], client.hgetall(key))
     gone = NotFound(f"{job_id} is not in the archive: it has been replayed, or has expired")
-    if (about := _read_about(stored.get(b"about"))) is None:
+    if b"about" not in stored:
         raise gone
+    about = read_versioned(stored[b"about"], ArchivedJob, f"the archived {job_id}", _VERSION)
     step = Step()
     step.expect_field(key, "about", stored[b"about"])
     enqueue(step, keys, about.queue, stored[b"payload"])
@@ -86,7 +77,6 @@ def replay_archived(client: redis.Redis, keys: Keys, job_id: str) -> ArchivedJob
         index = _place_in_failed_list(client, keys, about, stored[b"record"])
         step.take(keys(about.failed_list), stored[b"record"], index)
     step.call("DEL", key)
-    step.call("ZREM", keys.archive_index, job_id)
     try:
         if step.run(client) is Outcome.CHANGED:
             raise gone
@@ -102,11 +92,3 @@ def _place_in_failed_list(
         if record in page:
             return start + page.index(record)
     raise Refused(f"{about.id} has left the failed list: someone retried or removed it")
-
-
-def _read_about(stored: bytes | None) -> ArchivedJob | None:
-    try:
-        about = msgspec.json.decode(stored or b"", type=ArchivedJob)
-    except msgspec.DecodeError:
-        return None
-    return about if about.version == 1 else None

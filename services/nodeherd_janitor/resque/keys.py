@@ -50,7 +50,3 @@ class Keys:
 
     def archived(self, job_id: str) -> str:
         return self("nodeherd", "archive", job_id)
-
-    @property
-    def archive_index(self) -> str:
-        return self("nodeherd", "archive")

@@ -14,7 +14,7 @@ from nodeherd.kube.cycling.client import CyclingCluster, KubeCycling
 from nodeherd.kube.cycling.kinds import API_VERSION, NODE_GROUPS
 from nodeherd.model.actions import Nomination, Notice
 from nodeherd.model.base import Value
-from nodeherd.model.cycling import CYCLOPS_FINALIZER, TERMINATE_LABEL
+from nodeherd.model.cycling import CYCLOPS_FINALIZER
 from nodeherd.model.errors import Conflict, Forbidden, NotFound, Refused
 from nodeherd.model.keys import RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.nodes import Node
@@ -40,16 +40,6 @@ class NodeEdit(Value, frozen=True):
     cordoned: bool | None = None
     annotations: dict[str, str | None] = {}
     labels: dict[str, str | None] = {}
-
-
-def unmarking(mark: RetirementMark) -> NodeEdit:
-    """Puts a node back as it was before its retirement."""
-    return NodeEdit(
-        untaint=RETIRING_TAINT,
-        cordoned=False if mark.cordoned_by_us else None,
-        annotations={RETIREMENT_MARK: None},
-        labels={TERMINATE_LABEL: None} if mark.intent.cycle else {},
-    )
 
 
 class Cluster(CyclingCluster, Protocol):
@@ -79,6 +69,19 @@ class Cluster(CyclingCluster, Protocol):
     def set_config(
         self, name: str, entries: Mapping[str, str | None], annotations: Mapping[str, str] = {}
     ) -> None: ...
+
+
+def unmark(cluster: Cluster, live: LiveNode, mark: RetirementMark) -> LiveNode:
+    """Puts a node back as it was before its retirement. The mark goes last."""
+    for key in filter(live.node.has_taint, mark.added_taints):
+        live = cluster.edit_node(live, NodeEdit(untaint=key))
+    edit = NodeEdit(
+        untaint=RETIRING_TAINT,
+        cordoned=False if mark.cordoned_by_us else None,
+        annotations=dict.fromkeys((RETIREMENT_MARK, *mark.added_annotations)),
+        labels=dict.fromkeys(mark.added_labels),
+    )
+    return cluster.edit_node(live, edit)
 
 
 class KubeCluster(KubeCycling):

@@ -20,6 +20,7 @@ CYCLOPS_FINALIZER = CYCLOPS + "finalizer"
 WAITING_TAINT = "nodeherd/to-be-cycled"
 # On a request. Cyclops's CRDs prune unknown status fields, so our own state is an annotation.
 PROGRESS = "nodeherd/progress"
+PROGRESS_VERSION = 1
 CANCELLED_BY = "nodeherd/cancelled-by"
 FINALIZER = "nodeherd/heal"
 
@@ -143,6 +144,8 @@ class CycleRequest(Tagged, frozen=True):
     held: bool = False
     # What could not be read.
     fault: str = ""
+    # Whether that is progress which a newer release wrote.
+    newer: bool = False
 
     @property
     def name(self) -> str:

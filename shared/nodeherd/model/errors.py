@@ -35,3 +35,11 @@ class Forbidden(Refused):
 
 class NotFound(Refused):
     """The object does not exist."""
+
+
+class UnreadableFormat(Refused):
+    """Something that nodeherd stored is damaged, or a newer release wrote it."""
+
+
+class NewerFormat(UnreadableFormat):
+    """A newer release wrote it, so it is left as it is."""

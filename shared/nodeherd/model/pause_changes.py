@@ -6,7 +6,7 @@ import msgspec
 
 from nodeherd.model.base import Tagged
 from nodeherd.model.keys import config_entry
-from nodeherd.model.pauses import Activity, Pause, read_pauses
+from nodeherd.model.pauses import Activity, Pause, UnreadablePause, read_pauses
 
 Entries = dict[str, str | None]
 
@@ -42,6 +42,8 @@ def change_pauses(
     if isinstance(change, PauseWork):
         pause = change.pause
         entry = (pause.activity or "all") + (pause.group and f".{config_entry(pause.group)}")
+        while isinstance(in_force.get(entry), UnreadablePause):
+            entry = f"also.{entry}"
         text = msgspec.json.encode(pause).decode()
         return expired | {entry: text}, f"paused {extent(pause.activity, pause.group)}"
     lifted = {

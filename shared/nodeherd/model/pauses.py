@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from enum import StrEnum
 
-import msgspec
-
 from nodeherd.model.base import Value
+from nodeherd.model.errors import UnreadableFormat
+from nodeherd.model.formats import read_versioned
+
+PAUSE_VERSION = 1
 
 # The entries of `nodeherd handover`: while it works, and once the Lease may be let go.
 HANDING_OVER = "handing-over"
@@ -33,16 +35,18 @@ class Pause(Value, frozen=True):
         return "paused" + (self.by and f" by {self.by}") + (self.reason and f": {self.reason}")
 
 
+class UnreadablePause(Pause, frozen=True):
+    """Stands for an entry that is damaged or newer. It stops everything, and never expires."""
+
+
 def read_pauses(config: Mapping[str, str], now: float) -> dict[str, Pause]:
     """The pauses in force, by entry. One that cannot be read pauses everything."""
     pauses = {}
     for entry, text in sorted(config.items()):
         try:
-            pause = msgspec.json.decode(text, type=Pause)
-        except msgspec.DecodeError:
-            pause = None
-        if pause is None or pause.version != 1:
-            pause = Pause(1, reason=f"the pause {entry!r} cannot be read")
+            pause = read_versioned(text, Pause, f"the pause {entry!r}", PAUSE_VERSION)
+        except UnreadableFormat as error:
+            pause = UnreadablePause(PAUSE_VERSION, reason=str(error))
         if pause.until is None or now < pause.until:
             pauses[entry] = pause
     return pauses

@@ -82,7 +82,9 @@ class Records:
         for record in change.puts:
             self._tables[type(record)][record.key] = record
         for kind, key in change.deletes:
-            self._tables[RECORD_TYPES[kind]].pop(key, None)
+            # A kind that only a newer release knows has no table here.
+            if kind in RECORD_TYPES:
+                self._tables[RECORD_TYPES[kind]].pop(key, None)
 
     def config(self, name: str) -> dict[str, str]:
         found = self[Config].get(name)

@@ -1,14 +1,19 @@
 """The one way a node leaves, whether for scale-down, replacement or cycling."""
 
+from contextlib import suppress
 from enum import StrEnum
 
-import msgspec
+from msgspec.structs import asdict
 
 from nodeherd.model.base import Tagged, Value
-from nodeherd.model.cycling_spec import CycleRules
+from nodeherd.model.cycling_spec import DRAIN, CycleRules, CycleSettings
+from nodeherd.model.errors import NewerFormat, UnreadableFormat
+from nodeherd.model.formats import read_json, read_versioned
 from nodeherd.model.keys import RETIREMENT_MARK
 from nodeherd.model.nodes import Node
 from nodeherd.model.pauses import Activity
+
+MARK_VERSION = 1
 
 
 class Cause(StrEnum):
@@ -92,12 +97,70 @@ class RetirementMark(Value, frozen=True):
     checks_passed: int = 0
     # When the next pre-termination check was triggered, if it was.
     triggered_at: float | None = None
+    # What the retirement put on the Node besides this mark, its taint and the cordon. A release
+    # lists whatever it adds here, by key, so that an older one can take it off.
+    added_taints: tuple[str, ...] = ()
+    added_labels: tuple[str, ...] = ()
+    added_annotations: tuple[str, ...] = ()
+
+    def belongs_to(self, action_id: str, intent: Retire) -> bool:
+        return self.action == action_id
+
+
+class NewerMark(RetirementMark, frozen=True):
+    """What every release can read of a mark: enough to undo, or to finish what is past undoing."""
+
+    def belongs_to(self, action_id: str, intent: Retire) -> bool:
+        """It is never rewritten, so after an adoption it still names the action that was lost."""
+        return self.action in (action_id, intent.adopts)
+
+
+class _LastingCycle(Value, frozen=True):
+    request: str
+    request_uid: str
+    detached: bool = False
+
+
+class _LastingIntent(Value, frozen=True):
+    node: str
+    node_uid: str
+    provider_id: str
+    group: str
+    cycle: _LastingCycle | None = None
+
+
+class _LastingMark(Value, frozen=True):
+    """No version of the mark may rename these fields, drop them or change what they mean."""
+
+    version: int
+    action: str
+    intent: _LastingIntent
+    tainted_at: float
+    cordoned_by_us: bool
+    terminating: bool = False
+    added_taints: tuple[str, ...] = ()
+    added_labels: tuple[str, ...] = ()
+    added_annotations: tuple[str, ...] = ()
 
 
 def retirement_mark(node: Node) -> RetirementMark | None:
-    """None also for a mark that cannot be read, which is someone else's to remove."""
+    """None also for a damaged mark, which is someone else's to remove."""
     text = node.annotations.get(RETIREMENT_MARK)
-    try:
-        return None if text is None else msgspec.json.decode(text, type=RetirementMark)
-    except msgspec.DecodeError:
+    if text is None:
         return None
+    with suppress(UnreadableFormat):
+        try:
+            return read_versioned(text, RetirementMark, "its mark", MARK_VERSION)
+        except NewerFormat as error:
+            return _newer_mark(read_json(text, _LastingMark, "its mark"), str(error))
+    return None
+
+
+def _newer_mark(lasting: _LastingMark, why: str) -> NewerMark:
+    cycle = lasting.intent.cycle
+    rules = CycleRules(**asdict(cycle), settings=CycleSettings(DRAIN)) if cycle else None
+    cause = Cause.CYCLED if cycle else Cause.UNDERUSED
+    intent, mark = asdict(lasting.intent), asdict(lasting)
+    intent.update(cycle=rules, cause=cause, message=why)
+    mark.update(intent=Retire(**intent))
+    return NewerMark(**mark)

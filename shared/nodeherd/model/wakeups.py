@@ -4,6 +4,7 @@ from collections.abc import Callable
 from enum import StrEnum
 
 from nodeherd.model.base import Value
+from nodeherd.model.plans import Scope
 
 # How the result of a task begins that Flower need not show.
 IDLE = "nothing to do"
@@ -31,7 +32,10 @@ class Wakeup(Value, frozen=True):
 
     @classmethod
     def parse(cls, text: str) -> "Wakeup":
+        """Raises ValueError for a task or a scope that this release does not have."""
         task, _, subject = text.partition(" ")
+        if task in (Task.PLAN, Task.TICK):
+            Scope(subject)
         return cls(Task(task), subject)
 
 

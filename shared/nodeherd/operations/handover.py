@@ -17,7 +17,7 @@ from nodeherd.kube.cluster import KubeCluster
 from nodeherd.kube.scaling_lease import LiveLeases, RivalWatch, release_ours
 from nodeherd.model.actions import Action, Report, describe
 from nodeherd.model.base import Answer
-from nodeherd.model.errors import BadInput, Conflict, Unavailable
+from nodeherd.model.errors import BadInput, Conflict, Unavailable, UnreadableFormat
 from nodeherd.model.keys import PAUSES_CONFIG, WATCHER_LEASE
 from nodeherd.model.pauses import HANDED_OVER, HANDING_OVER, Pause, is_handing_over
 from nodeherd.model.scaling_lease import LEASE_NAME
@@ -129,7 +129,7 @@ class Handover:
 
     def _open_actions(self) -> list[Action] | None:
         """None if the ledger cannot be read."""
-        with suppress(EpochEnded, Unavailable):
+        with suppress(EpochEnded, Unavailable, UnreadableFormat):
             if self.store:
                 actions = Ledger(self.store).read(time.time()).view.actions
                 return [one for one in actions if not isinstance(one.intent, Report | WriteStatus)]

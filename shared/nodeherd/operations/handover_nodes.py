@@ -1,13 +1,12 @@
 """A handover's work on nodes and their machines. Each edit of a Node is conditional."""
 
-import msgspec
-
-from nodeherd.kube.cluster import LiveNode, NodeEdit, unmarking
+from nodeherd.kube.cluster import LiveNode, NodeEdit, unmark
 from nodeherd.model.cycling import HOME_GROUP, WAITING_TAINT
 from nodeherd.model.cycling_actions import SCALE_DOWN_DISABLED, SHIELD_MARKER
 from nodeherd.model.errors import Conflict, Refused
 from nodeherd.model.keys import CANDIDATE_TAINT, RETIREMENT_MARK, SHIELDS_CONFIG, config_entry
 from nodeherd.model.retirement import Cause, RetirementMark, retirement_mark
+from nodeherd.model.shields import read_shields
 from nodeherd.operations.handover_requests import OpenCycles
 from nodeherd.operations.handover_round import Round
 
@@ -22,7 +21,7 @@ def clear_nodes(this: Round, cycles: OpenCycles, *, has_rival: bool) -> None:
             continue
         with this.trying(about, "put it back"):
             if ours and not (cycles.ours and ours.intent.cause is Cause.CYCLED):
-                live = this.cluster.edit_node(live, unmarking(ours))
+                live = unmark(this.cluster, live, ours)
                 this.did(about, "undid its retirement")
             # Beside another autoscaler, this taint is taken to be its own.
             live = live if has_rival else _untaint(this, about, live, CANDIDATE_TAINT)
@@ -48,7 +47,7 @@ def lift_shields(this: Round, *, in_use: bool) -> None:
                 with this.trying(f"group {entry}", "lift our scale-in protection"):
                     if entry not in groups:
                         raise Refused("it is not among the groups that the flags name")
-                    _lift(this, groups[entry], msgspec.json.decode(ids, type=list[str]))
+                    _lift(this, groups[entry], read_shields(entry, ids))
 
 
 def _lift(this: Round, name: str, provider_ids: list[str]) -> None:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import msgspec
-
 from nodeherd.clouds.cloud import Cloud
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.cluster import KubeCluster
@@ -47,5 +45,5 @@ class Round:
             yield
         except (Conflict, Unavailable) as error:
             self.wait(about, f"could not {task} yet: {error}", "needs nothing more")
-        except (BadInput, Refused, msgspec.DecodeError) as error:
+        except (BadInput, Refused) as error:
             self.stuck.append(Item(about, f"could not {task}: {error}"))

@@ -76,7 +76,8 @@ class Installation:
         try:
             Ledger(self.store).request(action_id, intent, by, self.clock())
         except EpochEnded as error:
-            raise Unavailable("The watcher", instead) from error
+            cause = f"{error}; {instead}" if str(error) else instead
+            raise Unavailable("The watcher", cause) from error
         self.wake(step_of(action_id))
         history = History(self.store)
         ended = self.wait_for(lambda: history.find(action_id), self.patience)

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from nodeherd.model.actions import Action, describe
 from nodeherd.model.base import Answer
+from nodeherd.model.errors import UnreadableFormat
 from nodeherd.model.history import is_routine
 from nodeherd.model.plans import LIVE_SCOPES, Scope
 from nodeherd.model.pod_verdicts import GroupVerdict
 from nodeherd.operations.installation import Installation
 from nodeherd.operations.pauses import PauseItem, pause_items
-from nodeherd.store.epoch import EpochEnded, read_fresh_at
+from nodeherd.store.epoch import EpochEnded, format_mismatch, read_fresh_at
 from nodeherd.store.ledger import Ledger
 from nodeherd.store.progress import Progress, read_progress
 from nodeherd.store.queues import queue_depths
@@ -124,7 +125,7 @@ def open_actions(installation: Installation) -> list[Action]:
     """Oldest first. Routine writes are left out, unless they are failing."""
     try:
         actions = Ledger(installation.store).read(installation.clock()).view.actions
-    except EpochEnded:
+    except (EpochEnded, UnreadableFormat):
         return []
     worth_showing = (one for one in actions if one.failures or not is_routine(one.intent))
     return sorted(worth_showing, key=lambda action: action.created_at)
@@ -187,6 +188,8 @@ def _warnings(
         yield f"no service of cluster {installation.cluster_name} has run on this Redis"
     for service in sorted({one.service for one in progress} - running):
         yield f"no {service} is running"
+    if mismatch := format_mismatch(installation.store):
+        yield str(mismatch)
     if overviews and (fresh_at is None or now - fresh_at > STALE_AFTER):
         yield "the view of the cluster is stale, so nothing is removed"
     for scope, overview in overviews.items():

@@ -68,15 +68,14 @@ class Claim:
         self._locks = renewed
 
     def target(self, group: str) -> Target:
-        (stored,) = self._run(self._guarded().do("HGET", self._ledger.targets, group))
-        return unpack(stored, Target) if stored else NO_TARGET
+        return self._read_target(group)[1]
 
     def change_target(self, group: str, change: Callable[[Target], Target]) -> None:
         """`change` runs again if a plan commits meanwhile."""
         while True:
-            old = self.target(group)
+            stored, old = self._read_target(group)
             swap = self._guarded()
-            self._ledger.swap_target(swap, group, old, change(old))
+            self._ledger.swap_target(swap, group, stored, change(old))
             try:
                 self._run(swap)
             except Conflict:
@@ -102,6 +101,10 @@ class Claim:
             end.do("LPUSH", ledger.ended, pack(action))
             end.do("LTRIM", ledger.ended, 0, ENDED_KEPT - 1)
         self._run(end)
+
+    def _read_target(self, group: str) -> tuple[bytes | None, Target]:
+        (stored,) = self._run(self._guarded().do("HGET", self._ledger.targets, group))
+        return stored, unpack(stored, Target) if stored else NO_TARGET
 
     def _lock(self, taking: Transaction, lock: str, holder: bytes | None, now: float) -> None:
         if holder and now < float(holder.split()[0]):

@@ -1,10 +1,9 @@
 """Pods in which the watcher saw a container end. A deleted pod leaves no other trace of that."""
 
-from contextlib import suppress
 from typing import cast
 
 from nodeherd.model.hosts import Host
-from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.formats import pack, unpack_or_skip
 from nodeherd.store.store import Store, redis_errors
 
 # By then a dead worker's heartbeat has expired, which is evidence enough.
@@ -29,7 +28,6 @@ def read_ends(store: Store, now: float) -> list[Host]:
     latest = {}
     recorded = store.redis.zrangebyscore(store.key("container-ends"), now - KEPT_FOR, "+inf")
     for stored in cast(list[bytes], recorded):
-        with suppress(UnreadableFormat):
-            pod = unpack(stored, Host)
+        if pod := unpack_or_skip(stored, Host):
             latest[pod.uid] = pod
     return list(latest.values())

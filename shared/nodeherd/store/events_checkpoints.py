@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import cast
 
 from nodeherd.model.base import Value
+from nodeherd.model.errors import UnreadableFormat
 from nodeherd.model.records import Change, Record, Records
-from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.formats import pack, unpack
 from nodeherd.store.store import Store
 
 PART_RECORDS = 2000

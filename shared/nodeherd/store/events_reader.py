@@ -3,25 +3,24 @@
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-import structlog
-
+from nodeherd.model.errors import UnreadableFormat
 from nodeherd.model.records import Change, Records
-from nodeherd.store.epoch import EPOCH_LUA, epoch_key
+from nodeherd.store.epoch import EPOCH_LUA, OtherFormat, end_unreadable_epoch, epoch_key
 from nodeherd.store.events_checkpoints import Position, read_checkpoint, stream_key
-from nodeherd.store.formats import FORMAT_VERSION, UnreadableFormat, unpack
+from nodeherd.store.formats import EPOCH_FORMAT, unpack, warn_once
 from nodeherd.store.store import Store, redis_errors
-
-log = structlog.get_logger()
 
 PAGE_EVENTS = 200
 
 # Returns the epoch's fields and the events that follow the reader's position. If the stream does
-# not reach back to that position, it returns 0 for the events.
+# not reach back to that position, it returns 0 for the events. Of another format, only that.
 _READ = (
     EPOCH_LUA
     + """
 local id = current_epoch(KEYS[1])
-if not id or redis.call('HGET', KEYS[1], 'format') ~= ARGV[1] then return nil end
+if not id then return nil end
+local format = redis.call('HGET', KEYS[1], 'format') or ''
+if format ~= ARGV[1] then return format end
 local fields = redis.call('HMGET', KEYS[1], 'number', 'checkpoint', 'trimmed', 'started_at',
                           'fresh_at')
 local after = tonumber(ARGV[3])
@@ -30,13 +29,6 @@ local events = reachable and redis.call('XRANGE', KEYS[2], after + 1, '+', 'COUN
 return {id, fields[1], fields[2], fields[4], fields[5], events or 0}
 """
 )
-
-# If the checkpoint has moved on, the reader only lost a race with its replacement.
-_END_EPOCH = """
-local epoch = redis.call('HMGET', KEYS[1], 'id', 'checkpoint')
-if epoch[1] ~= ARGV[1] or epoch[2] ~= ARGV[2] then return 0 end
-return redis.call('DEL', KEYS[1])
-"""
 
 
 @dataclass(frozen=True)
@@ -72,7 +64,6 @@ class EventReader:
         self._store = store
         self._keys = [epoch_key(store), stream_key(store)]
         self._read = store.redis.register_script(_READ)
-        self._end_epoch = store.redis.register_script(_END_EPOCH)
 
     @redis_errors()
     def read(self, after: Position | None) -> CatchUp | None:
@@ -89,9 +80,9 @@ class EventReader:
                     continue
                 changes += _consecutive(page.events, position.number, page.last)
             except UnreadableFormat as error:
-                if self._end_epoch(self._keys[:1], [page.epoch, page.checkpoint]):
-                    log.error("ended a damaged epoch", epoch=page.epoch, cause=str(error))
-                continue
+                if end_unreadable_epoch(self._store, error, page.epoch, page.checkpoint):
+                    continue
+                return None
             position = Position(page.epoch, position.number + len(page.events))
             if position.number == page.last:
                 return CatchUp(
@@ -100,8 +91,10 @@ class EventReader:
         return None
 
     def _page(self, after: Position) -> _Page | None:
-        reply = self._read(self._keys, [FORMAT_VERSION, after.epoch, after.number, PAGE_EVENTS])
-        if reply is None:
+        reply = self._read(self._keys, [EPOCH_FORMAT, after.epoch, after.number, PAGE_EVENTS])
+        if isinstance(reply, bytes):
+            warn_once(str(OtherFormat(reply)))
+        if not isinstance(reply, list):
             return None
         epoch, last, checkpoint, started_at, fresh_at, events = cast(_Reply, reply)
         return _Page(

@@ -18,7 +18,7 @@ from nodeherd.store.events_checkpoints import (
     stream_key,
 )
 from nodeherd.store.events_reader import EventReader
-from nodeherd.store.formats import FORMAT_VERSION, pack
+from nodeherd.store.formats import EPOCH_FORMAT, pack
 from nodeherd.store.store import Store, redis_errors
 
 # A checkpoint is due after this much. The stream reaches back to the checkpoint before last.
@@ -147,7 +147,7 @@ class EventWriter:
         key = checkpoint_key(self._store, start)
         parts = sum(1 for _ in self._upload(key, checkpoint_parts(records)))
         self._bid()
-        self._run(_START, start, parts, FORMAT_VERSION, now, now if fresh_at is None else fresh_at)
+        self._run(_START, start, parts, EPOCH_FORMAT, now, now if fresh_at is None else fresh_at)
         self._begin_at(start, checkpoint=0, size=0)
         return start
 

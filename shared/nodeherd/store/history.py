@@ -2,14 +2,13 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import cast
 
 import structlog
 
 from nodeherd.model.errors import Unavailable
 from nodeherd.model.history import Entry
-from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.formats import pack, unpack_or_skip
 from nodeherd.store.store import Store, redis_errors
 
 log = structlog.get_logger()
@@ -97,8 +96,11 @@ class History:
     @redis_errors()
     def after(self, cursor: str) -> list[tuple[str, Entry]]:
         """The next entries, oldest first, each with the cursor just after it."""
-        rows = cast(_Rows, self._redis.xrange(self._stream, f"({cursor}", "+", _PAGE))
-        return [(row[0].decode(), entry) for row in rows for entry in _entries([row])]
+        while rows := cast(_Rows, self._redis.xrange(self._stream, f"({cursor}", "+", _PAGE)):
+            if found := [(row[0].decode(), entry) for row in rows for entry in _entries([row])]:
+                return found
+            cursor = rows[-1][0].decode()
+        return []
 
     @redis_errors()
     def claim_replay(self, entry_id: str, by: str) -> bool:
@@ -122,6 +124,5 @@ class History:
 
 def _entries(rows: _Rows) -> Iterator[Entry]:
     for _, fields in rows:
-        # After a downgrade, history may hold kinds of action that this release does not know.
-        with suppress(UnreadableFormat):
-            yield unpack(fields[b"entry"], Entry)
+        if entry := unpack_or_skip(fields[b"entry"], Entry):
+            yield entry

@@ -8,12 +8,12 @@ import zlib
 from collections.abc import Sequence
 from typing import cast
 
-from nodeherd.model.errors import NotFound
+from nodeherd.model.errors import NotFound, UnreadableFormat
 from nodeherd.model.history import RecordedPlan
 from nodeherd.model.records import Change, Records
 from nodeherd.store.epoch import epoch_key
 from nodeherd.store.events_checkpoints import Position, checkpoint_key, read_parts, stream_key
-from nodeherd.store.formats import UnreadableFormat, unpack
+from nodeherd.store.formats import unpack, unzip
 from nodeherd.store.history import KEPT_FOR
 from nodeherd.store.store import Store, redis_errors
 
@@ -112,7 +112,7 @@ class PlanInputs:
         if len(events) < count:
             raise InputExpired(plan_id)
         try:
-            recorded = unpack(zlib.decompress(stored[b"plan"]), RecordedPlan)
+            recorded = unpack(unzip(stored[b"plan"]), RecordedPlan)
             records = read_parts(self._store, f"{segment}:records")
             for event in events:
                 records.apply(unpack(event, Change))

@@ -1,11 +1,10 @@
 """Which pods are in the middle of a Resque job. The janitor writes this, and drains wait on it."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import cast
 
 from nodeherd.model.base import Value
-from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.formats import pack, unpack_or_skip
 from nodeherd.store.store import Store, redis_errors
 
 # Shorter than the time from a node's taint to its first eviction, so a drain sees every job that
@@ -37,11 +36,10 @@ def read_jobs_started(store: Store, now: float) -> dict[str, float]:
     """By pod key: when its oldest running job began, over all Resque servers."""
     oldest: dict[str, float] = {}
     for stored in cast(list[bytes], store.redis.hvals(store.key("jobs"))):
-        with suppress(UnreadableFormat):
-            published = unpack(stored, _Published)
-            if now - published.at <= BELIEVED_FOR:
-                for pod, at in published.started_at.items():
-                    oldest[pod] = min(at, oldest.get(pod, at))
+        published = unpack_or_skip(stored, _Published)
+        if published and now - published.at <= BELIEVED_FOR:
+            for pod, at in published.started_at.items():
+                oldest[pod] = min(at, oldest.get(pod, at))
     return dict(sorted(oldest.items()))
 
 

@@ -56,6 +56,7 @@ class Reading:
     view: LedgerView
     memory: Memory
     state: dict[str, bytes]
+    stored_targets: dict[str, bytes]
 
     def plan_id(self, scope: Scope) -> str:
         """Of the plan that commits against this reading. Its actions' ids begin with it."""
@@ -94,7 +95,7 @@ class Ledger:
             unpack(state.get("grow memory", empty), GrowMemory),
             unpack(state.get("disrupt memory", empty), DisruptMemory),
         )
-        return Reading(epoch, view, memory, state)
+        return Reading(epoch, view, memory, state, targets)
 
     def commit(
         self,
@@ -152,12 +153,14 @@ class Ledger:
                 commit.do("HSET", self.subjects, subject, action.id)
             if isinstance(grow := action.intent, Grow):
                 seen = reading.view.targets.get(grow.group, NO_TARGET)
-                self.swap_target(commit, grow.group, seen, promise_growth(seen, action.id, grow))
+                stored = reading.stored_targets.get(grow.group)
+                self.swap_target(commit, grow.group, stored, promise_growth(seen, action.id, grow))
             commit.do("HSET", self.actions, action.id, pack(action))
             commit.do("ZADD", self.timers.key, now + REFIRE_AFTER, str(step_of(action.id)))
 
-    def swap_target(self, swap: Transaction, group: str, old: Target, new: Target) -> None:
-        swap.expect(self.targets, group, None if old is NO_TARGET else pack(old))
+    def swap_target(self, swap: Transaction, group: str, old: bytes | None, new: Target) -> None:
+        """`old` is as it was read. Packed again, it would lack what a newer release added."""
+        swap.expect(self.targets, group, old)
         swap.do("HSET", self.targets, group, pack(new))
 
     def _advance(self, commit: Transaction, reading: Reading, counter: str) -> None:

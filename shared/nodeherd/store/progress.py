@@ -1,10 +1,9 @@
 """Each running service's own word on how it is doing."""
 
-from contextlib import suppress
 from typing import cast
 
 from nodeherd.model.base import Value
-from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.formats import pack, unpack_or_skip
 from nodeherd.store.store import Store, redis_errors
 
 REPORT_EVERY = 3.0
@@ -43,8 +42,6 @@ def report_progress(store: Store, progress: Progress) -> None:
 
 @redis_errors()
 def read_progress(store: Store) -> list[Progress]:
-    found = []
-    for stored in cast(list[bytes], store.redis.hvals(store.key("progress"))):
-        with suppress(UnreadableFormat):
-            found.append(unpack(stored, Progress))
+    stored = cast(list[bytes], store.redis.hvals(store.key("progress")))
+    found = filter(None, (unpack_or_skip(one, Progress) for one in stored))
     return sorted(found, key=lambda progress: (progress.service, progress.process))

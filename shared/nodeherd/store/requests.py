@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 from nodeherd.model.base import Value
-from nodeherd.model.errors import BadInput, Refused, Unavailable
+from nodeherd.model.errors import BadInput, Refused, Unavailable, UnreadableFormat
 from nodeherd.store.formats import pack, unpack
 from nodeherd.store.store import Store, redis_errors
 
@@ -49,10 +49,13 @@ def listen_for_answer(store: Store, request_id: str, kind: type[T]) -> T | None:
     popped = cast(tuple[bytes, bytes] | None, store.redis.blpop([key], LISTEN_FOR))
     if popped is None:
         return None
-    reply = unpack(popped[1], _Reply)
-    if reply.refusal:
-        raise Refused(reply.refusal)
-    return unpack(reply.answer, kind)
+    try:
+        reply = unpack(popped[1], _Reply)
+        if not reply.refusal:
+            return unpack(reply.answer, kind)
+    except UnreadableFormat as error:
+        raise Refused(f"the service has answered, and may have acted, but {error}") from error
+    raise Refused(reply.refusal)
 
 
 def answer_request(store: Store, request_id: str, work: Callable[[Request], object]) -> str:

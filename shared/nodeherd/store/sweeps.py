@@ -1,10 +1,9 @@
 """The janitor's last sweep of each Resque server."""
 
-from contextlib import suppress
 from typing import cast
 
 from nodeherd.model.base import Value
-from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.formats import pack, unpack_or_skip
 from nodeherd.store.store import Store, redis_errors
 
 KEPT_FOR = 86_400
@@ -31,9 +30,7 @@ def record_sweep(store: Store, sweep: LastSweep) -> None:
 
 @redis_errors()
 def read_last_sweeps(store: Store, now: float) -> list[LastSweep]:
-    sweeps = []
-    for stored in cast(list[bytes], store.redis.hvals(store.key("sweeps"))):
-        with suppress(UnreadableFormat):
-            sweeps.append(unpack(stored, LastSweep))
+    stored = cast(list[bytes], store.redis.hvals(store.key("sweeps")))
+    sweeps = filter(None, (unpack_or_skip(one, LastSweep) for one in stored))
     recent = (sweep for sweep in sweeps if now - sweep.at <= KEPT_FOR)
     return sorted(recent, key=lambda sweep: sweep.server)

@@ -3,6 +3,7 @@
 from typing import cast
 
 from nodeherd.model.wakeups import Wakeup
+from nodeherd.store.formats import warn_once
 from nodeherd.store.store import Store, redis_errors
 
 # Celery can lose a task, so a fired timer rings again until its task moves or clears it.
@@ -36,4 +37,10 @@ class Timers:
     @redis_errors()
     def take_due(self, now: float) -> list[Wakeup]:
         due = cast(list[bytes], self._take_due([self.key], [now, now + REFIRE_AFTER]))
-        return [Wakeup.parse(name.decode()) for name in due]
+        wakeups = []
+        for name in due:
+            try:
+                wakeups.append(Wakeup.parse(name.decode()))
+            except ValueError:
+                warn_once(f"skipped the timer {name!r}, which only a newer release knows")
+        return wakeups

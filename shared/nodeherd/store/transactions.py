@@ -5,26 +5,29 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nodeherd.model.errors import Conflict
-from nodeherd.store.epoch import EPOCH_LUA, EpochEnded, epoch_key
+from nodeherd.store.epoch import EPOCH_LUA, EpochEnded, OtherFormat, epoch_key
+from nodeherd.store.formats import EPOCH_FORMAT, warn_once
 from nodeherd.store.store import Store, redis_errors
 
 Argument = bytes | str | float
 Command = tuple[Argument, ...]
 
 # KEYS: the epoch, the hash that names the ledger's epoch, then the ledger's other keys.
-# ARGV: the expected epoch, a count of (key, field, value) triples, the triples, then commands,
-# each after its length. Whatever an earlier epoch left is dropped first.
+# ARGV: the expected epoch, our format, a count of (key, field, value) triples, the triples, then
+# commands, each after its length. Whatever an earlier epoch left is dropped first.
 _SCRIPT = (
     EPOCH_LUA
     + """
 local epoch = current_epoch(KEYS[1])
 if not epoch or (ARGV[1] ~= '' and ARGV[1] ~= epoch) then return {'ended'} end
+local format = redis.call('HGET', KEYS[1], 'format')
+if format ~= ARGV[2] then return {'format', format} end
 if redis.call('HGET', KEYS[2], 'epoch') ~= epoch then
   redis.call('DEL', unpack(KEYS, 2))
   redis.call('HSET', KEYS[2], 'epoch', epoch)
 end
-local at = 3
-for _ = 1, tonumber(ARGV[2]) do
+local at = 4
+for _ = 1, tonumber(ARGV[3]) do
   if (redis.call('HGET', ARGV[at], ARGV[at + 1]) or '') ~= ARGV[at + 2] then
     return {'changed', ARGV[at + 1]}
   end
@@ -74,7 +77,7 @@ class Transactions:
     @redis_errors()
     def run(self, transaction: Transaction) -> tuple[str, list[Any]]:
         """The epoch, and each command's reply. Raises EpochEnded or Changed."""
-        arguments: list[Argument] = [transaction.epoch, len(transaction.expected)]
+        arguments: list[Argument] = [transaction.epoch, EPOCH_FORMAT, len(transaction.expected)]
         for triple in transaction.expected:
             arguments += triple
         for command in transaction.commands:
@@ -82,6 +85,10 @@ class Transactions:
         status, *replies = self._script(self._keys, arguments)
         if status == b"ended":
             raise EpochEnded
+        if status == b"format":
+            mismatch = OtherFormat(replies[0])
+            warn_once(str(mismatch))
+            raise mismatch
         if status == b"changed":
             raise Changed(replies[0].decode())
         return replies[0].decode(), replies[1:]

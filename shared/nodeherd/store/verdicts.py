@@ -1,14 +1,13 @@
 """What each scope's latest plan said, for `status` and `why`."""
 
 import zlib
-from contextlib import suppress
 from typing import TypeVar, cast
 
 from nodeherd.model.base import Answer, Value
 from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd.model.plans import Cost, Scope
 from nodeherd.model.pod_verdicts import GroupVerdict, PodVerdict
-from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.formats import pack, unpack_or_skip
 from nodeherd.store.store import Store, redis_errors
 
 T = TypeVar("T")
@@ -88,7 +87,5 @@ def read_last_purchase(store: Store, scope: Scope) -> Cost | None:
 
 @redis_errors()
 def _read(store: Store, scope: Scope, kind: type[T]) -> T | None:
-    if stored := cast(bytes | None, store.redis.hget(store.key("verdicts", scope), kind.__name__)):
-        with suppress(UnreadableFormat):
-            return unpack(zlib.decompress(stored), kind)
-    return None
+    stored = cast(bytes | None, store.redis.hget(store.key("verdicts", scope), kind.__name__))
+    return unpack_or_skip(stored, kind, zipped=True)

@@ -1,12 +1,11 @@
 """What a dry run has said already, so that another planner or a restart does not repeat it."""
 
-from contextlib import suppress
 from typing import cast
 
 from nodeherd.model.actions import Intent
 from nodeherd.model.base import Value
 from nodeherd.model.plans import Scope
-from nodeherd.store.formats import UnreadableFormat, pack, unpack
+from nodeherd.store.formats import pack, unpack_or_skip
 from nodeherd.store.store import Store, redis_errors
 
 KEPT_FOR = 86_400
@@ -29,10 +28,8 @@ class Wishes(Value, frozen=True):
 
 @redis_errors()
 def read_wishes(store: Store, scope: Scope) -> Wishes:
-    if stored := cast(bytes | None, store.redis.get(store.key("wishes", scope))):
-        with suppress(UnreadableFormat):
-            return unpack(stored, Wishes)
-    return Wishes()
+    stored = cast(bytes | None, store.redis.get(store.key("wishes", scope)))
+    return unpack_or_skip(stored, Wishes) or Wishes()
 
 
 @redis_errors()

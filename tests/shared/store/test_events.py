@@ -213,6 +213,6 @@ def test_damage_ends_the_epoch(store, damage):
 def test_a_reader_of_another_format_waits_and_leaves_the_epoch_alone(store, monkeypatch):
     cluster = Cluster(store)
     with monkeypatch.context() as patch:
-        patch.setattr(events_reader, "FORMAT_VERSION", 0)
+        patch.setattr(events_reader, "EPOCH_FORMAT", 0)
         assert EventReader(store).read(None) is None
     assert mirrored(store) == cluster.records[Node]

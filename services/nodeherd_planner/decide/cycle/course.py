@@ -6,7 +6,15 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from nodeherd.model.actions import Action, Intent
-from nodeherd.model.cycling import CycleRequest, OldNode, Phase, Progress, Standing, Swap
+from nodeherd.model.cycling import (
+    PROGRESS_VERSION,
+    CycleRequest,
+    OldNode,
+    Phase,
+    Progress,
+    Standing,
+    Swap,
+)
 from nodeherd.model.groups import CloudPoll
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.nodes import Node
@@ -38,7 +46,7 @@ class Course:
         self.phase = request.standing.phase
         self.message = request.standing.message
         self.old_nodes = request.standing.nodes
-        self.progress = request.standing.progress or Progress(1)
+        self.progress = request.standing.progress or Progress(PROGRESS_VERSION)
         self.discard: list[str] = []
         self.handing_over = is_handing_over(situation.snapshot.records.config(PAUSES_CONFIG))
 

@@ -78,7 +78,9 @@ def _is_blind(oversight: Oversight) -> bool:
 
 def _run(course: Course, writes: _Writes) -> None:
     request, oversight = course.request, course.oversight
-    if request.key not in writes.unseen:
+    # A newer release's request waits for that release, unless a person wants it ended.
+    waits = request.newer and not (request.stopped or course.handing_over)
+    if request.key not in writes.unseen and not waits:
         advance(course)
         if (standing := course.standing()) != request.standing:
             version, discard = request.resource_version, tuple(course.discard)

@@ -43,7 +43,7 @@ def retirements_under_way(situation: Situation) -> dict[str, Retirement]:
         intent = action.intent
         if isinstance(intent, Retire) and (node := nodes.get(intent.node)):
             mark = retirement_mark(node)
-            own_mark = mark if mark and mark.action == action.id else None
+            own_mark = mark if mark and mark.belongs_to(action.id, intent) else None
             found[node.key] = Retirement(node, intent, action, own_mark)
     ended = last_retirements(situation)
     for name in sorted(key for key, node in nodes.items() if RETIREMENT_MARK in node.annotations):

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-import msgspec
 from msgspec.structs import replace
 
 from nodeherd.model.base import Value
+from nodeherd.model.errors import NewerFormat, UnreadableFormat
+from nodeherd.model.formats import read_versioned
 from nodeherd.model.groups import Group
 from nodeherd.model.keys import HOSTNAME, OS, TEMPLATES_CONFIG, ZONE, config_entry
 from nodeherd.model.nodes import Node, NodeTemplate
@@ -110,16 +111,21 @@ def make_template(
 def read_learned(snapshot: Snapshot, group: Group) -> Learned | None:
     text = snapshot.records.config(TEMPLATES_CONFIG).get(config_entry(group.key))
     learned = _decode(text) if text else None
-    return learned if learned and learned.launch_spec == _launches(group) else None
+    if isinstance(learned, Learned) and learned.launch_spec == _launches(group):
+        return learned
+    return None
+
+
+def is_newer_template(text: str) -> bool:
+    return isinstance(_decode(text), NewerFormat)
 
 
 @lru_cache(maxsize=1024)
-def _decode(text: str) -> Learned | None:
+def _decode(text: str) -> Learned | UnreadableFormat:
     try:
-        learned = msgspec.json.decode(text, type=Learned)
-    except msgspec.DecodeError:
-        return None
-    return learned if learned.version == FORMAT_VERSION else None
+        return read_versioned(text, Learned, "a learned template", FORMAT_VERSION)
+    except UnreadableFormat as error:
+        return error
 
 
 def _launches(group: Group) -> str:

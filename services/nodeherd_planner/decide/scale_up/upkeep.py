@@ -10,6 +10,7 @@ from nodeherd.model.grow_memory import GrowMemory, Launches
 from nodeherd.model.keys import PAUSES_CONFIG, SHIELDS_CONFIG, TEMPLATES_CONFIG, config_entry
 from nodeherd.model.pauses import Activity, pause_on
 from nodeherd_planner.decide.fleet import GroupState
+from nodeherd_planner.decide.fleet.templates import is_newer_template
 from nodeherd_planner.decide.scale_up.basket import Basket
 from nodeherd_planner.decide.situation import Situation
 
@@ -98,7 +99,7 @@ def _changed_entries(situation: Situation, teaching: list[GroupState]) -> dict[s
         if state.template and state.template.samples and state.template.proven:
             entry = config_entry(state.name)
             text = msgspec.json.encode(state.template.to_keep(state.group), order="sorted").decode()
-            if text != saved.get(entry):
+            if text != saved.get(entry) and not is_newer_template(saved.get(entry, "")):
                 room -= len(text) - len(saved.get(entry, ""))
                 if room >= 0:
                     entries[entry] = text

@@ -13,6 +13,7 @@ from nodeherd.model.cycling import (
     CYCLOPS,
     FINALIZER,
     PROGRESS,
+    PROGRESS_VERSION,
     CycleRequest,
     CyclopsLock,
     NodeGroup,
@@ -23,6 +24,8 @@ from nodeherd.model.cycling import (
     Standing,
 )
 from nodeherd.model.cycling_spec import CycleSettings, NodeChoice, NodeGroupSpec, RequestSpec
+from nodeherd.model.errors import NewerFormat, UnreadableFormat
+from nodeherd.model.formats import read_versioned
 from nodeherd.model.records import Record
 
 T = TypeVar("T")
@@ -74,15 +77,21 @@ def request_of(raw: Json) -> CycleRequest:
 def _request(found: _Object) -> CycleRequest:
     meta, status = found.metadata, found.status
     spec, fault = _read(found.spec, RequestSpec, "spec")
-    progress = None
+    progress, newer = None, False
     if text := meta.annotation(PROGRESS):
-        progress, unreadable = _read(text.encode(), Progress, f"metadata.annotations.{PROGRESS}")
-        fault = fault or unreadable
+        field = f"metadata.annotations.{PROGRESS}"
+        try:
+            progress = read_versioned(text, Progress, field, PROGRESS_VERSION)
+        except UnreadableFormat as error:
+            newer = isinstance(error, NewerFormat)
+            fault = str(error) if newer or not fault else fault
     # A request that Cyclops left half-way begins again, but what it has ended stays ended.
     phase = Phase(status.phase) if status.phase in tuple(Phase) else Phase.NEW
     if phase is Phase.NEW:
         # The copy of an exported request keeps the annotation, but has done nothing yet.
         progress = None
+    newer = newer and phase is not Phase.NEW and not phase.is_final
+    message = f"left alone unless it is cancelled: {fault}" if newer else status.message
     waiting = tuple(old.name for old in status.nodes_available)
     nodes, cycled = status.nodes_to_terminate, status.num_nodes_cycled
     return CycleRequest(
@@ -90,12 +99,13 @@ def _request(found: _Object) -> CycleRequest:
         meta.uid,
         meta.resource_version,
         spec or _BLANK.request(),
-        Standing(phase, status.message, nodes, waiting, cycled, progress),
+        Standing(phase, message, nodes, waiting, cycled, progress),
         created_at=seconds(meta.creation_timestamp),
         deleting=meta.deletion_timestamp is not None,
         cancelled_by=meta.annotation(CANCELLED_BY),
         held=FINALIZER in meta.finalizers,
         fault=fault,
+        newer=newer,
     )
 
 

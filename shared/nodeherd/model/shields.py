@@ -1,0 +1,20 @@
+"""An entry of `keys.SHIELDS_CONFIG`: the provider ids of the instances that we have protected.
+
+It has no version. Every release must be able to lift a shield, so it stays a JSON list for ever.
+"""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from nodeherd.model.formats import read_json
+from nodeherd.model.keys import SHIELDS_CONFIG
+
+
+def shields_entry(provider_ids: Iterable[str]) -> str:
+    return msgspec.json.encode(sorted(set(provider_ids))).decode()
+
+
+def read_shields(entry: str, text: str) -> list[str]:
+    """Raises UnreadableFormat."""
+    return read_json(text, list[str], f"the entry {entry} of ConfigMap {SHIELDS_CONFIG}")
