@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import takewhile
+from itertools import repeat, takewhile
 
 import numpy as np
 
@@ -135,9 +135,8 @@ class Mover:
         """The pods that need room, by shape, with the hardest to place first."""
         by_shape: dict[str, list[Pod]] = defaultdict(list)
         for name in nodes:
-            own = (pod for pod in tenants(self._situation, name) if pod.key not in self._seated)
-            for pod in own:
-                if needs_room(self._situation, pod):
+            for pod in tenants(self._situation, name):
+                if needs_room(self._situation, pod) and pod.key not in self._seated:
                     by_shape[pod.shape].append(pod)
             for pod in self.guests.get(name, ()):
                 by_shape[pod.shape].append(pod)
@@ -169,7 +168,7 @@ class Mover:
                     return
             self.simulation.place(shape, row, count)
             name = self.simulation.node(row).key
-            moves.placed += [(pod, name) for pod in pods[:count]]
+            moves.placed += zip(pods[:count], repeat(name))
             del pods[:count]
 
     def _room_on(self, shape: Shape, row: int) -> int:
@@ -182,11 +181,13 @@ class Mover:
         row = self._last_row.get(size) if self.simulation.is_simple(shape) else None
         if row is not None and (room := self._room_on(shape, row)):
             return row, min(room, pods)
-        scores = self._rank + self.simulation.free_shares()
-        scores[~self.simulation.accepts(shape)] = np.inf
-        if scores[row := int(scores.argmin())] == np.inf:
-            return row, 0
-        self._last_row[size] = row
+        (rows,) = self.simulation.accepts(shape).nonzero()
+        if not len(rows):
+            return 0, 0
+        scores = (self._rank + self.simulation.free_shares()).take(rows)
+        if scores[best := scores.argmin()] == np.inf:
+            return 0, 0
+        row = self._last_row[size] = rows.item(best)
         return row, 1 if pods == 1 else min(self._room_on(shape, row), pods)
 
     def _cover_new_rows(self) -> None:

@@ -29,7 +29,7 @@ class Census:
     """
 
     def __init__(
-        self, namespaces: Namespaces, beneath: Callable[[Query], Amounts] = lambda _: zeros(0)
+        self, namespaces: Namespaces, beneath: Callable[[Query], Amounts] | None = None
     ) -> None:
         self.shapes: dict[str, Shape] = {}
         self._namespaces = namespaces
@@ -52,11 +52,12 @@ class Census:
 
     def add(self, shape: Shape, node: int, count: int, terminating: bool) -> None:
         key = shape.key
-        if key not in self._tallied_in:
+        queries = self._tallied_in.get(key)
+        if queries is None:
             if key not in self.shapes:
                 self._enrol(shape)
-            self._tallied_in[key] = set(self._tallied.matching(shape, self._namespaces))
-        for query in self._tallied_in[key]:
+            queries = self._tallied_in[key] = set(self._tallied.matching(shape, self._namespaces))
+        for query in queries:
             if not (terminating and isinstance(query, Peers)):
                 tally = self._tallies[query] = padded(self._tallies[query], node + 1)
                 tally[node] += count
@@ -67,7 +68,8 @@ class Census:
             by_node[node] = total
         elif not by_node:
             del counts[key]
-            if key not in self._staying and key not in self._terminating:
+            # A simulation is short-lived, and its differences come to nothing after each move.
+            if self._beneath is None and key not in self._staying and key not in self._terminating:
                 self._strike(shape)
 
     def tally(self, query: Query, size: int) -> Amounts:
@@ -87,6 +89,10 @@ class Census:
         self._tallied_in.clear()
         self._terms_against.clear()
 
+    def has_term(self, term: PodTerm) -> bool:
+        """Whether a counted pod has this anti-affinity term."""
+        return term in self._shapes_by_tag
+
     def terms_against(self, shape: Shape) -> frozenset[PodTerm]:
         """The anti-affinity terms of counted pods that select this shape."""
         terms = self._terms_against.get(shape.key)
@@ -98,7 +104,7 @@ class Census:
         return terms
 
     def _count(self, query: Query, size: int) -> Amounts:
-        tally = padded(self._beneath(query), size)
+        tally = padded(self._beneath(query), size) if self._beneath else zeros(size)
         for key in self._matching(query):
             if key in self._tallied_in:
                 self._tallied_in[key].add(query)

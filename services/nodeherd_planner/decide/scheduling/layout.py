@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from nodeherd.model.base import Value
 from nodeherd.model.pods import Disk, PodTerm, Shape
+from nodeherd.model.quantities import Resources
 from nodeherd.model.storage import Volume
 from nodeherd.model.workloads import Namespace
 from nodeherd_planner.decide.scheduling.arrays import Amounts
@@ -14,7 +16,7 @@ from nodeherd_planner.decide.scheduling.census import Census
 from nodeherd_planner.decide.scheduling.disks import NO_DISKS, NodeDisks, disks_of
 from nodeherd_planner.decide.scheduling.indexes import Indexes
 from nodeherd_planner.decide.scheduling.node_table import Host
-from nodeherd_planner.decide.scheduling.queries import Query
+from nodeherd_planner.decide.scheduling.queries import Query, QueryIndex, Selected
 from nodeherd_planner.decide.scheduling.space import Space
 from nodeherd_planner.decide.scheduling.usage import Usage, footprint
 
@@ -43,6 +45,10 @@ class Layout:
         # By row: pods placed less pods lifted, by shape key and whether they are terminating.
         self._moved: dict[int, dict[tuple[str, bool], int]] = defaultdict(dict)
         self._moved_shapes: dict[str, Shape] = {}
+        self._footprints: dict[str, Resources] = {}
+        # Anti-affinity terms that no pod of the snapshot has. A rollback leaves them.
+        self._new_terms = QueryIndex[Selected]()
+        self._terms_against: dict[str, frozenset[PodTerm]] = {}
         self._moved_disks: dict[Disk, Counter[int]] = defaultdict(Counter)
         self._disks_by_driver = Usage(self._disks_at_first)
         self._undo: list[Callable[[], object]] = []
@@ -65,7 +71,11 @@ class Layout:
 
     def terms_against(self, shape: Shape) -> frozenset[PodTerm]:
         """Anti-affinity terms that select the shape. The pods that have one may be lifted."""
-        return self.indexes.census.terms_against(shape) | self._census.terms_against(shape)
+        terms = self._terms_against.get(shape.key)
+        if terms is None:
+            new = {query.terms[0] for query in self._new_terms.matching(shape, self.namespaces)}
+            terms = self._terms_against[shape.key] = self.indexes.census.terms_against(shape) | new
+        return terms
 
     def disk_counts(self, driver: str) -> Amounts:
         return self._disks_by_driver.of(driver, len(self.nodes))
@@ -78,9 +88,10 @@ class Layout:
     def pods_on(self, row: int) -> list[tuple[Shape, bool, int]]:
         """Shapes in order of key, each with whether those pods are terminating, and how many."""
         bound = self.indexes.pods_by_node.get(self.nodes.names[row], {}).values()
-        counts = Counter(self._moved.get(row))
-        if row < len(self.indexes.table):
-            counts.update([(pod.shape, pod.deleted_at is not None) for pod in bound])
+        counts = dict(self._moved.get(row, ()))
+        for pod in bound if row < len(self.indexes.table) else ():
+            kind = pod.shape, pod.deleted_at is not None
+            counts[kind] = counts.get(kind, 0) + 1
         shapes = self.records[Shape]
         return [
             (shapes.get(key) or self._moved_shapes[key], terminating, count)
@@ -104,8 +115,10 @@ class Layout:
 
     def add_pods(self, shape: Shape, row: int, count: int, terminating: bool = False) -> None:
         """A negative count lifts them."""
+        if shape.key not in self._moved_shapes:
+            self._meet(shape)
         self._move(shape, row, count, terminating)
-        self._undo.append(lambda: self._move(shape, row, -count, terminating))
+        self._undo.append(partial(self._move, shape, row, -count, terminating))
 
     def yield_to_higher_priority(self, shape: Shape, row: int) -> None:
         held = self._held_by_priority[shape.priority]
@@ -131,12 +144,19 @@ class Layout:
         self.space.give(row, host.node.allocatable, times)
         self._undo.append(lambda: self.space.give(row, host.node.allocatable, -times))
 
+    def _meet(self, shape: Shape) -> None:
+        self._moved_shapes[shape.key] = shape
+        self._footprints[shape.key] = footprint(shape)
+        for term in shape.anti_affinity:
+            if not self.indexes.census.has_term(term):
+                self._new_terms.add(Selected((term,)))
+                self._terms_against.clear()
+
     def _move(self, shape: Shape, row: int, count: int, terminating: bool) -> None:
-        self.space.use(row, footprint(shape), count)
+        self.space.use(row, self._footprints[shape.key], count)
         self._census.add(shape, row, count, terminating)
         moved, kind = self._moved[row], (shape.key, terminating)
         moved[kind] = moved.get(kind, 0) + count
-        self._moved_shapes[shape.key] = shape
         if shape.claims or shape.inline_disks:
             for disk in disks_of(self.records, shape):
                 self._move_disk(disk, row, count)

@@ -29,6 +29,7 @@ class Column(Generic[V]):
         self._code_of = {value: code for code, value in enumerate(self.values)}
         self._codes = np.fromiter(map(self._code_of.__getitem__, values), np.int64, len(values))
         self._size = len(values)
+        self._in_use: Mask | None = None
 
     @property
     def codes(self) -> Amounts:
@@ -50,10 +51,26 @@ class Column(Generic[V]):
                 found |= self.codes == self._code_of[value]
         return found
 
+    def in_use(self, rows: Mask) -> Mask:
+        """By code: whether one of these rows has it."""
+        if not rows.all():
+            return self._marked(self.codes[rows])
+        if self._in_use is None:
+            self._in_use = self._marked(self.codes)
+        return self._in_use
+
+    def lacks(self, value: V) -> Mask:
+        if value not in self._code_of:
+            return np.ones(self._size, np.bool_)
+        return np.asarray(self.codes != self._code_of[value])
+
     def amounts(self: "Column[int]") -> Amounts:
         return np.array(self.values, np.int64).take(self.codes)
 
     def put(self, row: int, value: V) -> None:
+        if row < self._size and self.values[self._codes.item(row)] == value:
+            return
+        self._in_use = None
         if value not in self._code_of:
             self._code_of[value] = len(self.values)
             self.values.append(value)
@@ -62,6 +79,7 @@ class Column(Generic[V]):
         self._codes[row] = self._code_of[value]
 
     def pop(self) -> None:
+        self._in_use = None
         self._size -= 1
 
     def fork(self) -> "Column[V]":
@@ -70,6 +88,11 @@ class Column(Generic[V]):
         fork._code_of = self._code_of.copy()
         fork._codes = self._codes.copy()
         return fork
+
+    def _marked(self, codes: Amounts) -> Mask:
+        marked = np.zeros(len(self.values), np.bool_)
+        marked[codes] = True
+        return marked
 
 
 class NodeTable:
@@ -103,7 +126,7 @@ class NodeTable:
         return self.column(_label, key)
 
     def has_label(self, key: str) -> Mask:
-        return ~self.label(key).among([None])
+        return self.label(key).lacks(None)
 
     def append(self, host: Host) -> int:
         name, row = host.node.key, len(self)

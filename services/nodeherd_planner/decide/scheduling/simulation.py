@@ -61,7 +61,7 @@ class Simulation:
         self._layout = Layout(snapshot.indexes)
 
     def __len__(self) -> int:
-        return len(self._layout.nodes)
+        return len(self._layout.nodes.hosts)
 
     def row_of(self, name: str) -> int:
         return self._layout.nodes.rows[name]
@@ -194,9 +194,11 @@ class Simulation:
     # Questions
 
     def accepts(self, shape: Shape) -> Mask:
-        passes = np.ones(len(self), np.bool_)
-        for check in self._checks(shape):
-            passes &= check.passes
+        passes = resources.passes(self._layout, shape)
+        # In a full cluster, that is often the whole answer.
+        if passes.any():
+            for check in self._checks(shape, but=resources.check):
+                passes &= check.passes
         return passes
 
     def room(self, shape: Shape) -> Amounts:
@@ -283,12 +285,14 @@ class Simulation:
         disks = disks_of(self._layout.records, shape)
         return dict(Counter(sorted(disk.driver for disk in disks)))
 
-    def _checks(self, shape: Shape) -> Iterator[Check]:
-        if obstacle := self.obstacle(shape):
+    def _checks(self, shape: Shape, but: object = None) -> Iterator[Check]:
+        is_simple = self.is_simple(shape)
+        if not is_simple and (obstacle := self.obstacle(shape)):
             yield Check(np.zeros(len(self), np.bool_), lambda _: obstacle)
             return
-        for rule in _SIMPLE_RULES if self.is_simple(shape) else _RULES:
-            yield from rule(self._layout, shape)
+        for rule in _SIMPLE_RULES if is_simple else _RULES:
+            if rule is not but:
+                yield from rule(self._layout, shape)
 
     def _room_or_refusal(self, shape: Shape, row: int) -> int | Refusal:
         room = self._most_copies(shape)

@@ -31,15 +31,19 @@ class Space:
 
     def free_shares(self, size: int) -> NDArray[np.float64]:
         """The part of its CPU that is free, plus that of its memory. Do not change it."""
-        pairs = [(self.free.of(one, size), self.allocatable.of(one, size)) for one in (CPU, MEMORY)]
         if self._shares is None:
-            self._shares = np.sum([free.clip(0) / has.clip(1) for free, has in pairs], axis=0)
+            self._shares = self._share_of_each(CPU, size) + self._share_of_each(MEMORY, size)
         else:
             for row in self._stale_rows:
-                shares = (max(free.item(row), 0) / max(has.item(row), 1) for free, has in pairs)
-                self._shares[row] = sum(shares)
+                self._shares[row] = self._share(CPU, row) + self._share(MEMORY, row)
         self._stale_rows.clear()
         return self._shares
+
+    def _share_of_each(self, resource: str, size: int) -> NDArray[np.float64]:
+        return self.free.of(resource, size).clip(0) / self.allocatable.of(resource, size).clip(1)
+
+    def _share(self, resource: str, row: int) -> float:
+        return max(self.free.at(resource, row), 0) / max(self.allocatable.at(resource, row), 1)
 
 
 def _allocatable(host: Host, resource: str) -> int:

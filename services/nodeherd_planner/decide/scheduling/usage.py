@@ -65,6 +65,7 @@ class Usage:
     def _totals(self, resource: str, size: int) -> Amounts:
         totals = self._by_resource.get(resource)
         if totals is None:
-            totals = self._beneath(resource)
-        totals = self._by_resource[resource] = padded(totals, size)
+            totals = self._by_resource[resource] = self._beneath(resource)
+        if len(totals) < size:
+            totals = self._by_resource[resource] = padded(totals, size)
         return totals

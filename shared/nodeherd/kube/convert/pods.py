@@ -5,6 +5,7 @@ With what differs between replicas taken out, the sketch is encoded again. Those
 key of a cache, and only on a miss are they decoded in full.
 """
 
+import sys
 from functools import lru_cache
 
 import msgspec
@@ -41,7 +42,7 @@ class _Sketch(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     pass
 
 
-class _OwnerReference(_Sketch):
+class _OwnerReference(Part, frozen=True):
     api_version: str = ""
     kind: str = ""
     name: str = ""
@@ -146,18 +147,14 @@ class PodConverter:
         if status.phase in _FINISHED:
             return Converted(key, meta.resource_version, ())
 
-        owner, daemon = None, False
-        for reference in meta.owner_references:
-            if reference.controller:
-                owner = Owner(_kind_of(reference), reference.name)
-                daemon = reference.kind == "DaemonSet"
+        owner, daemon = _controller(meta.owner_references)
         annotations = _NO_ANNOTATIONS
         for name in meta.annotations or ():
             if name.startswith(READ_ANNOTATIONS):
                 annotations = read_annotations(meta.annotations or {})
                 break
         daemon = daemon or annotations.get(_DAEMON) == "true"
-        node = spec.node_name
+        node = sys.intern(spec.node_name)
         # Only a hand-written pod has no phase.
         running = status.phase == "Running" if status.phase else bool(node)
         ready, unschedulable, resize_infeasible = _conditions(status, running)
@@ -191,6 +188,15 @@ class PodConverter:
         pod = decode(source, PodTemplate)
         volumes = volumes_of(pod)
         return shape_of(pod, volumes, self._admission), volumes.local
+
+
+@lru_cache(_CACHED_SHAPES)
+def _controller(references: tuple[_OwnerReference, ...]) -> tuple[Owner | None, bool]:
+    """One value for all replicas, and whether it is a DaemonSet of any API group."""
+    for reference in reversed(references):
+        if reference.controller:
+            return Owner(_kind_of(reference), reference.name), reference.kind == "DaemonSet"
+    return None, False
 
 
 def _kind_of(reference: _OwnerReference) -> str:

@@ -15,9 +15,13 @@ from nodeherd_planner.decide.scheduling.wording import describe_label, describe_
 
 
 def check(layout: Layout, shape: Shape) -> Iterator[Check]:
-    if shape.node_selector or shape.node_terms is not None:
+    if is_choosy(shape):
         hosts = layout.nodes.hosts
         yield Check(selected(layout.nodes, shape), lambda row: _refusal(shape, hosts[row].node))
+
+
+def is_choosy(shape: Shape) -> bool:
+    return bool(shape.node_selector) or shape.node_terms is not None
 
 
 def selected(nodes: NodeTable, shape: Shape) -> Mask:

@@ -26,7 +26,7 @@ def check(layout: Layout, shape: Shape) -> Iterator[Check]:
         # An empty selector counts no pods, so there is no skew.
         if spread.selector:
             eligible = labelled.copy()
-            if spread.honours_affinity:
+            if spread.honours_affinity and node_affinity.is_choosy(shape):
                 eligible &= node_affinity.selected(layout.nodes, shape)
             if spread.honours_taints:
                 eligible &= taints.tolerated(layout, shape)
@@ -46,12 +46,9 @@ def _within_skew(layout: Layout, shape: Shape, spread: Spread, eligible: Mask) -
     tally = layout.tally(peers)
     hosts = np.flatnonzero((tally != 0) & eligible)
     by_code = np.bincount(column.codes[hosts], tally[hosts], len(column.values)).astype(np.int64)
-    is_domain = np.zeros(len(column.values), np.bool_)
-    is_domain[column.codes if eligible.all() else column.codes[eligible]] = True
-    by_domain = by_code[is_domain]
+    by_domain = by_code[column.in_use(eligible)]
     too_few = len(by_domain) < max(spread.min_domains, 1)
     least = 0 if too_few else int(by_domain.min())
-    here = by_code.take(column.codes)
     counts_itself = peers.matches(shape, layout.namespaces)
 
     def refusal(row: int) -> Refusal:
@@ -64,13 +61,14 @@ def _within_skew(layout: Layout, shape: Shape, spread: Spread, eligible: Mask) -
         )
         message = (
             f"spreads with maxSkew {spread.max_skew}, but {place} would have "
-            f"{here[row] + counts_itself} of these pods {floor}"
+            f"{by_code[column.codes[row]] + counts_itself} of these pods {floor}"
         )
         return Refusal(Cause.SPREAD, message, key)
 
     def copies() -> Amounts | int:
         if not counts_itself:
             return UNLIMITED
+        here = by_code.take(column.codes)
         if too_few:
             return spread.max_skew - here
         if len(by_domain) == 1:
@@ -79,4 +77,5 @@ def _within_skew(layout: Layout, shape: Shape, spread: Spread, eligible: Mask) -
         floor: Amounts = np.where(here == least, np.partition(by_domain, 1)[1], least)
         return floor + spread.max_skew - here
 
-    return Check(here + int(counts_itself) - least <= spread.max_skew, refusal, copies)
+    within = by_code + int(counts_itself) - least <= spread.max_skew
+    return Check(within.take(column.codes), refusal, copies)
