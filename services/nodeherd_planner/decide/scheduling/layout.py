@@ -88,7 +88,7 @@ class Layout:
     def pods_on(self, row: int) -> list[tuple[Shape, bool, int]]:
         """Shapes in order of key, each with whether those pods are terminating, and how many."""
         bound = self.indexes.pods_by_node.get(self.nodes.names[row], {}).values()
-        counts = dict(self._moved.get(row, ()))
+        counts = self._moved.get(row, {}).copy()
         for pod in bound if row < len(self.indexes.table) else ():
             kind = pod.shape, pod.deleted_at is not None
             counts[kind] = counts.get(kind, 0) + 1

@@ -40,7 +40,8 @@ class Space:
         return self._shares
 
     def _share_of_each(self, resource: str, size: int) -> NDArray[np.float64]:
-        return self.free.of(resource, size).clip(0) / self.allocatable.of(resource, size).clip(1)
+        free, has = self.free.of(resource, size), self.allocatable.of(resource, size)
+        return np.asarray(free.clip(0) / has.clip(1))
 
     def _share(self, resource: str, row: int) -> float:
         return max(self.free.at(resource, row), 0) / max(self.allocatable.at(resource, row), 1)
