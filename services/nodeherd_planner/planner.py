@@ -7,7 +7,7 @@ from contextlib import suppress
 import structlog
 from msgspec.structs import replace
 
-from nodeherd.model.actions import Action, describe
+from nodeherd.model.actions import Action, Grow, Report, describe
 from nodeherd.model.errors import Conflict, UnreadableFormat
 from nodeherd.model.history import PlanInput, is_routine
 from nodeherd.model.plans import Plan, Scope
@@ -31,6 +31,8 @@ log = structlog.get_logger()
 LONGEST_SLEEP = 10.0
 _ATTEMPTS = 3
 _PASS_ON_AFTER = 1.0
+# The Events about a purchase would take the actuator's time from the purchase itself.
+_REPORT_DELAY = 0.1
 
 
 class Planner:
@@ -93,8 +95,12 @@ class Planner:
         if not (made.intents or made.rulings) and made.memory == reading.memory:
             return []
         actions = self._ledger.commit(reading, look.input.scope, made, decision, look.input.now, by)
+        buying = any(isinstance(action.intent, Grow) for action in actions)
         for action in actions:
-            self._wake(step_of(action.id))
+            if buying and isinstance(action.intent, Report):
+                self._ledger.timers.set(step_of(action.id), look.input.now + _REPORT_DELAY)
+            else:
+                self._wake(step_of(action.id))
             log.info(describe(action.intent), decision=decision, action=action.id)
         for action_id in made.rulings:
             self._wake(step_of(action_id))

@@ -41,6 +41,13 @@ class Batch:
     def is_bare_poll(self) -> bool:
         return not self.deletes and all(isinstance(put, CloudPoll) for put in self.puts)
 
+    @property
+    def awaits_scheduler(self) -> bool:
+        """Only new pods, which the scheduler is about to bind or refuse."""
+        return not self.deletes and all(
+            isinstance(put, Shape) or _is_unjudged(put) for put in self.puts
+        )
+
     def note(self, old: Record | None, new: Record | None) -> None:
         if _is_unschedulable(new) and not _is_unschedulable(old) and new:
             self.newly_unschedulable.append(new.key)
@@ -51,6 +58,10 @@ class Batch:
 
 def _is_unschedulable(record: Record | None) -> bool:
     return isinstance(record, Pod) and record.unschedulable is not None
+
+
+def _is_unjudged(record: Record) -> bool:
+    return isinstance(record, Pod) and not record.node and record.unschedulable is None
 
 
 def _provider_id(record: Record | None) -> str:

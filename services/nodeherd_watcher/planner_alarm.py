@@ -10,6 +10,8 @@ from nodeherd_watcher.mirror import Batch
 
 # Removing can wait, and its plans should not take the CPU from a purchase.
 DISRUPT_DELAY = 1.0
+# A plan made for a new pod would still be running when the scheduler's verdict on it arrives.
+VERDICT_DELAY = 0.1
 
 
 class PlannerAlarm:
@@ -18,7 +20,11 @@ class PlannerAlarm:
     def __init__(self, store: Store, wake: Wake) -> None:
         self._store = store
         self._wake = wake
-        self.due_at = math.inf
+        self._due_at = dict.fromkeys(LIVE_SCOPES, math.inf)
+
+    @property
+    def due_at(self) -> float:
+        return min(self._due_at.values())
 
     def wake_all(self) -> None:
         """Not collapsed: after a failure, a wake-up that looks queued may never have been sent."""
@@ -31,11 +37,16 @@ class PlannerAlarm:
             for scope in LIVE_SCOPES:
                 self._wake(Wakeup(Task.TICK, scope))
             return
-        wake_once(self._store, self._wake, Wakeup(Task.PLAN, Scope.GROW))
+        self._set(Scope.GROW, now + VERDICT_DELAY if batch.awaits_scheduler else now)
         # A retirement waits for a plan that has seen its mark.
-        self.due_at = min(self.due_at, now if batch.marks_changed else now + DISRUPT_DELAY)
+        self._set(Scope.DISRUPT, now if batch.marks_changed else now + DISRUPT_DELAY)
+        self.ring_if_due(now)
 
     def ring_if_due(self, now: float) -> None:
-        if now >= self.due_at:
-            self.due_at = math.inf
-            wake_once(self._store, self._wake, Wakeup(Task.PLAN, Scope.DISRUPT))
+        for scope, due_at in self._due_at.items():
+            if now >= due_at:
+                self._due_at[scope] = math.inf
+                wake_once(self._store, self._wake, Wakeup(Task.PLAN, scope))
+
+    def _set(self, scope: Scope, at: float) -> None:
+        self._due_at[scope] = min(self._due_at[scope], at)

@@ -35,7 +35,9 @@ def full_lab(start_lab, nodes):
     """Three quarters of each node are taken. Pods are created bound, to spare the scheduler."""
     general = group(target_size=nodes, max_size=nodes + 100, instance_type="m5.xlarge")
     # New machines never arrive. The peer would count each twice until its next poll, a minute on.
-    lab = start_lab([general], boot_time=3600)
+    # So that none has room for the next pod, each lone pod asks for a group of its own.
+    spare = [group(f"spare-{n}", instance_type="m5.xlarge") for n in range(SAMPLES + 1)]
+    lab = start_lab([general, *spare], boot_time=3600)
 
     def fill(machine):
         for number in range(PODS_A_NODE):
@@ -54,7 +56,7 @@ def _create(lab, name, cpu, **spec):
     return lab.api.request("POST", PODS, pod)
 
 
-def lone_pod(lab, name, cpu):
+def ask_for_node(lab, name, cpu, group_name):
     """Seconds to the scheduler's verdict and to the resize."""
     query = {"fieldSelector": f"metadata.name={name}"}
     query |= {"resourceVersion": lab.api.get(PODS, query)["metadata"]["resourceVersion"]}
@@ -67,7 +69,7 @@ def lone_pod(lab, name, cpu):
         verdict = pool.submit(refused_at)
         time.sleep(0.3)
         began = time.time()
-        _create(lab, name, cpu)
+        _create(lab, name, cpu, nodeSelector={"pool": group_name})
         return verdict.result() - began, next_resize(lab.cloud, began) - began
 
 
@@ -80,20 +82,29 @@ def lone_pod(lab, name, cpu):
 )
 @pytest.mark.parametrize(**with_peers(OURS))
 def test_a_lone_pod(nodes, target, contender, start_lab, figure):
-    lab, dice, delays = full_lab(start_lab, nodes), random.Random(1), []
+    lab, dice = full_lab(start_lab, nodes), random.Random(1)
+
+    def ask(name, number, pool):
+        time.sleep(dice.uniform(0.3, 10 if contender is DEFAULT_PEER else 1))
+        # Each has a size of its own, so that no earlier verdict speaks for it.
+        return ask_for_node(lab, f"{name}-{number}", f"{3000 + number}m", pool)
+
     with running(contender, lab) as child:
+        alone = []
         for number in range(SAMPLES + 1):
-            time.sleep(dice.uniform(0.3, 10 if contender is DEFAULT_PEER else 1))
-            # Each has a size of its own, so that no earlier verdict speaks for it.
-            delays.append(lone_pod(lab, f"lone-{number}", f"{3000 + number}m"))
+            alone.append(ask("lone", number, f"spare-{number}"))
+            lab.api.request("DELETE", f"{PODS}/lone-{number}")
+        queued = [ask("queued", number, "general") for number in range(SAMPLES + 1)]
         memory = describe_memory(processes_of(child))
     # The first warms it up.
-    verdicts, resizes = zip(*delays[1:], strict=True)
+    verdicts, resizes = zip(*alone[1:], strict=True)
     figure(
         f"Pod to resize, {nodes:,} nodes and {nodes * PODS_A_NODE:,} pods: {contender.name}",
         milliseconds(resizes),
         target if contender is OURS else "",
-        f"the scheduler: {statistics.median(verdicts) * 1e3:.0f} ms; memory: {memory}",
+        f"the scheduler: {statistics.median(verdicts) * 1e3:.0f} ms; "
+        f"while earlier pods wait: {milliseconds([resize for _, resize in queued[1:]])}; "
+        f"memory: {memory}",
     )
 
 

@@ -5,7 +5,7 @@ from nodeherd.model.wakeups import Task, Wakeup
 from nodeherd.store.wakeups import acknowledge
 from nodeherd_watcher.mirror import Batch
 from nodeherd_watcher.planner_alarm import PlannerAlarm
-from tests.support.records import NOW, node
+from tests.support.records import NOW, node, pod
 
 GROW, DISRUPT = Wakeup(Task.PLAN, "grow"), Wakeup(Task.PLAN, "disrupt")
 
@@ -33,6 +33,18 @@ def test_growing_wakes_at_once_and_again_only_when_its_task_has_begun(store, pub
     assert woken == [GROW]
     acknowledge(store, GROW)
     publish(Batch([node("n1")]), 0.3)
+    assert woken == [GROW, GROW]
+
+
+def test_a_new_pod_wakes_growing_with_its_verdict_or_soon_without(store, publish, woken):
+    publish(Batch([*pod("web", unschedulable=None)]), 0.0)
+    assert woken == []
+    publish(Batch([*pod("web")]), 0.01)
+    assert woken == [GROW]
+    acknowledge(store, GROW)
+    publish(Batch([*pod("api", unschedulable=None)]), 0.5)
+    assert woken == [GROW]
+    publish(Batch([*pod("job", unschedulable=None)]), 0.7)
     assert woken == [GROW, GROW]
 
 

@@ -35,7 +35,10 @@ def quick_bound(problem: Problem) -> float:
     guesses = [problem.worth]
     if len(problem.demand) > 1:
         guesses += list(problem.needs.T.astype(np.float64))
-    return max(
+    by_size = max(
         bound_from(problem, guess * packable, most_held(problem, guess * packable))
         for guess in guesses
     )
+    # A bin holds a whole number of items, which tells most when they are large.
+    each = np.ones(len(problem.demand)) * packable
+    return max(by_size, bound_from(problem, each, np.floor(most_held(problem, each) + 1e-9)))
