@@ -55,6 +55,7 @@ class OldNode(Fields, frozen=True):
     name: str
     provider_id: str
     node_group_name: str
+    # Only written, for those who read it in Cyclops's status.
     private_ip: str = ""
 
 
