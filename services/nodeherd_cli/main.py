@@ -8,6 +8,7 @@ import click
 
 from nodeherd.model.errors import BadInput, Conflict, Refused, Unavailable
 from nodeherd_cli import commands
+from nodeherd_cli.render.text import abridged, plain
 
 
 class _Subcommands(click.Group):
@@ -27,10 +28,12 @@ class _Subcommands(click.Group):
             return super().invoke(ctx)
         except BadInput as error:
             for problem in error.problems:
-                click.echo(f"nodeherd: {problem}", err=True)
+                click.echo(f"nodeherd: {plain(abridged(problem))}", err=True)
             ctx.exit(2)
         except (Conflict, Refused, Unavailable) as error:
-            click.echo(f"nodeherd: {error}", err=True)
+            # A server that ended is shown with the end of its log.
+            lines = map(plain, f"nodeherd: {error}".split("\n"))
+            click.echo("\n".join(lines), err=True)
             ctx.exit(1)
 
 

@@ -68,7 +68,7 @@ class SettingsCommand(click.Command):
         try:
             return super().parse_args(ctx, kept)
         except click.UsageError as error:
-            raise BadInput(*unknown, error.format_message()) from error
+            raise BadInput(*unknown, " ".join(error.format_message().split())) from error
 
     def invoke(self, ctx: click.Context) -> Any:
         given = {flag.field: ctx.params.pop(flag.field) for flag in self.flags}

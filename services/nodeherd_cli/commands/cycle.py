@@ -23,6 +23,7 @@ from nodeherd.operations.cycle import Wish, draft_requests, draft_retry, require
 from nodeherd_cli.access import who_asks
 from nodeherd_cli.cycle.output import Output
 from nodeherd_cli.cycle.reading import read_all
+from nodeherd_cli.render.text import plain
 
 _SWITCHES = ("all", "dry", "wait", "skip-initial-health-checks", "skip-pre-termination-checks")
 
@@ -111,7 +112,7 @@ def start(out: Output, every: bool, dry: bool, wait: bool, **given: Any) -> None
     records = Records([*read_all(out.api, NODE_GROUPS), *read_all(out.api, KINDS["Node"])])
     drafts = draft_requests(records, Wish(**given))
     for name, why in drafts.skipped.items():
-        click.echo(f"skipped NodeGroup {name}: {why}", err=True)
+        click.echo(plain(f"skipped NodeGroup {name}: {why}"), err=True)
     if not drafts.requests:
         raise Refused("there is no NodeGroup to cycle")
     if out.form and not (wait or dry):

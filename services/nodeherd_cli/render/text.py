@@ -18,6 +18,11 @@ def plain(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def abridged(text: str) -> str:
+    """A message may quote a value of any length. Its two ends say where, and what is wrong."""
+    return text if len(text) <= 1000 else f"{text[:500]} ... {text[-300:]}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
