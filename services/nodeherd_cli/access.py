@@ -11,7 +11,9 @@ from nodeherd.kube.api import KubeApi
 from nodeherd.kube.cluster import KubeCluster
 from nodeherd.kube.own_objects import OURS, find_namespace, find_redis
 from nodeherd.kube.port_forward import forwarded_port
+from nodeherd.kube.scaling_lease import LiveLeases
 from nodeherd.model.errors import BadInput, Forbidden, Refused, Unavailable
+from nodeherd.model.keys import WATCHER_LEASE
 from nodeherd.model.setting import Section, setting
 from nodeherd.operations.installation import Installation
 from nodeherd.runtime.ports import HOST
@@ -52,7 +54,8 @@ class Access:
 
     @cached_property
     def namespace(self) -> str:
-        return self._settings.namespace or find_namespace(self.api) or _DEFAULTS.namespace
+        found = self._settings.namespace or find_namespace(self.api)
+        return found or _where_a_watcher_leads(self.api) or _DEFAULTS.namespace
 
     @property
     def cluster(self) -> KubeCluster:
@@ -83,6 +86,17 @@ class Access:
         forward = forwarded_port(self.api, redis.namespace, *redis.pod_and_port())
         login = password and f":{password}@"
         return f"redis://{login}{HOST}:{self._stack.enter_context(forward)}/0", redis.cluster_name
+
+
+def _where_a_watcher_leads(api: KubeApi) -> str:
+    """Without the chart no pod has our labels, and a pause in the wrong place stops nothing."""
+    try:
+        namespaces = list(LiveLeases(api, WATCHER_LEASE).holders())
+    except Forbidden:
+        return ""
+    if len(namespaces) > 1:
+        raise BadInput(f"--namespace: watchers lead in {' and '.join(namespaces)}; name one")
+    return namespaces[0] if namespaces else ""
 
 
 @contextmanager

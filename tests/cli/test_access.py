@@ -12,6 +12,7 @@ import pytest
 from tornado import httpserver, iostream, netutil, tcpclient, web, websocket
 
 from nodeherd.model.history import Entry, Kind
+from nodeherd.model.keys import WATCHER_LEASE
 from nodeherd.runtime.ports import HOST
 from nodeherd.runtime.processes import Child
 from nodeherd.store.history import History
@@ -19,6 +20,7 @@ from nodeherd.store.store import Store
 from nodeherd_cli.supervisor import NODEHERD
 from tests.support.commands import Commands
 from tests.support.redis_servers import self_signed
+from tests.support.rivals import hold_lease
 
 PASSWORD = "p@ss/word#1"
 LABELS = {"app.kubernetes.io/name": "nodeherd", "app.kubernetes.io/component": "redis"}
@@ -143,6 +145,16 @@ def test_without_its_redis_only_pause_and_resume_work(laptop, namespace, control
     assert laptop.json("resume")["pauses"] == []
 
 
+def test_without_the_chart_a_pause_goes_where_the_watcher_leads(start_lab):
+    lab = start_lab([])
+    laptop = Commands({"KUBECONFIG": str(lab.kubeconfig)})
+    assert laptop.json("pause")["configMap"] == "kube-system/nodeherd-pauses"
+    hold_lease(lab.api, "default", "watcher-0", seconds=600, name=WATCHER_LEASE)
+    assert laptop.json("pause")["configMap"] == "default/nodeherd-pauses"
+    hold_lease(lab.api, "kube-public", "watcher-1", seconds=600, name=WATCHER_LEASE)
+    assert "default and kube-public" in laptop.text("pause", status=2)
+
+
 def test_a_cluster_without_the_chart_asks_for_the_url(laptop):
     assert "give --redis-url" in laptop.text("status", status=1)
 
@@ -164,6 +176,13 @@ def test_a_slip_is_named_before_anything_is_called(arguments, words):
     said = Commands({}).text(*arguments.split(), status=2)
     assert words in said
     assert "secret" not in said
+
+
+def test_a_message_cannot_move_the_cursor_or_fill_the_screen():
+    said = Commands({}).text("status", "--\x1b[2J\n" + "x" * 100_000, status=2)
+    assert said.startswith("nodeherd: --\\x1b[2J\\nxx")
+    assert said.endswith("xx: no such flag\n")
+    assert len(said) < 1000
 
 
 @pytest.mark.parametrize(

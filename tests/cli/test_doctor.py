@@ -34,6 +34,7 @@ def create(control_plane):
 def doctor(control_plane, redis_url):
     def doctor(check, *flags, status):
         env = {"KUBECONFIG": str(control_plane.kubeconfig), "NODEHERD_REDIS_URL": redis_url}
+        env["NODEHERD_NAMESPACE"] = "kube-system"
         findings = Commands(env | doctor.env).json("doctor", *flags, status=status)["findings"]
         assert all(finding["fix"] for finding in findings if finding["level"] != "ok")
         return [(f["level"], f["message"], f["fix"]) for f in findings if f["check"] == check]
