@@ -6,10 +6,13 @@
 {{- $flags := dict -}}
 {{- range $key, $_ := $v.extraArgs }}{{ $_ := set $flags (regexFind "^[^_]*" $key) true }}{{ end -}}
 
-{{- /* Roles, probes and Secrets follow from these values, so a flag must not overrule them. */ -}}
+{{- /* Roles, probes, Secrets and annotations follow from these values, so a flag must not overrule them. */ -}}
 {{- $valueFor := dict
+  "addr" "nothing: the probes need port 8085"
   "address" "nothing: the probes need port 8085"
+  "cluster-name" "clusterName"
   "cycling" "cycling.enabled"
+  "dry" "dryRun"
   "dry-run" "dryRun"
   "flower-address" "nothing: the Service needs port 5555"
   "flower-login" "flower.login"

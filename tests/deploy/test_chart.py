@@ -246,6 +246,7 @@ def test_the_rules_and_the_dashboard_are_shipped_as_written():
         ({"dryrun": True}, ["dryrun"]),
         ({"nodeGroups": ["general"], "redis": {"password": "a/b"}}, ["nodeGroups", "password"]),
         ({"extraArgs": {"dry-run": True}, "autoDiscovery": []}, ["set dryRun", "which groups"]),
+        ({"extraArgs": {"cluster-name": "a", "dry": False}}, ["set clusterName", "set dryRun"]),
         ({"redis": {"bundled": False}, "chatops": {"enabled": True}}, ["redis.url", "botToken"]),
         ({"watcher": {"serviceAccount": {"create": False}}}, ["watcher.serviceAccount.name"]),
         ({"scaling": {"enabled": False}, "cycling": {"enabled": False}}, ["all off"]),
