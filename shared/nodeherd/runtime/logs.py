@@ -11,7 +11,7 @@ from structlog.typing import EventDict, Processor
 
 from nodeherd.runtime.settings import LogSettings
 
-_URL_PASSWORD = re.compile(r"(://[^:/@\s]*:)[^@\s]+@")
+_URL_PASSWORD = re.compile(r"(://[^:/@\s]*:)[^@\s]+(?=@)|([?&][a-z_-]*password=)[^&\s]+")
 _CHATTY_LIBRARIES = ("boto3", "botocore", "celery", "flower", "kombu", "tornado", "urllib3")
 
 
@@ -79,7 +79,7 @@ def collected_warnings() -> Iterator[list[EventDict]]:
 
 
 def without_passwords(text: str) -> str:
-    return _URL_PASSWORD.sub(r"\1***@", text)
+    return _URL_PASSWORD.sub(r"\1\2***", text)
 
 
 def _hide_passwords(_logger: object, _method: str, event: EventDict) -> EventDict:
