@@ -16,7 +16,7 @@ from nodeherd_cli.main import main
 from nodeherd_cli.settings_command import SettingsCommand
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGES = ("settings.md", "from-cluster-autoscaler.md")
+PAGES = ("settings.md", "from-cluster-autoscaler.md", "from-cyclops.md")
 
 _BLOCK = re.compile(r"(<!-- make docs: ([a-z-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -78,7 +78,8 @@ def _rules(rules: Sequence[Rule]) -> str:
 def _fate(rule: Rule) -> tuple[str, str]:
     if isinstance(rule, Renamed):
         return f"Works as `--{rule.setting}{rule.value and '='}{rule.value}`", ""
-    why = re.sub(r"--[a-z-]+", r"`\g<0>`", rule.why[0].upper() + rule.why[1:]) + "."
+    code = r"(nodeherd )?--[a-z-]+|nodeherd (cycle observe|history|run chatops|why)"
+    why = re.sub(code, r"`\g<0>`", rule.why[0].upper() + rule.why[1:]) + "."
     if isinstance(rule, Fixed):
         values = " or ".join(f"`{value}`" if value else "empty" for value in rule.values)
         return f"Refused unless {values}", why

@@ -8,7 +8,7 @@ RULES: tuple[Rule, ...] = (
     Renamed("no-debug", "log-level", "info"),
     Renamed("dry", "dry-run"),
     Renamed("no-delete-cnr", "delete-cnr", "false"),
-    Fixed("once", OFF, "the observers run for as long as the planner; see nodeherd cycle"),
+    Fixed("once", OFF, "the observers run as long as the planner; see nodeherd cycle observe"),
     Fixed("version", OFF, "the release is shown by nodeherd --version"),
     Ignored("now", "the observers always look at once"),
     Ignored("messaging-provider=", "notices in Slack come from nodeherd run chatops"),

@@ -1,20 +1,11 @@
 """The manual's relative links lead to files and headings that exist."""
 
 import re
-from functools import cache
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from markdown_it import MarkdownIt
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-@cache
-def tokens_of(page):
-    return MarkdownIt("commonmark").enable("table").parse(page.read_text(encoding="utf-8"))
+from tests.support.manual import PAGES, tokens_of
 
 
 def anchors_of(page):
