@@ -16,7 +16,6 @@ from nodeherd_planner.decide.plan import plan
 from nodeherd_planner.decide.scale_up.grow import group_verdicts
 from nodeherd_planner.decide.situation import Situation
 from nodeherd_planner.decide.snapshot import Snapshot
-from nodeherd_planner.decision import plan_from
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,9 @@ def make_preview(reading: Reading, policy: Policy, now: float) -> Preview:
 
 def recorded_preview(reading: Reading, given: PlanInput) -> Preview:
     """As the live planner decided: one scope, with its timers running."""
+    # Imported late: it brings in Redis's client, which is a third of the start-up.
+    from nodeherd_planner.decision import plan_from
+
     snapshot = Snapshot(reading.records)
     decided = plan_from(snapshot, given)
     situation = Situation(snapshot, given.memory, given.policy, given.now)
