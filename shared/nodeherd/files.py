@@ -30,6 +30,11 @@ def name_of(path: Path) -> str:
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """A file or `-`, compressed or not, in UTF-8 or with a byte-order mark."""
+    return read_utf8(path, limit).decode()
+
+
+def read_utf8(path: Path, limit: int = MAX_BYTES) -> bytes:
+    """The same text, as bytes. That spares a copy of a large dump."""
     source = sys.stdin.buffer if path == STANDARD_INPUT else path
     try:
         with xopen(source, "rb", threads=0) as file:
@@ -39,7 +44,9 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         raise BadInput(f"{name_of(path)}: cannot be read: {cause}") from error
     if len(content) > limit:
         raise BadInput(f"{name_of(path)}: is larger than the limit of {limit // 2**20} MiB")
-    return str(webencodings.decode(content, webencodings.UTF8)[0])
+    if content.isascii():
+        return content
+    return str(webencodings.decode(content, webencodings.UTF8)[0]).encode()
 
 
 def yaml_documents(text: str, source: str, unique_keys_to: int = MAX_DEPTH) -> Iterator[Yaml]:
@@ -72,6 +79,8 @@ class _Open:
     anchor: str | None
     values_before: int
     key: str | None = None
+    # Levels of nesting so far, its own included.
+    height: int = 1
 
 
 class _Builder:
@@ -84,8 +93,8 @@ class _Builder:
         self.document: Yaml = None
         self._unique_keys_to = unique_keys_to
         self._open: list[_Open] = []
-        # Each with the number of values in it.
-        self._anchors: dict[str | None, tuple[Yaml, int]] = {}
+        # Each with the number of values in it, and its height.
+        self._anchors: dict[str | None, tuple[Yaml, int, int]] = {}
         self._values = 0
         self._aliased = 0
 
@@ -94,11 +103,10 @@ class _Builder:
             value = None if not event.style and event.value in _NULLS else event.value
             size = 1 + len(event.value) // 100
             self._values += size
-            self._anchors[event.anchor] = value, size
+            self._anchors[event.anchor] = value, size, 0
             self._add(value, event)
         elif isinstance(event, yaml.CollectionStartEvent):
-            if len(self._open) == MAX_DEPTH:
-                raise _refusal(f"nesting is deeper than the limit of {MAX_DEPTH}", event)
+            self._nest(1, event)
             is_mapping = isinstance(event, yaml.MappingStartEvent)
             self._open.append(_Open({} if is_mapping else [], event.anchor, self._values))
             self._values += 1
@@ -106,7 +114,9 @@ class _Builder:
             ended = self._open.pop()
             if isinstance(ended.value, dict) and _MERGE in ended.value:
                 _merge(ended.value, event)
-            self._anchors[ended.anchor] = ended.value, self._values - ended.values_before
+            size = self._values - ended.values_before
+            self._anchors[ended.anchor] = ended.value, size, ended.height
+            self._nest(ended.height, event)
             self._add(ended.value, event)
         elif isinstance(event, yaml.AliasEvent):
             self._add(self._follow(event), event)
@@ -114,12 +124,20 @@ class _Builder:
     def _follow(self, alias: yaml.AliasEvent) -> Yaml:
         if alias.anchor not in self._anchors:
             raise _refusal(f"the alias *{alias.anchor} has no anchor before it", alias)
-        value, size = self._anchors[alias.anchor]
+        value, size, height = self._anchors[alias.anchor]
+        self._nest(height, alias)
         self._values += size
         self._aliased += size
         if self._aliased > MAX_ALIASED_VALUES:
             raise _refusal(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values", alias)
         return value
+
+    def _nest(self, height: int, event: yaml.Event) -> None:
+        """Notes that a value of this height goes in the innermost open one."""
+        if len(self._open) + height > MAX_DEPTH:
+            raise _refusal(f"nesting is deeper than the limit of {MAX_DEPTH}", event)
+        if self._open and self._open[-1].height <= height:
+            self._open[-1].height = height + 1
 
     def _add(self, value: Yaml, event: yaml.Event) -> None:
         if not self._open:

@@ -116,6 +116,10 @@ def test_claims_restrict_nothing_where_no_storage_is_known(tmp_path):
     ("bad", "problem"),
     [
         (workload("Deployment", "web", replicas=10**9), "spec.replicas: --add is limited to"),
+        (
+            workload("Deployment", "web", replicas=5000, volumeClaimTemplates=[{}] * 2000),
+            "spec: --add is limited to 200,000 claims",
+        ),
         (workload("Deployment", "web", replicas=-1), "spec.replicas: expected"),
         (
             workload("Deployment", "web", template("web", "1 core")),

@@ -112,6 +112,12 @@ def test_several_files_and_a_folder(tmp_path, groups, clean):
         (gzip.compress(JSON.encode())[:200], ["cannot be read"]),
         (FORMS["gzip"][:30] + b"\xff" * 99, ["cannot be read"]),
         (YAML.replace("kind: Pod", "kind: pod"), ["items[2]", "did you mean Pod?"]),
+        (YAML.replace("kind: Pod", "kind: \uff30od"), ["did you mean Pod?"]),
+        (f"// Saved on Monday\n{JSON}", ["line 1", "JSON is malformed"]),
+        (f'["{"é" * 99}",\n oops}}' + "\n" * 200, ["line 2:"]),
+        (JSON + "\n==== START logs for container app ====" * 50_000, ["logs have no end"]),
+        (JSON.replace('"6"', "1e999"), ["big-1", "requests", "out of range"]),
+        ('{"NodeList": [], "TemplateNodes": {}}', ["debugging snapshot", "kubectl get"]),
         (YAML + YAML, ["repeated"]),
         ("", ["no Kubernetes objects"]),
         ("NAME  STATUS\nn1    Ready\n", ["not a Kubernetes object"]),
@@ -151,6 +157,33 @@ def test_only_kinds_that_could_matter_are_missed(tmp_path):
     assert "kubectl get nodes,pods," in said
     complete = [node("n1"), daemon, workload("DaemonSet", "agent")]
     assert run_plan(*file_flags(tmp_path, complete)).stderr == ""
+
+
+def test_a_pod_that_a_later_file_shows_finished_takes_no_room(tmp_path):
+    earlier = file_flags(tmp_path, [node("n1"), pod("job-1", "4", "n1"), pod("web-1", "2")])
+    later = save(tmp_path / "later.json", pod("job-1", "4", "n1", status={"phase": "Succeeded"}))
+    assert plan_of(*earlier)["pods"][0]["outcome"] == "new-node"
+    assert plan_of(*earlier, "-f", later)["pods"][0]["outcome"] == "existing-node"
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "warned"),
+    [("ready", "True", True), ("Ready", "true", True), ("Ready", "False", False)],
+)
+def test_a_mistyped_ready_condition_gets_a_warning(tmp_path, kind, status, warned):
+    odd = node("n2")
+    odd["status"]["conditions"] = [{"type": kind, "status": status}]
+    said = run_plan(*file_flags(tmp_path, [node("n1"), odd])).stderr
+    assert ("counts as unready: n2." in said) is warned
+
+
+@pytest.mark.parametrize(
+    ("selector", "warned"),
+    [({"pool": "General"}, True), ({"Pool": "general."}, True), ({"pool": "batch"}, False)],
+)
+def test_a_selector_that_just_misses_gets_a_warning(tmp_path, selector, warned):
+    said = run_plan(*file_flags(tmp_path, [node("n1")], [group(nodeSelector=selector)])).stderr
+    assert ("Node n1 spells that otherwise" in said) is warned
 
 
 def reason_of_n2(tmp_path, *more):

@@ -39,6 +39,7 @@ def test_own_keys_win_over_merged_ones():
     ("text", "problem"),
     [
         (ALIAS_BOMB, "aliases expand past the limit"),
+        (f"- &a {'[' * 60}{']' * 60}\n- {'[' * 60}*a{']' * 60}", "nesting is deeper"),
         ("a: &a [*a]", "no anchor before it"),
         ("- " * 100_000, "nesting"),
         ("a: 1\na: 2", "line 2: the key 'a' is repeated"),

@@ -83,6 +83,7 @@ def command(
         # Imported late, so that `--help` and a mistyped flag are answered at once.
         from nodeherd_cli.preview import make_preview, recorded_preview
         from nodeherd_cli.snapshots.gather import Sources, gather
+        from nodeherd_cli.snapshots.recorded import blaming_edits
 
         sources = Sources(files, groups, add, settings.kube, settings.namespace)
         reading = gather(sources, at)
@@ -91,10 +92,11 @@ def command(
         if given := reading.recorded:
             policy = with_flags(given.policy, given_flags(Policy))
             given = replace(given, policy=policy, now=given.now if now is None else at)
-            preview = recorded_preview(reading, given)
+            with blaming_edits(reading.recorded_in):
+                shown = _render(recorded_preview(reading, given), output)
         else:
-            preview = make_preview(reading, settings.policy, at)
-        click.echo(_render(preview, output))
+            shown = _render(make_preview(reading, settings.policy, at), output)
+        click.echo(shown)
     for note in reading.notes:
         click.echo(f"Note: {plain(note)}", err=True)
     for warning in reading.warnings:

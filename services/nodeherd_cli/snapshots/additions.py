@@ -26,6 +26,7 @@ from nodeherd_planner.decide.scheduling import runs_on
 
 # Kubernetes supports 150,000 pods in a cluster.
 MAX_ADDED_PODS = 200_000
+MAX_ADDED_CLAIMS = 200_000
 
 _NEEDED_FIRST = (*ADMISSION_KINDS, "StorageClass", "Namespace", "PersistentVolume")
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -80,6 +81,7 @@ def _blaming(file: ObjectFile, kind: str, raw: Json) -> Iterator[None]:
 class _Adder:
     def __init__(self, reading: Reading, now: float) -> None:
         self.added = 0
+        self._claims = 0
         self._reading = reading
         self._records = reading.records
         self._now = now
@@ -94,6 +96,9 @@ class _Adder:
             shape, pod, ephemeral = self._first_pod(workload)
         except BadField as error:
             raise error.under(workload.template_field) from error
+        self._claims += len(workload.ordinals) * (len(ephemeral) + len(workload.claim_templates))
+        if self._claims > MAX_ADDED_CLAIMS:
+            raise BadField("spec", f"--add is limited to {MAX_ADDED_CLAIMS:,} claims in all")
         shape = self._put(shape, shape.claims)
         for name in self._names(workload):
             templates = {f"{name}-{volume}": claim for volume, claim in ephemeral.items()}

@@ -21,7 +21,7 @@ from nodeherd_cli.compat.translation import translate
 _MENTION = re.compile(rb"cluster-autoscaler[\":@ -]")
 _PROGRAM = re.compile(r"(^|/)cluster-autoscaler(-(amd64|arm64))?([:@]|$)")
 # Before 1.30 the status was text for people.
-_OLD_STATUS = re.compile(r"Name:\s+(\S+)\s+Health:[^\n]*minSize=(\d{1,9}), maxSize=(\d{1,9})")
+_OLD_STATUS = re.compile(r"Name:\s+(\S+)\s+Health:[^\n]{0,500}minSize=(\d{1,9}), maxSize=(\d{1,9})")
 
 
 class _Container(Part, frozen=True):

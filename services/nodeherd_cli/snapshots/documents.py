@@ -8,11 +8,12 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from nodeherd.files import name_of, read_text, yaml_documents
+from nodeherd.files import name_of, read_utf8, yaml_documents
 from nodeherd.kube.convert.objects import BadField, Json, Part, decode, decode_list
 from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
 from nodeherd.model.errors import BadInput
 from nodeherd_cli.snapshots import recorded
+from nodeherd_cli.snapshots.slips import letters_of
 
 _GROUPS = {name: kind.group for name, kind in (KINDS | ADMISSION_KINDS).items()} | {
     "Deployment": "apps",
@@ -21,12 +22,15 @@ _GROUPS = {name: kind.group for name, kind in (KINDS | ADMISSION_KINDS).items()}
     "HorizontalPodAutoscaler": "autoscaling",
 }
 _KIND_BY_LETTERS = {kind.lower(): kind for kind in (*_GROUPS, "List")}
+_EXPECTED = "what `kubectl get -o json` or `-o yaml` prints"
 _SUFFIXES = (".json", ".yaml", ".yml")
 # How kubectl begins a pod. Matching it spares one pass over nearly all of a dump.
 _POD = re.compile(rb'\{\s*"apiVersion":\s*"v1",\s*"kind":\s*"Pod"')
-_LOOKS_LIKE_JSON = re.compile(r"\s*[{\[]")
+_LOOKS_LIKE_JSON = re.compile(r"\s*([{\[]|//)")
 # `kubectl cluster-info dump` writes these between its lists. The last line may have no newline.
-_LOGS = re.compile(r"^==== START logs for .*?==== END logs for [^\n]*", re.MULTILINE | re.DOTALL)
+_LOGS = re.compile(
+    r"^==== START logs for .*?(?:==== END logs for [^\n]*|(?P<cut>\Z))", re.MULTILINE | re.DOTALL
+)
 # Text up to this size that fails as JSON gets a second try as YAML, which is far slower.
 _YAML_RETRY_BYTES = 4 * 2**20
 
@@ -35,6 +39,7 @@ class _Head(Part, frozen=True):
     api_version: str = ""
     kind: str = ""
     items: Raw = Raw()
+    debugged_nodes: Raw = msgspec.field(name="NodeList", default=Raw())
 
 
 class _List(Part, frozen=True):
@@ -55,24 +60,25 @@ class ObjectFile:
         # A kind with no objects is here if the file has an empty list of it, such as a PodList.
         self.objects: defaultdict[str, list[Json]] = defaultdict(list)
         self.is_empty = True
-        text = read_text(path)
         try:
-            self._read(text)
+            self._read(read_utf8(path))
         except RecursionError as error:
             raise BadInput(f"{self.name}: nesting is deeper than the limit") from error
 
-    def _read(self, text: str) -> None:
+    def _read(self, content: bytes) -> None:
         try:
             # The common case, and the large one, in a single pass.
-            whole = msgspec.json.decode(text, type=_List)
+            whole = msgspec.json.decode(content, type=_List)
         except msgspec.DecodeError:
-            for number, document in enumerate(self._documents(text), 1):
+            for number, document in enumerate(self._documents(content.decode()), 1):
                 self._take(document, _Head(), f"document {number}")
         else:
             self._take_items(whole.items, _Head(whole.api_version, whole.kind), "")
 
     def _documents(self, text: str) -> Iterable[Json]:
         if "==== START logs for " in text:
+            if any(log["cut"] is not None for log in _LOGS.finditer(text)):
+                raise BadInput(f"{self.name}: a container's logs have no end: it is cut short")
             text = _LOGS.sub("" if _LOOKS_LIKE_JSON.match(text) else "---", text)
         if not _LOOKS_LIKE_JSON.match(text):
             return self._yaml(text)
@@ -102,17 +108,21 @@ class ObjectFile:
                 raise BadInput(f"{self.name}: {place}: {error}") from error
         elif bytes(raw) != b"null":
             raise NotAnObject(
-                f"{self.name}: {place} is not a Kubernetes object; "
-                "expected what `kubectl get -o json` or `-o yaml` prints"
+                f"{self.name}: {place} is not a Kubernetes object; expected {_EXPECTED}"
             )
 
     def _take_object(self, raw: Json, head: _Head, parent: _Head, place: str) -> None:
         # The items of a PodList do not say what they are.
         kind = head.kind or parent.kind.removesuffix("List")
+        if not kind and len(head.debugged_nodes):
+            raise NotAnObject(
+                f"{self.name}: a debugging snapshot of Cluster Autoscaler lacks budgets, volumes "
+                f"and the pods that fit nowhere; give {_EXPECTED}"
+            )
         if not kind:
             cut = "; is the file cut short?" if len(head.items) else ""
             raise (BadInput if cut else NotAnObject)(f"{self.name}: {place} has no `kind`{cut}")
-        meant = _KIND_BY_LETTERS.get(re.sub(r"\W", "", kind).lower(), kind)
+        meant = _KIND_BY_LETTERS.get(letters_of(kind), kind)
         if meant != kind:
             raise BadField("kind", f"{kind!r} is no kind; did you mean {meant}?")
         self.is_empty = False
@@ -175,5 +185,5 @@ def _json_problem(error: msgspec.DecodeError, text: str) -> str:
     if "truncated" in str(error):
         return "the JSON is cut short (truncated)"
     problem, _, offset = str(error).rstrip(")").partition(" (byte ")
-    line = text.count("\n", 0, int(offset or 0)) + 1
+    line = text.encode().count(b"\n", 0, int(offset or 0)) + 1
     return f"line {line}: {problem}"

@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from nodeherd.kube.convert.nodes import NodeObject
+from nodeherd.kube.convert.objects import decode
 from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
 from nodeherd.model.errors import BadInput
+from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.records import Records
 from nodeherd.model.storage import Claim
+from nodeherd_cli.render.text import some
 from nodeherd_cli.snapshots import recorded
 from nodeherd_cli.snapshots.documents import ObjectFile, read_files
 from nodeherd_cli.snapshots.reading import Reading
@@ -29,9 +33,21 @@ def read_snapshot(paths: Iterable[Path], *, may_be_blank: bool = False) -> Readi
         return _read_recorded(files)
     reading.take_files(files)
     reading.mark_listed()
+    _warn_of_unstated_readiness(reading, files)
     if "Pod" not in reading.kinds and any(file.objects.get("Deployment") for file in files):
         reading.warnings.append("-f makes no pods from Deployments. To plan for them, use --add.")
     return reading
+
+
+def _warn_of_unstated_readiness(reading: Reading, files: list[ObjectFile]) -> None:
+    unready = {name for name, node in reading.records[Node].items() if not node.ready}
+    raws = (raw for file in files for raw in file.objects.get("Node", ()) if unready)
+    nodes = (decode(raw, NodeObject) for raw in raws)
+    if silent := unready - {node.metadata.name for node in nodes if node.states_readiness}:
+        reading.warnings.append(
+            'A node with no condition of type "Ready" and status "True", "False" or "Unknown" '
+            f"counts as unready: {some(sorted(silent))}."
+        )
 
 
 def _read_recorded(files: list[ObjectFile]) -> Reading:
@@ -44,7 +60,8 @@ def _read_recorded(files: list[ObjectFile]) -> Reading:
         f"This is the input of {found.input.scope} plan {found.id}, made by release "
         f"{found.input.release}. Its time, timers and policy apply, unless you set a flag."
     )
-    return Reading(records=Records(found.records), recorded=found.input, notes=[note])
+    records = Records(found.records)
+    return Reading(records=records, recorded=found.input, recorded_in=source, notes=[note])
 
 
 def warn_of_missing_kinds(reading: Reading) -> None:

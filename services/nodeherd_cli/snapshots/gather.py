@@ -16,6 +16,7 @@ from nodeherd_cli.snapshots.documents import read_files
 from nodeherd_cli.snapshots.files import read_snapshot, warn_of_missing_kinds
 from nodeherd_cli.snapshots.inferred_groups import infer_groups
 from nodeherd_cli.snapshots.reading import Reading
+from nodeherd_cli.snapshots.slips import near_misses
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ def gather(sources: Sources, now: float) -> Reading:
 
     for group in _inferred(reading, bounds) if groups is None else groups:
         reading.records[Group][group.key] = group
+    reading.warnings += near_misses(groups or (), reading.records[Node].values())
     if sources.files:
         warn_of_missing_kinds(reading)
     if manifests:
@@ -91,8 +93,8 @@ def _inferred(reading: Reading, bounds: dict[str, Bounds]) -> list[Group]:
     bounded, unmatched = with_bounds(inferred, bounds)
     if unmatched:
         reading.warnings.append(
-            f"No nodes were found of Cluster Autoscaler's {some(unmatched)}. "
-            "To plan with such a group, describe it with --groups."
+            f"The status ConfigMap names groups that match no nodes: {some(unmatched)}. "
+            "To plan with one, describe it with --groups."
         )
     source = f"{counted(len(inferred), 'group')} inferred from node labels, with"
     if len(unmatched) < len(bounds):

@@ -36,6 +36,7 @@ class Reading:
     inherited_flags: dict[str, list[str]] = field(default_factory=dict)
     # For an exported plan: the rest of its input.
     recorded: PlanInput | None = None
+    recorded_in: str = ""
     # Where groups and policy come from.
     notes: list[str] = field(default_factory=list)
     # What may make the plan wrong.
@@ -55,8 +56,12 @@ class Reading:
         for raw in objects:
             try:
                 if kind in KINDS:
-                    for record in convert(kind, raw).records:
+                    converted = convert(kind, raw)
+                    for record in converted.records:
                         tables[type(record)][record.key] = record
+                    if not converted.records:
+                        # Such as a pod that has finished since an earlier file was saved.
+                        tables[KINDS[kind].record_type].pop(converted.key, None)
                 if kind != "Pod":
                     self._complete(kind, raw)
             except BadField as error:

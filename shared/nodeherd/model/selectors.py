@@ -10,7 +10,7 @@ Labels = dict[str, str]
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 _TERM = re.compile(
     r"\s*(?:!\s*(?P<absent>[\w./-]+)|(?P<key>[\w./-]+)"
-    r"(?:\s*(?P<sign>==?|!=|<|>)\s*(?P<value>[\w.-]*)"
+    r"(?:\s*(?P<sign>==?|!=|<|>)\s*+(?P<value>[\w.-]*)"
     r"|\s+(?P<set>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?)"
     r"\s*(?:,(?!\s*$)|$)",
     re.ASCII,
@@ -53,10 +53,12 @@ def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
 def parse_selector(text: str) -> tuple[Requirement, ...]:
     """Reads kubectl's form, such as `app=web,tier in (a,b),!canary`. Raises ValueError."""
     requirements = []
-    rest = text.strip()
-    while rest:
-        if not (term := _TERM.match(rest)):
+    text, read = text.strip(), 0
+    while read < len(text):
+        if not (term := _TERM.match(text, read)):
             raise ValueError(f"{text!r} is not a label selector such as app=web,tier in (a,b)")
+        if term["sign"] in ("<", ">") and _int64(term["value"]) is None:
+            raise ValueError(f"{text!r} needs a whole number after {term['key']}{term['sign']}")
         if comparison := term["sign"] or term["set"]:
             values = tuple(map(str.strip, (term["value"] or term["values"] or "").split(",")))
             requirements.append(Requirement(term["key"], _OPERATORS.get(comparison, "In"), values))
@@ -64,7 +66,7 @@ def parse_selector(text: str) -> tuple[Requirement, ...]:
             requirements.append(Requirement(term["key"], "Exists"))
         else:
             requirements.append(Requirement(term["absent"], "DoesNotExist"))
-        rest = rest[term.end() :]
+        read = term.end()
     return tuple(requirements)
 
 

@@ -14,6 +14,7 @@ from nodeherd.model.setting import Section
 S = TypeVar("S", bound=Section)
 
 _MAX_FILE_BYTES = 2**20
+_MAX_FILE_KEYS = 1000
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
@@ -74,12 +75,16 @@ class Flag:
         parsed = [parse(text.strip()) for text in texts]
         values = [item for each in parsed for item in (each if isinstance(each, list) else [each])]
         try:
-            return msgspec.convert(
+            value = msgspec.convert(
                 values if self.repeats else values[-1], self.annotation, strict=False
             )
         except msgspec.ValidationError as error:
             expected = self.metavar if "|" in self.metavar else _in_plain_words(error)
             raise ValueError(f"{texts[-1]!r} is not valid: expected {expected}") from error
+        # Go's limit too. It also keeps out infinity and NaN.
+        if isinstance(value, int | float) and not abs(value) < 2**63:
+            raise ValueError(f"{texts[-1]!r} is out of range")
+        return value
 
 
 def flags_of(section: type[Section]) -> Iterator[Flag]:
@@ -176,6 +181,9 @@ def _read_file(file: Path, flags: Sequence[Flag], problems: list[str]) -> dict[s
     content = documents[0] if documents else {}
     if len(documents) > 1 or not isinstance(content, dict):
         problems.append(f"{file}: expected one document of lines such as `max-nodes-total: 100`")
+        return {}
+    if len(content) > _MAX_FILE_KEYS:
+        problems.append(f"{file}: has {len(content):,} keys, far more than there are settings")
         return {}
     fields = {name: flag.field for flag in flags for name in flag.names}
     found = {}

@@ -1,7 +1,7 @@
 """A cheap what-if copy of a snapshot, which answers as kube-scheduler's filters would."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,6 +33,8 @@ from nodeherd_planner.decide.scheduling.rules import (
 
 if TYPE_CHECKING:
     from nodeherd_planner.decide.snapshot import Snapshot
+
+_Rule = Callable[[Layout, Shape], Iterator[Check]]
 
 # A refusal names the first rule that fails, so what rules a node out for good comes first.
 _RULES = (
@@ -285,7 +287,7 @@ class Simulation:
         disks = disks_of(self._layout.records, shape)
         return dict(Counter(sorted(disk.driver for disk in disks)))
 
-    def _checks(self, shape: Shape, but: object = None) -> Iterator[Check]:
+    def _checks(self, shape: Shape, but: _Rule | None = None) -> Iterator[Check]:
         is_simple = self.is_simple(shape)
         if not is_simple and (obstacle := self.obstacle(shape)):
             yield Check(np.zeros(len(self), np.bool_), lambda _: obstacle)

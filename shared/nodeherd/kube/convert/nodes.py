@@ -45,6 +45,13 @@ class NodeObject(ApiObject, frozen=True):
     spec: _Spec = _Spec()
     status: _Status = _Status()
 
+    @property
+    def states_readiness(self) -> bool:
+        return any(
+            each.type == "Ready" and each.status in ("True", "False", "Unknown")
+            for each in self.status.conditions
+        )
+
     def record(self) -> Node:
         meta, status = self.metadata, self.status
         conditions = {condition.type: condition for condition in status.conditions}

@@ -101,7 +101,7 @@ def decode(raw: Json, into: type[T]) -> T:
         try:
             return decoder.decode(raw)
         except msgspec.ValidationError:
-            return decoder.decode(msgspec.json.encode(without_nulls(msgspec.json.decode(raw))))
+            return decoder.decode(msgspec.json.encode(without_nulls(_ANYTHING.decode(raw))))
     except (msgspec.DecodeError, UnicodeError) as error:
         raise bad_field(error) from error
     except RecursionError as error:
@@ -165,4 +165,6 @@ def _decoder(into: type) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(into, strict=False)
 
 
+# It keeps a float as written, so that one out of range is refused under its field's name.
+_ANYTHING = msgspec.json.Decoder(float_hook=msgspec.Raw)
 _TEXT: msgspec.json.Decoder[str | None] = msgspec.json.Decoder(str | None)
