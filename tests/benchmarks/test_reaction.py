@@ -7,8 +7,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psutil
 import pytest
 
+from nodeherd_lab.lab import Lab
 from nodeherd_lab.workloads import PODS, pod_template
 from tests.support.contenders import (
     DEFAULT_PEER,
@@ -21,36 +23,66 @@ from tests.support.contenders import (
     share_of_a_core,
     with_peers,
 )
+from tests.support.lab_clients import aws_client
 from tests.support.records import group
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.bench
 
-LARGE = int(os.environ.get("LAB_NODES", "1000"))
+SMALL, LARGE = 3, int(os.environ.get("LAB_NODES", "1000"))
+TARGETS = {
+    SMALL: "the fastest peer's; 4 times the scheduler's",
+    LARGE: "a fifth of the fastest peer's",
+}
 PODS_A_NODE = 30
 SAMPLES = 11
+# New machines never arrive: the peer would count each twice until its next poll, a minute on. So
+# that none has room for the next pod, each pod asks for a group of its own.
+SPARE_GROUPS = [f"spare-{number}" for number in range(SAMPLES + 1)]
 
 
-def full_lab(start_lab, nodes):
+def start_full_lab(directory, nodes):
+    groups = [group(target_size=nodes, max_size=nodes, instance_type="m5.xlarge")]
+    groups += [group(name, instance_type="m5.xlarge") for name in SPARE_GROUPS]
+    return Lab(directory, groups, boot_time=3600)
+
+
+def fill(lab):
     """Three quarters of each node are taken. Pods are created bound, to spare the scheduler."""
-    general = group(target_size=nodes, max_size=nodes + 100, instance_type="m5.xlarge")
-    # New machines never arrive. The peer would count each twice until its next poll, a minute on.
-    # So that none has room for the next pod, each lone pod asks for a group of its own.
-    spare = [group(f"spare-{n}", instance_type="m5.xlarge") for n in range(SAMPLES + 1)]
-    lab = start_lab([general, *spare], boot_time=3600)
 
-    def fill(machine):
+    def fill_machine(machine):
         for number in range(PODS_A_NODE):
-            _create(lab, f"{machine.name}-{number}", "100m", nodeName=machine.name)
+            create(lab, f"{machine.name}-{number}", "100m", nodeName=machine.name)
 
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(fill, lab.cloud.machines()))
     machines = lab.cloud.machines()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fill_machine, machines))
+    query = {"fieldSelector": "status.phase=Pending", "limit": 1, "resourceVersion": "0"}
     wait_for(lambda: all(len(one.pods) == PODS_A_NODE for one in machines), "pods", timeout=900)
-    return lab
+    wait_for(lambda: not lab.api.get(PODS, query)["items"], "their status", timeout=900)
 
 
-def _create(lab, name, cpu, **spec):
+@pytest.fixture(scope="module", params=[SMALL, LARGE], ids=["small", "large"])
+def full_lab(request, tmp_path_factory):
+    """The contenders share it, since a large one takes minutes to fill."""
+    with start_full_lab(tmp_path_factory.mktemp("lab"), request.param) as lab:
+        fill(lab)
+        yield lab
+
+
+@pytest.fixture
+def lab(full_lab):
+    yield full_lab
+    api = full_lab.api
+    api.request("DELETE", PODS, query={"fieldSelector": "spec.nodeName="})
+    status = {"fieldSelector": "metadata.name=cluster-autoscaler-status"}
+    api.request("DELETE", "/api/v1/namespaces/kube-system/configmaps", query=status)
+    scaling = aws_client(full_lab.env["AWS_ENDPOINT_URL"], "autoscaling")
+    for name in SPARE_GROUPS:
+        scaling.set_desired_capacity(AutoScalingGroupName=name, DesiredCapacity=0)
+
+
+def create(lab, name, cpu, **spec):
     pod = pod_template("app", cpu, **spec)
     pod["metadata"]["name"] = name
     return lab.api.request("POST", PODS, pod)
@@ -69,52 +101,49 @@ def ask_for_node(lab, name, cpu, group_name):
         verdict = pool.submit(refused_at)
         time.sleep(0.3)
         began = time.time()
-        _create(lab, name, cpu, nodeSelector={"pool": group_name})
+        create(lab, name, cpu, nodeSelector={"pool": group_name})
         return verdict.result() - began, next_resize(lab.cloud, began) - began
 
 
-@pytest.mark.parametrize(
-    ("nodes", "target"),
-    [
-        pytest.param(3, "the fastest peer's; 4 times the scheduler's", id="small"),
-        pytest.param(LARGE, "a fifth of the fastest peer's", id="large"),
-    ],
-)
 @pytest.mark.parametrize(**with_peers(OURS))
-def test_a_lone_pod(nodes, target, contender, start_lab, figure):
-    lab, dice = full_lab(start_lab, nodes), random.Random(1)
+def test_a_lone_pod(contender, lab, figure):
+    nodes, dice = lab.cloud.desired("general"), random.Random(1)
 
-    def ask(name, number, pool):
-        time.sleep(dice.uniform(0.3, 10 if contender is DEFAULT_PEER else 1))
+    def ask(name, number, group_name):
+        time.sleep(dice.uniform(1, 10 if contender is DEFAULT_PEER else 2))
         # Each has a size of its own, so that no earlier verdict speaks for it.
-        return ask_for_node(lab, f"{name}-{number}", f"{3000 + number}m", pool)
+        return ask_for_node(lab, f"{name}-{number}", f"{3000 + number}m", group_name)
 
     with running(contender, lab) as child:
         alone = []
-        for number in range(SAMPLES + 1):
-            alone.append(ask("lone", number, f"spare-{number}"))
+        for number, name in enumerate(SPARE_GROUPS):
+            alone.append(ask("lone", number, name))
             lab.api.request("DELETE", f"{PODS}/lone-{number}")
-        queued = [ask("queued", number, "general") for number in range(SAMPLES + 1)]
         memory = describe_memory(processes_of(child))
-    # The first warms it up.
-    verdicts, resizes = zip(*alone[1:], strict=True)
+        # The first warms it up.
+        verdicts, resizes = zip(*alone[1:], strict=True)
+        beside = f"the scheduler: {statistics.median(verdicts) * 1e3:.0f} ms; memory: {memory}"
+        if contender is not DEFAULT_PEER:
+            create(lab, "first", "3", nodeSelector={"pool": SPARE_GROUPS[0]})
+            queued = [ask("queued", 100 + n, SPARE_GROUPS[0])[1] for n in range(SAMPLES)]
+            beside += f"; while earlier pods still wait: {milliseconds(queued)}"
     figure(
         f"Pod to resize, {nodes:,} nodes and {nodes * PODS_A_NODE:,} pods: {contender.name}",
         milliseconds(resizes),
-        target if contender is OURS else "",
-        f"the scheduler: {statistics.median(verdicts) * 1e3:.0f} ms; "
-        f"while earlier pods wait: {milliseconds([resize for _, resize in queued[1:]])}; "
-        f"memory: {memory}",
+        TARGETS[nodes] if contender is OURS else "",
+        beside,
     )
 
 
-def test_idling(start_lab, figure):
-    lab = full_lab(start_lab, 3)
-    with running(OURS, lab) as child:
-        time.sleep(10)
-        shares = share_of_a_core(processes_of(child), 40)
+def test_idling(tmp_path, figure):
+    with start_full_lab(tmp_path, SMALL) as lab:
+        fill(lab)
+        with running(OURS, lab) as child:
+            time.sleep(10)
+            redis = psutil.Process(lab.redis.client.info("server")["process_id"])
+            shares = share_of_a_core(processes_of(child) | {"Redis": [redis]}, 60)
     figure(
-        "CPU of all services on an idle cluster",
+        "CPU of all services and Redis on an idle cluster",
         f"{sum(shares.values()):.1%} of a core",
         "2%",
         ", ".join(f"{name} {share:.2%}" for name, share in shares.items()),
