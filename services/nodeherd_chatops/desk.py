@@ -13,7 +13,7 @@ from nodeherd.model.durations import format_duration
 from nodeherd.model.errors import BadInput, Refused, Unavailable
 from nodeherd.model.pause_changes import ResumeWork
 from nodeherd.operations.cycle import (
-    Wish,
+    CycleOptions,
     draft_requests,
     draft_retry,
     find_request,
@@ -101,8 +101,10 @@ class Desk:
             case commands.ReplayFailed(since):
                 return self._propose_replays(user, since)
             case commands.Cycle(names, nodes, concurrency):
-                wish = Wish(names, nodes=nodes, concurrency=concurrency, reason=f"asked by {by}")
-                drafts = draft_requests(nodeherd.records(), wish)
+                options = CycleOptions(
+                    names, nodes=nodes, concurrency=concurrency, reason=f"asked by {by}"
+                )
+                drafts = draft_requests(nodeherd.records(), options)
                 skipped = [f"skipped {name}: {cause}" for name, cause in drafts.skipped.items()]
                 return self._propose_cycles(user, drafts.requests, skipped)
             case commands.RetryCycle(name):

@@ -19,7 +19,7 @@ from nodeherd.model.errors import BadInput, NotFound, Refused
 from nodeherd.model.policy.cycling import parse_namespace
 from nodeherd.model.records import Records
 from nodeherd.model.selectors import parse_selector
-from nodeherd.operations.cycle import Wish, draft_requests, draft_retry, require_cancellable
+from nodeherd.operations.cycle import CycleOptions, draft_requests, draft_retry, require_cancellable
 from nodeherd_cli.access import who_asks
 from nodeherd_cli.cycle.output import Output
 from nodeherd_cli.cycle.reading import read_all
@@ -110,7 +110,7 @@ def start(out: Output, every: bool, dry: bool, wait: bool, **given: Any) -> None
     given["nodes"] = [name for text in given["nodes"] for name in text.split(",") if name]
     given["concurrency"] = None if given["concurrency"] < 0 else given["concurrency"]
     records = Records([*read_all(out.api, NODE_GROUPS), *read_all(out.api, KINDS["Node"])])
-    drafts = draft_requests(records, Wish(**given))
+    drafts = draft_requests(records, CycleOptions(**given))
     for name, why in drafts.skipped.items():
         click.echo(plain(f"skipped NodeGroup {name}: {why}"), err=True)
     if not drafts.requests:

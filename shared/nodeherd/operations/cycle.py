@@ -1,4 +1,4 @@
-"""Turns a person's wish to cycle nodes into requests. It reads records, and writes nothing."""
+"""Drafts the requests that a person asks for. It reads records, and writes nothing."""
 
 import secrets
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _SUFFIX_BYTES = 3
 
 
 @dataclass(frozen=True)
-class Wish:
+class CycleOptions:
     """The NodeGroups are those named, or those that the selector selects."""
 
     names: Sequence[str] = ()
@@ -42,37 +42,39 @@ class Drafts:
     skipped: dict[str, str] = field(default_factory=dict)
 
 
-def draft_requests(records: Records, wish: Wish) -> Drafts:
+def draft_requests(records: Records, options: CycleOptions) -> Drafts:
     """`records` holds the NodeGroups and the Nodes. Raises BadInput for a name that is neither."""
     groups, nodes = records[NodeGroup], records[Node]
-    unknown = [f"there is no NodeGroup {name!r}" for name in wish.names if name not in groups]
-    unknown += [f"--nodes: there is no node {name!r}" for name in wish.nodes if name not in nodes]
+    unknown = [f"there is no NodeGroup {name!r}" for name in options.names if name not in groups]
+    unknown += [
+        f"--nodes: there is no node {name!r}" for name in options.nodes if name not in nodes
+    ]
     if unknown:
         raise BadInput(*unknown)
     drafts = Drafts()
     for name, group in sorted(groups.items()):
-        if name in wish.names or selects(wish.selector, group.labels):
-            spec = _overridden(group.spec, wish)
+        if name in options.names or selects(options.selector, group.labels):
+            spec = _overridden(group.spec, options)
             selected = {
                 key for key, node in nodes.items() if spec.node_selector.selects(node.labels)
             }
-            named = tuple(sorted(selected.intersection(wish.nodes)))
-            request_name = f"{wish.prefix.lower()}-{name}" if wish.prefix else _unique(name)
+            named = tuple(sorted(selected.intersection(options.nodes)))
+            request_name = f"{options.prefix.lower()}-{name}" if options.prefix else _unique(name)
             faults = [*node_group_faults(spec), *name_faults(request_name)]
             if not selected:
                 faults.append("spec.nodeSelector: it selects no node")
-            elif wish.nodes and not named:
+            elif options.nodes and not named:
                 faults.append("it has none of the nodes of --nodes")
             if why := group.fault or "; ".join(faults):
                 drafts.skipped[name] = why
             else:
-                origin = wish.prefix.lower() or "cli"
+                origin = options.prefix.lower() or "cli"
                 request = spec.request(named)
                 drafts.requests.append(
-                    NewRequest(wish.namespace, request_name, request, origin, wish.reason)
+                    NewRequest(options.namespace, request_name, request, origin, options.reason)
                 )
     covered = {name for request in drafts.requests for name in request.spec.node_names}
-    if drafts.requests and (strays := sorted(set(wish.nodes) - covered)):
+    if drafts.requests and (strays := sorted(set(options.nodes) - covered)):
         raise BadInput(f"--nodes: in none of these NodeGroups: {', '.join(strays)}")
     return drafts
 
@@ -97,9 +99,9 @@ def require_cancellable(request: CycleRequest) -> None:
         raise Refused(f"request {request.key} has ended {request.standing.phase} already")
 
 
-def _overridden(spec: NodeGroupSpec, wish: Wish) -> NodeGroupSpec:
+def _overridden(spec: NodeGroupSpec, options: CycleOptions) -> NodeGroupSpec:
     def given(*names: str) -> dict[str, object]:
-        return {name: value for name in names if (value := getattr(wish, name)) is not None}
+        return {name: value for name in names if (value := getattr(options, name)) is not None}
 
     settings = replace(spec.cycle_settings, **given("concurrency", "cycling_timeout"))
     skips = given("skip_initial_health_checks", "skip_pre_termination_checks")

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import asdict
+
 from nodeherd.model.actions import Action, describe
 from nodeherd.model.base import Answer
 from nodeherd.model.errors import UnreadableFormat
@@ -22,6 +24,8 @@ STALE_AFTER = 30.0
 
 
 class GroupStatus(Answer, frozen=True):
+    """The public form of a `GroupVerdict`, whose stored names and omissions differ."""
+
     group: str
     min_size: int
     max_size: int
@@ -145,17 +149,10 @@ def _cheapest_mix_saving(installation: Installation) -> float:
 
 
 def _group(verdict: GroupVerdict) -> GroupStatus:
-    return GroupStatus(
-        verdict.group,
-        verdict.min_size,
-        verdict.max_size,
-        verdict.target_size,
-        verdict.ready,
-        verdict.unready,
-        verdict.on_their_way,
-        round(verdict.target_size * verdict.price.per_hour, 6) if verdict.price else 0.0,
-        verdict.held_back,
-    )
+    fields = asdict(verdict)
+    price = fields.pop("price")
+    cost = round(verdict.target_size * price.per_hour, 6) if price else 0.0
+    return GroupStatus(**fields, cost_per_hour=cost)
 
 
 def _service(progress: Progress, fresh_at: float | None, now: float) -> ServiceStatus:
