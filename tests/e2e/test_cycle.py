@@ -35,14 +35,11 @@ from tests.support.cycling import (
     status_of,
 )
 from tests.support.endpoints import serve_endpoints
+from tests.support.lab_clients import create_budget, nodes_of
 from tests.support.records import group
 from tests.support.waiting import wait_for
 
 OBSERVING = {"check_interval": "1s", "wait_interval": "500ms"}
-
-
-def nodes_of(lab):
-    return lab.api.get("/api/v1/nodes")["items"]
 
 
 def taints_of(node):
@@ -55,12 +52,6 @@ def images(lab):
 
 def launched(lab):
     return len(lab.datacenter.machines(terminated=True))
-
-
-def budget(api, app, most_unavailable):
-    spec = {"maxUnavailable": most_unavailable, "selector": {"matchLabels": {"app": app}}}
-    path = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
-    api.request("POST", path, {"metadata": {"name": app}, "spec": spec})
 
 
 def assert_no_pod_was_killed(lab):
@@ -91,7 +82,7 @@ def test_a_new_image_replaces_six_nodes_while_the_group_scales_up_and_down(start
     lab = start_lab([group("general", min_size=6)])
     api = lab.api
     deploy(api, "web", 12, cpu="1900m")
-    budget(api, "web", 2)
+    create_budget(api, "web", maxUnavailable=2)
     create_node_group(api, concurrency=2)
     wait_for(lambda: len(ready_pods(api, "web")) == 12, "the pods to run")
     # The last node's machine waits for this annotation to go, and so the request stays open.
@@ -103,7 +94,7 @@ def test_a_new_image_replaces_six_nodes_while_the_group_scales_up_and_down(start
         return [line for line in herd.logged("removed general-") if name not in line["event"]]
 
     def look():
-        nodes = nodes_of(lab)
+        nodes = nodes_of(api).values()
         serving = sum(is_ready(node) and RETIRING_TAINT not in taints_of(node) for node in nodes)
         cycled = sum(CYCLOPS + "terminate" in node["metadata"]["labels"] for node in nodes)
         web = [pod for pod in ready_pods(api, "web") if "deletionTimestamp" not in pod["metadata"]]
@@ -122,7 +113,7 @@ def test_a_new_image_replaces_six_nodes_while_the_group_scales_up_and_down(start
         assert not Phase(status_of(api, name)["phase"]).is_final
         api.patch(last, {"metadata": {"annotations": {hold: None}}})
         assert ended(api, name)["phase"] == "Successful"
-        wait_for(lambda: len(nodes_of(lab)) == lab.aws.desired("general") == 6, "the first size")
+        wait_for(lambda: len(nodes_of(api)) == lab.aws.desired("general") == 6, "the first size")
 
     serving, cycled, web = zip(*samples, strict=True)
     assert (min(serving), max(cycled)) == (6, 2)
@@ -224,7 +215,7 @@ def test_cyclops_style_manifests_run_their_checks_wait_and_remove_labels(start_l
 def test_the_command_names_the_budget_that_blocks_and_cancels_and_retries(start_lab, start_herd):
     lab = start_lab([group("general", min_size=1)])
     deploy(lab.api, "db", 1, cpu="1")
-    budget(lab.api, "db", 0)
+    create_budget(lab.api, "db", maxUnavailable=0)
     create_node_group(lab.api)
     start_herd(lab, scale_down_enabled=False)
 
@@ -237,7 +228,9 @@ def test_the_command_names_the_budget_that_blocks_and_cancels_and_retries(start_
         with cycle("cancel", "fix-general", "--wait") as cancelling:
             assert "cancelled by" in cancelling.stdout.read()
         assert (cancelling.returncode, waiting.wait()) == (0, 1)
-    (node,) = wait_for(lambda: [n for n in nodes_of(lab) if not taints_of(n)], "the marks to go")
+    (node,) = wait_for(
+        lambda: [n for n in nodes_of(lab.api).values() if not taints_of(n)], "the marks to go"
+    )
     assert (node["metadata"]["name"], lab.aws.desired("general")) == ("general-1", 1)
 
     lab.api.request("DELETE", "/apis/policy/v1/namespaces/default/poddisruptionbudgets/db")

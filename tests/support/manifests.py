@@ -5,17 +5,23 @@ import json
 import yaml
 from click.testing import CliRunner
 
+from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
 from nodeherd_cli.main import main
 
 NOW = "2026-06-01T12:00:00Z"
 LONG_AGO = "2026-05-01T00:00:00Z"
+_IN_METADATA = ("namespace", "labels", "annotations")
 
 
-def manifest(kind, name, api_version="v1", metadata=None, **fields):
+def manifest(kind, name, api_version=None, metadata=None, **fields):
+    """`fields` may be those of the object, or `namespace`, `labels` and `annotations`."""
+    known = (KINDS | ADMISSION_KINDS).get(kind)
+    usual = f"{known.group}/v1" if known and known.group else "v1"
+    about = {key: fields.pop(key) for key in _IN_METADATA if key in fields}
     return {
-        "apiVersion": api_version,
+        "apiVersion": api_version or usual,
         "kind": kind,
-        "metadata": {"name": name, **(metadata or {})},
+        "metadata": {"name": name, **about, **(metadata or {})},
     } | fields
 
 

@@ -10,7 +10,8 @@ import msgspec
 from nodeherd.kube.convert import Converter
 from nodeherd.model.keys import HOSTNAME, REGION, ZONE
 from nodeherd.model.records import Records
-from tests.support.random_volumes import RandomVolumes, api_object
+from tests.support.manifests import manifest
+from tests.support.random_volumes import RandomVolumes
 
 NAMESPACES = ("shop", "blog", "held")
 # They never preempt, so asking about a pod changes nothing.
@@ -49,7 +50,7 @@ class RandomCluster(random.Random):
         self.theme = THEMES[seed % len(THEMES)]
         self.nodes = [f"n{number}" for number in range(self.randint(4, 9))]
         self.objects = [
-            api_object("Namespace", name, labels=self.labels(_NAMESPACE_LABELS))
+            manifest("Namespace", name, labels=self.labels(_NAMESPACE_LABELS))
             for name in NAMESPACES
         ]
         self.objects += [self.node(name) for name in self.nodes]
@@ -99,14 +100,14 @@ class RandomCluster(random.Random):
         ]
         spec = {"taints": taints, "unschedulable": self.uses("taints", 0.12)}
         status = {"allocatable": room, "capacity": room}
-        return api_object("Node", name, labels=labels, spec=spec, status=status)
+        return manifest("Node", name, labels=labels, spec=spec, status=status)
 
     def add_pod(self, name, bound=False):
         namespace = self.choice(["shop", "shop", "blog"])
         labels = self.labels(_POD_LABELS)
         spec = self.containers() | self.placement(bound)
         spec["priorityClassName"] = self.choice(list(PRIORITIES))
-        pod = api_object("Pod", name, namespace, labels=labels, spec=spec)
+        pod = manifest("Pod", name, namespace=namespace, labels=labels, spec=spec)
         self.objects.append(pod)
         if self.uses("volumes", 0.6 if bound else 0.95):
             spec["volumes"] = self.volumes.for_pod(namespace, name)
@@ -125,7 +126,7 @@ class RandomCluster(random.Random):
         container = {"name": "main", "image": "x", "resources": {"requests": {"cpu": "2"}}}
         spec = {"containers": [container], "priorityClassName": self.choice(list(PRIORITIES))}
         status = {"nominatedNodeName": self.choice([*self.nodes, "gone"])}
-        self.objects.append(api_object("Pod", name, "held", spec=spec, status=status))
+        self.objects.append(manifest("Pod", name, namespace="held", spec=spec, status=status))
 
     # Requests and ports
 

@@ -1,7 +1,7 @@
 """The storage objects of a `RandomCluster`."""
 
-from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
 from nodeherd.model.keys import HOSTNAME, REGION, ZONE
+from tests.support.manifests import manifest
 
 EBS, FILES = "ebs.csi.aws.com", "files.example.com"
 _OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
@@ -13,15 +13,6 @@ _PROVISIONERS = {
     "local": "kubernetes.io/no-provisioner",
     "at-once": EBS,
 }
-
-
-def api_object(kind, name, namespace=None, labels=None, annotations=None, **fields):
-    group = (KINDS | ADMISSION_KINDS)[kind].group
-    metadata = {"name": name, "labels": labels or {}, "annotations": annotations or {}}
-    if namespace:
-        metadata["namespace"] = namespace
-    version = f"{group}/v1" if group else "v1"
-    return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
 
 
 class RandomVolumes:
@@ -52,13 +43,15 @@ class RandomVolumes:
             template = {"spec": self.claim_spec("disks")}
             volumes.append({"name": "scratch", "ephemeral": {"volumeClaimTemplate": template}})
             if dice.chance(0.7):
-                claim = self.add("PersistentVolumeClaim", f"{pod}-scratch", namespace, **template)
+                claim = self.add(
+                    "PersistentVolumeClaim", f"{pod}-scratch", namespace=namespace, **template
+                )
                 owner = {"apiVersion": "v1", "kind": "Pod", "name": pod, "controller": True}
                 claim["metadata"]["ownerReferences"] = [owner]
         return volumes
 
     def add(self, *arguments, **fields):
-        self.dice.objects.append(api_object(*arguments, **fields))
+        self.dice.objects.append(manifest(*arguments, **fields))
         return self.dice.objects[-1]
 
     def add_class(self, name, provisioner):
@@ -95,7 +88,11 @@ class RandomVolumes:
         dice = self.dice
         storage_class = dice.choices([*_PROVISIONERS, "unknown", ""], [8, 3, 4, 10, 1, 1, 1])[0]
         claim = self.add(
-            "PersistentVolumeClaim", name, namespace, spec=self.claim_spec(storage_class)
+            "PersistentVolumeClaim",
+            name,
+            namespace=namespace,
+            annotations={},
+            spec=self.claim_spec(storage_class),
         )
         annotations, reference = (
             claim["metadata"]["annotations"],

@@ -22,8 +22,8 @@ from nodeherd.model.records import Records
 from nodeherd.runtime.ports import HOST
 from nodeherd_lab.control_plane import ControlPlane
 from nodeherd_lab.server import Server
+from tests.support.manifests import manifest
 from tests.support.random_cluster import NAMESPACES, OVERHEAD, PRIORITIES
-from tests.support.random_volumes import api_object
 from tests.support.waiting import wait_for
 
 _NAMESPACED = ("Pod", "PersistentVolumeClaim")
@@ -92,11 +92,11 @@ class RealScheduler:
         self.scheduler = Server("kube-scheduler", arguments, directory, self._has_answered)
 
         for name in NAMESPACES:
-            self._post(api_object("Namespace", name))
+            self._post(manifest("Namespace", name))
         for name, value in PRIORITIES.items():
-            self._post(api_object("PriorityClass", name, value=value, preemptionPolicy="Never"))
+            self._post(manifest("PriorityClass", name, value=value, preemptionPolicy="Never"))
         overhead = {"podFixed": OVERHEAD}
-        self._post(api_object("RuntimeClass", "sandbox", handler="sandbox", overhead=overhead))
+        self._post(manifest("RuntimeClass", "sandbox", handler="sandbox", overhead=overhead))
 
     def ask(self, objects):
         """The cluster as nodeherd reads it back, and the `Answer` for each unbound pod's key."""
