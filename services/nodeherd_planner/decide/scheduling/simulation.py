@@ -1,7 +1,7 @@
 """A cheap what-if copy of a snapshot, which answers as kube-scheduler's filters would."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,8 +33,6 @@ from nodeherd_planner.decide.scheduling.rules import (
 
 if TYPE_CHECKING:
     from nodeherd_planner.decide.snapshot import Snapshot
-
-_Rule = Callable[[Layout, Shape], Iterator[Check]]
 
 # A refusal names the first rule that fails, so what rules a node out for good comes first.
 _RULES = (
@@ -196,11 +194,9 @@ class Simulation:
     # Questions
 
     def accepts(self, shape: Shape) -> Mask:
-        passes = resources.passes(self._layout, shape)
-        # In a full cluster, that is often the whole answer.
-        if passes.any():
-            for check in self._checks(shape, but=resources.check):
-                passes &= check.passes
+        passes = np.ones(len(self), np.bool_)
+        for check in self._checks(shape):
+            passes &= check.passes
         return passes
 
     def room(self, shape: Shape) -> Amounts:
@@ -287,14 +283,13 @@ class Simulation:
         disks = disks_of(self._layout.records, shape)
         return dict(Counter(sorted(disk.driver for disk in disks)))
 
-    def _checks(self, shape: Shape, but: _Rule | None = None) -> Iterator[Check]:
+    def _checks(self, shape: Shape) -> Iterator[Check]:
         is_simple = self.is_simple(shape)
         if not is_simple and (obstacle := self.obstacle(shape)):
             yield Check(np.zeros(len(self), np.bool_), lambda _: obstacle)
             return
         for rule in _SIMPLE_RULES if is_simple else _RULES:
-            if rule is not but:
-                yield from rule(self._layout, shape)
+            yield from rule(self._layout, shape)
 
     def _room_or_refusal(self, shape: Shape, row: int) -> int | Refusal:
         room = self._most_copies(shape)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from nodeherd.model.pods import Shape
 from nodeherd.model.quantities import CPU, MEMORY, PODS, format_quantity
-from nodeherd_planner.decide.scheduling.arrays import Mask
 from nodeherd_planner.decide.scheduling.layout import Layout
 from nodeherd_planner.decide.scheduling.refusals import Cause, Check, Refusal, describe_amount
 
@@ -16,15 +15,6 @@ def check(layout: Layout, shape: Shape) -> Iterator[Check]:
         if shape.requests[resource] > 0:
             yield _fits(layout, resource, shape.requests[resource], shape.priority)
     yield _fits(layout, PODS, 1, shape.priority)
-
-
-def passes(layout: Layout, shape: Shape) -> Mask:
-    """The same rule, without its reasons."""
-    fits = layout.free(PODS, shape.priority) > 0
-    for resource, needed in shape.requests.items():
-        if needed > 0:
-            fits &= layout.free(resource, shape.priority) >= needed
-    return fits
 
 
 def copies_on(layout: Layout, shape: Shape, row: int) -> int:
