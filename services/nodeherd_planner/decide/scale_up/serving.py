@@ -91,6 +91,8 @@ def _best_way(basket: Basket, seated: Basket) -> Basket:
         shop(trial)
 
     best = basket.attempt(add_to_seats)
+    if not (basket.entangled or {seat.row for seat in seated.seats}.intersection(arriving)):
+        return best  # Those nodes are empty, and still took none of these pods.
     forgotten = basket.situation.memory.grow.seats == Seats()
     for way in (start_over, repack) if forgotten else (repack,):
         if arriving and (best.new_nodes or (forgotten and best.waiting.total())):
