@@ -1,5 +1,6 @@
 """From what a person typed to a command. The words and flags are those of the terminal."""
 
+import re
 import shlex
 from typing import Any
 from xml.sax.saxutils import unescape
@@ -40,12 +41,16 @@ _AS_MEANT = str.maketrans(
         "`": None,
     }
 )
+# Control characters other than white space, and halves of a surrogate pair.
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 
 
 def parse(text: str) -> Question | Order:
     """Raises BadInput."""
     if len(text) > LONGEST_TEXT:
         raise BadInput(f"the command is longer than the limit of {LONGEST_TEXT} characters")
+    if found := _NOT_TEXT.search(text):
+        raise BadInput(f"the command holds {found[0]!a}, which is not text")
     words = _words(unescape(text).translate(_AS_MEANT))
     if not words or {"-h", "--help"}.intersection(words):
         return commands.Help()
@@ -69,7 +74,19 @@ def _words(text: str) -> list[str]:
         raise BadInput("a quotation mark is not closed") from error
 
 
+def _name(text: str) -> str:
+    """An empty one would stand for all."""
+    if not text:
+        raise ValueError("a name is missing")
+    return text
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(map(_name, text.strip(",").split(",")))
+
+
 _VERBS = click.Group()
+_group = click.option("--group", type=_name, callback=lambda _context, _option, name: name or "")
 _activity = click.argument(
     "activity",
     required=False,
@@ -117,10 +134,12 @@ def _replay(entry_id: str | None, failed: bool, since: float | None) -> Order:
 
 
 @_VERBS.command("cycle")
-@click.argument("nodegroup", nargs=-1, required=True)
-@click.option("--nodes", default="")
+@click.argument("nodegroup", nargs=-1, required=True, type=_name)
+@click.option("--nodes", type=_names)
 @click.option("--concurrency", type=click.IntRange(1, 10_000))
-def _cycle(nodegroup: tuple[str, ...], nodes: str, concurrency: int | None) -> Order:
+def _cycle(
+    nodegroup: tuple[str, ...], nodes: tuple[str, ...] | None, concurrency: int | None
+) -> Order:
     match nodegroup:
         case ("cancel", name) if not (nodes or concurrency):
             return commands.CancelCycle(name)
@@ -128,7 +147,7 @@ def _cycle(nodegroup: tuple[str, ...], nodes: str, concurrency: int | None) -> O
             return commands.RetryCycle(name)
         case ("cancel" | "retry" as verb, *_):
             raise click.UsageError(f"{verb} takes the name of one request, and nothing else")
-    return commands.Cycle(nodegroup, tuple(filter(None, nodes.split(","))), concurrency)
+    return commands.Cycle(nodegroup, nodes or (), concurrency)
 
 
 @_VERBS.command("sweep")
@@ -138,7 +157,7 @@ def _sweep() -> Order:
 
 @_VERBS.command("pause")
 @_activity
-@click.option("--group", default="")
+@_group
 @click.option("--reason", default="")
 @click.option("--for", "lasting", type=positive_duration)
 def _pause(**given: Any) -> Order:
@@ -147,6 +166,6 @@ def _pause(**given: Any) -> Order:
 
 @_VERBS.command("resume")
 @_activity
-@click.option("--group", default="")
+@_group
 def _resume(**given: Any) -> Order:
     return commands.Resume(**given)

@@ -1,7 +1,8 @@
 from contextlib import suppress
 
+import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from nodeherd.model.errors import BadInput
@@ -9,6 +10,7 @@ from nodeherd.model.history import Kind
 from nodeherd.model.pauses import Activity
 from nodeherd_chatops import commands
 from nodeherd_chatops.parser import LONGEST_TEXT, parse
+from tests.support.fuzzing import odd_text
 
 
 @pytest.mark.parametrize(
@@ -49,6 +51,10 @@ def test_a_command_reads_as_people_type_it(text, command):
         ("replay", "either an id"),
         ("replay a-1 --failed", "either an id"),
         ("cycle cancel", "one request"),
+        ("cycle a --nodes ,", "a name is missing"),
+        ('cycle ""', "a name is missing"),
+        ("resume --group=", "a name is missing"),
+        ("why node/a\0", "not text"),
         ("history -n 5000", "5000"),
         ("why " + "x" * LONGEST_TEXT, "limit of 2000"),
     ],
@@ -60,13 +66,16 @@ def test_a_mistake_is_named_and_never_guessed_at(text, cause):
 
 VERBS = ["status", "why", "history", "replay", "cycle", "sweep", "pause", "resume", "help"]
 FLAGS = ["--for", "--since", "--failed", "--kind", "-n", "--nodes", "--concurrency", "--reason"]
+FLAGS += ["--group", "--grep"]
 VALUES = ["--", "-", "=", '"', '""', "1h", "-1", "9" * 1500, "cancel", "retry", "janitor", "plan"]
-WORDS = st.sampled_from(FLAGS + VALUES) | st.text(max_size=8)
+WORDS = st.sampled_from(FLAGS + VALUES) | odd_text("a", ",", "&amp;")
 
 
 @settings(max_examples=500)
-@given(st.sampled_from(VERBS) | st.text(), st.lists(WORDS, max_size=5), st.sampled_from(" =\n"))
+@example("pause", ["--reason", "\ud800"], " ")
+@given(st.sampled_from(VERBS) | odd_text(), st.lists(WORDS, max_size=5), st.sampled_from(" =\n"))
 def test_any_text_is_a_command_or_bad_input(verb, words, glue):
     with suppress(BadInput):
         command = parse(f"{verb} {glue.join(words)}")
         assert isinstance(command, commands.Question | commands.Order)
+        assert msgspec.json.decode(msgspec.json.encode(command), type=type(command)) == command

@@ -1,5 +1,7 @@
 import hashlib
 import json
+import re
+from bisect import bisect_left
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -12,12 +14,14 @@ from nodeherd_janitor.resque import records
 from nodeherd_janitor.resque.records import Unreadable
 from nodeherd_janitor.resque.resque_retry import counter_names
 from nodeherd_janitor.resque.times import parse_time
+from tests.support.fuzzing import odd_text
 from tests.support.resque import failure, job
 
 INSTANT = datetime(2026, 12, 25, 11, 3, 49, tzinfo=UTC).timestamp()
 HOUR = 3600
+TIMES = ["2026-12-25T11:03:49+05:30", "Fri Dec 25 11:03:49 UTC 2026", "1798196629.5"]
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(-1e30, 1e30) | st.text(max_size=8),
+    st.none() | st.booleans() | st.integers() | st.floats(-1e30, 1e30) | odd_text("a", "\\ud800"),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner),
     max_leaves=6,
 )
@@ -50,6 +54,17 @@ def test_other_text_is_no_time(text):
     assert parse_time(text) is None
 
 
+@given(st.sampled_from(TIMES), st.integers(0, 40), st.integers(0, 4), odd_text(*"0129:+- Z"))
+@example("2026-12-25T11:03:49+05:30", 20, 2, "99")
+def test_a_damaged_time_is_refused_or_has_a_zone_that_could_be(time, place, cut, inserted):
+    text = time[:place] + inserted + time[place + cut :]
+    if moment := parse_time(text):
+        assert 0 <= moment.latest - moment.earliest <= 26 * HOUR
+        assert (
+            not text.startswith("2026-12-25T11:03:49") or abs(moment.latest - INSTANT) < 20 * HOUR
+        )
+
+
 @given(
     st.text("aw01.-", min_size=1),
     st.sampled_from(["1", "4242", "1+2"]),
@@ -68,9 +83,11 @@ def test_a_worker_id_is_kept_exactly_or_refused(host, queues):
 
 
 @given(VALUES, st.booleans(), st.sampled_from([(",", ":"), (", ", ": ")]))
+@example("cut in an emoji \ud83d", True, (",", ":"))
 def test_a_payload_survives_byte_for_byte(value, escaped, separators):
     content = {"args": [value], "class": "A", "payload": {}}
-    payload = json.dumps(content, ensure_ascii=escaped, separators=separators).encode()
+    text = json.dumps(content, ensure_ascii=escaped, separators=separators)
+    payload = text.encode(errors="backslashreplace")
     raw = b'{"payload": %s ,"queue":"q","run_at":"1798196629"}' % payload
     record = records.parse_in_flight("h:1:q", raw)
     failed = records.failure_record(record, "Resque::DirtyExit", "", INSTANT)
@@ -84,6 +101,7 @@ def read_every_way(raw):
         lambda: counter_names(records.parse_in_flight("h:1:q", raw).job),
         lambda: records.parse_failure("failed", 0, raw, records.parse_failure_head(raw)),
         lambda: records.parse_ping(raw),
+        lambda: records.ping_author("h:1", raw).encode(),
     ):
         try:
             read()
@@ -91,7 +109,7 @@ def read_every_way(raw):
             yield str(error)
 
 
-WHOLE = failure(job("hunter2"), run_at="2026-12-25T11:03:49Z", time=INSTANT)
+WHOLE = failure(job("hunter2"), run_at="2026-12-25T11:03:49Z", time=INSTANT, queues="q")
 
 
 @given(st.integers(0, len(WHOLE)), st.integers(0, 9), st.binary(max_size=4))
@@ -102,6 +120,19 @@ WHOLE = failure(job("hunter2"), run_at="2026-12-25T11:03:49Z", time=INSTANT)
 def test_a_damaged_record_is_read_or_refused_without_its_content(place, cut, inserted):
     complaints = read_every_way(WHOLE[:place] + inserted + WHOLE[place + cut :])
     assert not any("hunter2" in complaint for complaint in complaints)
+
+
+@pytest.mark.parametrize("member", [b'"args":', b'"queues":', b'"backtrace":'])
+def test_no_depth_of_nesting_overflows_the_stack(member):
+    """Each decoder gives up at a depth of its own, and what one passes on another may not take."""
+
+    def refusals(depth):
+        raw = re.sub(member + rb'(\[.*?\]|"q")', member + b"[" * depth + b"]" * depth, WHOLE)
+        return len(list(read_every_way(raw)))
+
+    # The search ends at each depth where a reader begins to refuse, and an overflow would be there.
+    depths = range(1, 100_000)
+    assert all(bisect_left(depths, count, key=refusals) < len(depths) for count in range(1, 5))
 
 
 @given(st.sampled_from(sorted(json.loads(WHOLE))), VALUES)

@@ -15,6 +15,10 @@ T = TypeVar("T")
 # The pid of a node-resque MultiWorker is `1+2`. Queue names may hold colons.
 _WORKER_ID = re.compile(r"(([^:\s]+):[0-9][^:\s]*):(.*)")
 _ABSENT = msgspec.Raw()
+# An escaped backslash or a whole surrogate pair, and else, in group 1, half of one.
+_ESCAPE = re.compile(
+    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
+)
 
 
 class Unreadable(Exception):
@@ -136,9 +140,23 @@ def failure_record(record: InFlight, exception: str, error: str, now: float) -> 
 
 def _decode(decoder: "msgspec.json.Decoder[T]", raw: bytes, members: str) -> T:
     try:
-        return decoder.decode(raw)
+        try:
+            return decoder.decode(raw)
+        except msgspec.DecodeError:
+            return _decode_with_half_pairs(decoder, raw)
     except (ValueError, RecursionError):
         raise Unreadable(f"it is not a JSON object with {members}") from None
+
+
+def _decode_with_half_pairs(decoder: "msgspec.json.Decoder[T]", raw: bytes) -> T:
+    """JavaScript writes half of a surrogate pair for a text cut in an emoji. msgspec refuses it."""
+    mended = _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], raw)
+    record = decoder.decode(mended)
+    if isinstance(record, FailureHead | _InFlight):
+        # Mending moves no byte, so the job can be taken from the original.
+        start = mended.index(bytes(record.payload))
+        record.payload = msgspec.Raw(raw[start : start + len(record.payload)])
+    return record
 
 
 def _name_of(worker_id: str) -> str:

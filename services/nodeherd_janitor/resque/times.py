@@ -10,7 +10,7 @@ from nodeherd_janitor.decide.records import Moment
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _CLOCK = r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)(?:\.\d+)?"
-_ZONE = r" ?(?:(?:GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)|(?P<zone>[A-Za-z]{1,6}))?"
+_ZONE = r" ?(?:(?:GMT)?(?P<offset>[+-][01]\d(?::?[0-5]\d)?)|(?P<zone>[A-Za-z]{1,6}))?"
 _DAY = rf"[A-Za-z]{{3}} (?P<month>{'|'.join(_MONTHS)}) +(?P<day>\d\d?)"
 _FORMS = [
     re.compile(form, re.ASCII)

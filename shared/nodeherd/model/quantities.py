@@ -2,6 +2,7 @@
 
 import math
 import re
+import reprlib
 from fractions import Fraction
 from functools import lru_cache
 
@@ -25,12 +26,15 @@ _QUANTITY = re.compile(
 )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096, typed=True)
 def parse_quantity(resource: str, quantity: str | int | float) -> int:
     """Round up, as the scheduler does. Amounts beyond any machine are capped."""
+    if isinstance(quantity, int) and abs(quantity) > LARGEST_AMOUNT:
+        # Python refuses to write thousands of digits.
+        quantity = LARGEST_AMOUNT if quantity > 0 else -LARGEST_AMOUNT
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if match is None:
-        raise ValueError(f"{quantity!r} is not a quantity such as 2, 500m or 1.5Gi")
+        raise ValueError(f"{reprlib.repr(quantity)} is not a quantity such as 2, 500m or 1.5Gi")
     amount = Fraction(match["number"])
     if match["binary"]:
         amount *= _BINARY[match["binary"]]
