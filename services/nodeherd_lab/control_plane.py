@@ -3,6 +3,7 @@
 import json
 import secrets
 import socket
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -44,10 +45,14 @@ class ControlPlane(Resources):
 
     api: KubeApi
 
-    def __init__(self, directory: Path, *, controllers: bool = True) -> None:
+    def __init__(
+        self, directory: Path, *, controllers: bool = True, feature_gates: Sequence[str] = ()
+    ) -> None:
+        """`feature_gates` are turned on in every server of Kubernetes."""
         super().__init__()
         self._directory = directory.absolute()
         self._controllers = controllers
+        self._gates = [f"--feature-gates={gate}=true" for gate in feature_gates]
         self._servers: list[Server] = []
 
     def _open(self) -> None:
@@ -140,12 +145,14 @@ class ControlPlane(Resources):
             "--allow-privileged",
             "--enable-priority-and-fairness=false",
             "--profiling=false",
+            *self._gates,
         ]
         return self._launch(Server("kube-apiserver", arguments, self._directory, self._is_serving))
 
     def _launch_client(self, program: str, arguments: list[str], sign_of_life: str) -> Server:
         arguments = [
             *arguments,
+            *self._gates,
             f"--kubeconfig={self.kubeconfig}",
             "--secure-port=0",
             "--leader-elect=false",

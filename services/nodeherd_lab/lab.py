@@ -39,12 +39,18 @@ class Lab(Resources):
     """A context manager. Once entered, the groups' first machines are Ready nodes."""
 
     def __init__(
-        self, directory: Path, groups: Sequence[Group], boot_time: float = 2.0, cloud: str = "aws"
+        self,
+        directory: Path,
+        groups: Sequence[Group],
+        boot_time: float = 2.0,
+        cloud: str = "aws",
+        feature_gates: Sequence[str] = (),
     ) -> None:
         super().__init__()
         if problems := check_groups(groups):
             raise BadGroups(*problems)
         self._groups = groups
+        self._feature_gates = feature_gates
         self.directory = LabDirectory(directory)
         self._endpoint = CLOUDS[cloud](groups, time.time, boot_time)
         self.cloud = self._endpoint.model
@@ -67,7 +73,9 @@ class Lab(Resources):
         servers.find_all(*servers.SERVERS)
         self.redis = self.enter_context(RedisServer(path))
         self.redis_url = self.redis.url
-        self.control_plane = self.enter_context(ControlPlane(path))
+        self.control_plane = self.enter_context(
+            ControlPlane(path, feature_gates=self._feature_gates)
+        )
         self.api = self.control_plane.api
         self.kubeconfig = self.control_plane.kubeconfig
         self._try_templates()

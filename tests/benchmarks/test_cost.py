@@ -3,6 +3,7 @@
 import os
 import statistics
 import time
+from typing import NamedTuple
 
 import pytest
 
@@ -23,23 +24,35 @@ pytestmark = pytest.mark.bench
 
 BOOT_TIME = 20.0
 BURSTS = os.environ.get("BURSTS", "").split() or KNOWN + SEEDS
+UNHELD = Nodeherd("no-holds", ("--max-node-hold=0",))
 UNSTEERED = Nodeherd("no-nominations", ("--nominate-pods=false",))
+# Alpha in the lab's Kubernetes 1.34, and on from 1.35.
+GATES = ("NominatedNodeNameForExpectation", "ClearingNominatedNodeNameAfterBinding")
 
 
-def cost_of(burst, contender, directory, *, arriving):
-    """The bill as a multiple of the bound."""
+class Result(NamedTuple):
+    # The bill as a multiple of the bound.
+    cost: float
+    # From the first resize until every pod runs.
+    seconds: float
+
+
+def cost_of(burst, contender, directory, *, arriving, gates=()):
     groups = priced_groups()
-    with Lab(directory, groups, BOOT_TIME) as lab:
+    with Lab(directory, groups, BOOT_TIME, feature_gates=gates) as lab:
+        metrics = lab.api.request("GET", "/metrics").decode()
+        assert all(f'{{name="{gate}",stage="ALPHA"}} 1' in metrics for gate in gates)
         for workload in daemon_sets() + ([] if arriving else burst.deployments):
             apply(lab, workload)
         if not arriving:
-            wait_for(lambda: _refused(lab) == burst.pods, "the scheduler's verdicts")
+            wait_for(lambda: _refused(lab) == burst.pods, "the scheduler's verdicts", timeout=300)
         with running(contender, lab):
             for workload in burst.deployments if arriving else ():
                 apply(lab, workload)
             wait_for(lambda: running_pods(lab) == burst.pods, "every pod to run", timeout=900)
+            seconds = time.time() - lab.cloud.calls_to("SetDesiredCapacity")[0].at
         bill = sum(group.price.per_hour * lab.cloud.desired(group.key) for group in groups)
-    return bill / burst.bound
+    return Result(bill / burst.bound, seconds)
 
 
 def _refused(lab):
@@ -47,17 +60,39 @@ def _refused(lab):
     return lab.api.request("GET", "/api/v1/pods").count(b'"reason":"Unschedulable"')
 
 
-@pytest.mark.parametrize(**with_peers(OURS, UNSTEERED))
+@pytest.fixture
+def measure(tmp_path, figure):
+    def run(title, contender, when, gates=()):
+        results = {}
+        for name in BURSTS:
+            burst = burst_of(name, tmp_path)
+            arriving = when == "arriving"
+            result = cost_of(burst, contender, tmp_path / name, arriving=arriving, gates=gates)
+            print(f"{name}: {burst.pods} pods, {result.cost:.3f} in {result.seconds:.0f} s")
+            results[name] = result
+        costs, times = zip(*results.values(), strict=True)
+        target = "mean 1.05, most 1.10" if when == "waiting" else "mean 1.10"
+        figure(
+            f"Cost of a burst over its lower bound, pods {when}: {title}",
+            f"mean {statistics.mean(costs):.3f}, most {max(costs):.3f}",
+            target if contender is OURS else "",
+            ", ".join(f"{name} {result.cost:.3f}" for name, result in results.items())
+            + f"; all pods run in a median of {statistics.median(times):.0f} s",
+        )
+
+    return run
+
+
+@pytest.mark.parametrize(**with_peers(OURS))
 @pytest.mark.parametrize("when", ["waiting", "arriving"])
-def test_bursts(when, contender, tmp_path, figure):
-    ratios = {}
-    for name in BURSTS:
-        burst = burst_of(name, tmp_path)
-        ratios[name] = cost_of(burst, contender, tmp_path / name, arriving=when == "arriving")
-        print(f"{name}: {burst.pods} pods, {ratios[name]:.3f}")
-    figure(
-        f"Cost of a burst over its lower bound, pods {when}: {contender.name}",
-        f"mean {statistics.mean(ratios.values()):.3f}, most {max(ratios.values()):.3f}",
-        "mean 1.05, most 1.10" if when == "waiting" else "mean 1.10",
-        ", ".join(f"{name} {ratio:.3f}" for name, ratio in ratios.items()),
-    )
+def test_bursts(when, contender, measure):
+    measure(contender.name, contender, when)
+
+
+@pytest.mark.parametrize("contender", [UNHELD, UNSTEERED], ids=lambda one: one.name)
+def test_with_less_steering(contender, measure):
+    measure(contender.name, contender, "waiting")
+
+
+def test_with_the_gates_of_1_35(measure):
+    measure("the feature gates of 1.35", OURS, "waiting", GATES)

@@ -13,6 +13,7 @@ from nodeherd.kube.scaling_lease import OUR_PREFIX
 from nodeherd.model.errors import Conflict
 from nodeherd.model.keys import (
     CANDIDATE_TAINT,
+    HOLD_TAINT,
     PAUSES_CONFIG,
     RETIREMENT_MARK,
     RETIRING_TAINT,
@@ -63,7 +64,7 @@ def mark_of(world, *, terminating=False):
 
 
 def test_a_persons_cordon_and_taints_stay(world):
-    dress(world, RETIRING_TAINT, "theirs", mark=mark_of(world))
+    dress(world, RETIRING_TAINT, HOLD_TAINT, "theirs", mark=mark_of(world))
     assert world.hand_over().complete
     node = world.cluster.node(world.name).node
     assert ([t.key for t in node.taints], node.cordoned, node.annotations) == (["theirs"], True, {})

@@ -109,6 +109,10 @@ class ModelCluster:
         )
         return self.node(name)
 
+    def edit_nodes(self, nodes, edit):
+        for live in nodes:
+            self.edit_node(live, edit)
+
     def delete_node(self, node):
         self.nodes.pop(node.key, None)
 

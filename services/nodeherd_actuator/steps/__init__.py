@@ -5,6 +5,7 @@ from typing import Any
 from nodeherd.model.actions import (
     CancelUnmet,
     Grow,
+    HoldNodes,
     Nominate,
     RemoveUnregistered,
     Report,
@@ -28,6 +29,7 @@ from nodeherd_actuator.steps import (
     cancel_unmet,
     cycle,
     grow,
+    hold,
     inform,
     pauses,
     retire,
@@ -45,6 +47,7 @@ STEPS: dict[type, Step[Any]] = {
     DeleteRequest: Step(cycle.delete_request),
     Detach: Step(cycle.detach, cycle.undo_detach),
     Grow: Step(grow.advance, grow.undo),
+    HoldNodes: Step(hold.advance),
     Nominate: Step(inform.nominate),
     PauseWork: Step(pauses.change),
     RemoveUnregistered: Step(terminate.remove_unregistered, terminate.undo_unregistered),

@@ -24,6 +24,7 @@ from nodeherd.model.selectors import Taint
 
 # They race the boot of their nodes.
 _NOMINATIONS_AT_ONCE = 4
+_NODES_AT_ONCE = 32
 
 
 class LiveNode(Value, frozen=True):
@@ -47,6 +48,9 @@ class Cluster(CyclingCluster, Protocol):
 
     def edit_node(self, live: LiveNode, edit: NodeEdit) -> LiveNode:
         """Raises Conflict if the Node has changed since it was read."""
+
+    def edit_nodes(self, nodes: Sequence[LiveNode], edit: NodeEdit) -> None:
+        """As nearly at one moment as can be. A Conflict on one does not stop the others."""
 
     def delete_node(self, node: Node) -> None:
         """Its machine has ended. Of its finalizers, only Cyclops's is removed."""
@@ -111,6 +115,12 @@ class KubeCluster(KubeCycling):
             return _live_node(self._api.patch(f"/api/v1/nodes/{live.node.key}", patch))
         except NotFound as error:
             raise Conflict(f"node {live.node.key} is gone") from error
+
+    def edit_nodes(self, nodes: Sequence[LiveNode], edit: NodeEdit) -> None:
+        with ThreadPoolExecutor(_NODES_AT_ONCE) as writers:
+            writes = [writers.submit(self.edit_node, live, edit) for live in nodes]
+        for write in writes:
+            write.result()
 
     def delete_node(self, node: Node) -> None:
         path = f"/api/v1/nodes/{node.key}"

@@ -61,6 +61,13 @@ class Nominate(Tagged, frozen=True):
     nominations: tuple[Nomination, ...]
 
 
+class HoldNodes(Tagged, frozen=True):
+    """Keep pods off some new nodes, and open others at one moment."""
+
+    hold: tuple[str, ...] = ()
+    release: tuple[str, ...] = ()
+
+
 class SoftTaint(Tagged, frozen=True):
     """Put a PreferNoSchedule taint on some nodes, and take it off others."""
 
@@ -80,6 +87,7 @@ Intent = (
     CancelUnmet
     | CycleIntent
     | Grow
+    | HoldNodes
     | Nominate
     | PauseWork
     | RemoveUnregistered
@@ -139,6 +147,8 @@ def describe(intent: Intent) -> str:  # noqa: C901 - one case for each kind
             return f"write Events: {len(intent.notices)}"
         case Nominate():
             return f"nominate pods: {len(intent.nominations)}"
+        case HoldNodes():
+            return f"hold new nodes: {len(intent.hold)} held, {len(intent.release)} released"
         case SoftTaint():
             return f"taint {intent.taint.key}: {len(intent.on)} on, {len(intent.off)} off"
         case PauseWork() | ResumeWork():

@@ -61,6 +61,14 @@ class Nominated(Value, frozen=True):
     rounds: int
 
 
+class Holds(Value, frozen=True):
+    # Since when a node has been kept from its pods by nothing but our hold.
+    due_since: float | None = None
+    # By node: when its hold was asked for, until that has had time to show.
+    asked_at: dict[str, float] = {}
+    released_at: float | None = None
+
+
 class GrowMemory(Value, frozen=True):
     # By group.
     launches: dict[str, Launches] = {}
@@ -75,3 +83,4 @@ class GrowMemory(Value, frozen=True):
     # When templates were last held against their ConfigMap, and a checksum of what was then sent.
     templates_checked_at: float | None = None
     templates_sent: int = 0
+    holds: Holds = Holds()

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from nodeherd.model.actions import (
     Action,
     Grow,
+    HoldNodes,
     Intent,
     Nominate,
     Outcome,
@@ -101,7 +102,7 @@ def is_routine(intent: Intent) -> bool:
     if isinstance(intent, UpdateRequest):
         return not (intent.standing.phase.is_final or intent.discard)
     return isinstance(
-        intent, CheckHealth | Nominate | Report | ShieldNodes | SoftTaint | WriteStatus
+        intent, CheckHealth | HoldNodes | Nominate | Report | ShieldNodes | SoftTaint | WriteStatus
     )
 
 

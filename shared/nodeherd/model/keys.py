@@ -17,6 +17,8 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 # Load balancers drop a node that carries exactly this key.
 RETIRING_TAINT = "ToBeDeletedByClusterAutoscaler"
 CANDIDATE_TAINT = "DeletionCandidateOfClusterAutoscaler"
+# With this prefix, Cluster Autoscaler too takes the node for one that is still starting.
+HOLD_TAINT = f"startup-taint.{AUTOSCALER}nodeherd"
 RETIREMENT_MARK = "nodeherd/retirement"
 
 # Prefixes of the annotations that records keep. Any other could hold a secret.

@@ -4,7 +4,13 @@ from nodeherd.kube.cluster import LiveNode, NodeEdit, unmark
 from nodeherd.model.cycling import HOME_GROUP, WAITING_TAINT
 from nodeherd.model.cycling_actions import SCALE_DOWN_DISABLED, SHIELD_MARKER
 from nodeherd.model.errors import Conflict, Refused
-from nodeherd.model.keys import CANDIDATE_TAINT, RETIREMENT_MARK, SHIELDS_CONFIG, config_entry
+from nodeherd.model.keys import (
+    CANDIDATE_TAINT,
+    HOLD_TAINT,
+    RETIREMENT_MARK,
+    SHIELDS_CONFIG,
+    config_entry,
+)
 from nodeherd.model.retirement import Cause, RetirementMark, retirement_mark
 from nodeherd.model.shields import read_shields
 from nodeherd.operations.handover_requests import OpenCycles
@@ -23,6 +29,7 @@ def clear_nodes(this: Round, cycles: OpenCycles, *, has_rival: bool) -> None:
             if ours and not (cycles.ours and ours.intent.cause is Cause.CYCLED):
                 live = unmark(this.cluster, live, ours)
                 this.did(about, "undid its retirement")
+            live = _untaint(this, about, live, HOLD_TAINT)
             # Beside another autoscaler, this taint is taken to be its own.
             live = live if has_rival else _untaint(this, about, live, CANDIDATE_TAINT)
             if not cycles.ours:

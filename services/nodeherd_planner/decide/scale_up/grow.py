@@ -10,6 +10,7 @@ from nodeherd_planner.decide.fleet import Fleet
 from nodeherd_planner.decide.scale_up.allowance import THIS_PLAN
 from nodeherd_planner.decide.scale_up.basket import Basket
 from nodeherd_planner.decide.scale_up.demand import read_demand
+from nodeherd_planner.decide.scale_up.holds import hold_nodes
 from nodeherd_planner.decide.scale_up.nominations import nominate
 from nodeherd_planner.decide.scale_up.notices import tell_pods
 from nodeherd_planner.decide.scale_up.purchase import Purchase
@@ -80,11 +81,14 @@ def _go_live(
     fleet, now, memory = situation.fleet, situation.now, plan.memory.grow
     reports, told = tell_pods(situation, plan.pods, grows)
     nominations, nominated, deadlines = nominate(situation, seats)
-    intents: list[Intent] = [*grows, *cancellations(situation, grows), *nominations, *reports]
-    memory = replace(memory, told=told, nominated=nominated)
+    holding, holds, hold_deadlines = hold_nodes(situation, seats, nominated)
+    intents: list[Intent] = [*grows, *cancellations(situation, grows)]
+    intents += [*holding, *nominations, *reports]
+    memory = replace(memory, told=told, nominated=nominated, holds=holds)
     if not grows:  # A purchase does not wait for housekeeping.
         writes, memory = save_templates(situation, memory)
         intents += writes
+    deadlines += hold_deadlines
     deadlines += [verdict.until for verdict in plan.pods if verdict.until]
     deadlines += [at for state in fleet.groups.values() for at in state.deadlines()]
     return replace(

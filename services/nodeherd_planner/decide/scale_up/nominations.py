@@ -42,6 +42,20 @@ def nominate(
     return [Nominate(tuple(wanted))], nominated, []
 
 
+def in_place_at(
+    situation: Situation, seats: Mapping[str, str], nominated: Mapping[str, Nominated]
+) -> float | None:
+    """From when the scheduler can be taken to know every seat, unless there is more to wait for."""
+    fleet, pods = situation.fleet, situation.snapshot.records[Pod]
+    for key, node in seats.items():
+        if pods[key].node or node not in nominated or nominated[node].rounds >= _MOST_ROUNDS:
+            continue
+        # A scheduler that is still filling an open node is also clearing the others' pods.
+        if not pods[key].nominated_node or fleet.state_of(node) is NodeState.READY:
+            return None
+    return max((last.at + _SETTLING for last in nominated.values()), default=situation.now)
+
+
 def _missing(
     situation: Situation, seats: Mapping[str, str], steered: Iterable[str]
 ) -> list[Nomination]:

@@ -110,6 +110,10 @@ class ScaleUpPolicy(Section, frozen=True):
     nominate_pods: Annotated[
         bool, setting("Tell the scheduler which starting node each pod was planned for.")
     ] = True
+    max_node_hold: Annotated[
+        float,
+        duration("The longest that a ready new node is kept closed for nominations. 0 is off."),
+    ] = 15.0
     batch_idle_duration: Annotated[
         float, duration("While more pods are expected, buy once none has come for this long.")
     ] = 1.0
