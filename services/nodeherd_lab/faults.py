@@ -48,6 +48,7 @@ class Faults:
         self._lock = threading.Lock()
         self._planned: list[Fault] = []
         self._hooks: list[tuple[str, Callable[[Call], object]]] = []
+        self._reply_hooks: list[tuple[str, Callable[[Call], object]]] = []
         self._allowed: dict[str, tuple[str, ...]] = {}
 
     def throttle(self, operation: str = "*", *, times: float = 1) -> None:
@@ -73,6 +74,10 @@ class Faults:
         """Runs before each such call, with no lock held: it may block, or make other calls."""
         self._hooks.append((operation, hook))
 
+    def after(self, operation: str, hook: Callable[[Call], object]) -> None:
+        """Runs once such a call has succeeded. While it blocks, the reply is late."""
+        self._reply_hooks.append((operation, hook))
+
     def allow_only(self, actions: Iterable[str], *, key: str = "") -> None:
         """Denies other actions to this access key or, without one, to every key with no list."""
         self._allowed[key] = tuple(actions)
@@ -80,12 +85,13 @@ class Faults:
     def clear(self) -> None:
         with self._lock:
             self.read_lag = 0.0
-            self._planned, self._hooks, self._allowed = [], [], {}
+            self._planned, self._hooks, self._reply_hooks, self._allowed = [], [], [], {}
 
     def run_hooks(self, call: Call) -> None:
-        for operation, hook in list(self._hooks):
-            if fnmatchcase(call.operation, operation):
-                hook(call)
+        _run(self._hooks, call)
+
+    def run_reply_hooks(self, call: Call) -> None:
+        _run(self._reply_hooks, call)
 
     def allows(self, action: str, key: str) -> bool:
         patterns = self._allowed.get(key, self._allowed.get("", ("*",)))
@@ -99,3 +105,9 @@ class Faults:
                     fault.times -= 1
                     return fault
         return None
+
+
+def _run(hooks: Iterable[tuple[str, Callable[[Call], object]]], call: Call) -> None:
+    for operation, hook in list(hooks):
+        if fnmatchcase(call.operation, operation):
+            hook(call)

@@ -19,6 +19,7 @@ class RedisServer(Resources):
 
     def _open(self) -> None:
         data = make_scratch(self._directory, self)
+        self._dump = data / "dump.rdb"
         self.port = reserve_port(self)
         self.url = f"redis://{HOST}:{self.port}/0"
         self.client = self.enter_context(redis.Redis.from_url(self.url))
@@ -41,6 +42,19 @@ class RedisServer(Resources):
 
     def wipe(self) -> None:
         self.client.flushall()
+
+    def dump(self) -> bytes:
+        self.client.save()
+        contents = self._dump.read_bytes()
+        self._dump.unlink()
+        return contents
+
+    def restore(self, dump: bytes) -> None:
+        """Restarts a server that is not `persistent`, with what `dump` gave."""
+        self.kill()
+        self._dump.write_bytes(dump)
+        self.start()
+        self._dump.unlink()
 
     def check(self) -> None:
         self._server.check()

@@ -27,7 +27,7 @@ def pod_template(
 def create_workload(
     api: KubeApi, plural: str, name: str, replicas: int | None, template: Document
 ) -> None:
-    """`plural` is `deployments`, `statefulsets` or `daemonsets`."""
+    """`plural` is `deployments`, `replicasets`, `statefulsets` or `daemonsets`."""
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
     api.request("POST", f"{_APPS}/{plural}", {"metadata": {"name": name}, "spec": spec})
 

@@ -2,14 +2,18 @@
 
 import datetime
 import ipaddress
+from contextlib import contextmanager
 
+import redis
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from nodeherd.runtime.ports import HOST
+from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd.runtime.processes import Child
+from nodeherd_lab.redis_server import RedisServer
 from nodeherd_lab.servers import find
+from tests.support.waiting import wait_for
 
 
 def self_signed(path):
@@ -35,3 +39,56 @@ def start_sentinel(stack, folder, *settings):
     sentinel = Child("sentinel", [find("redis-server"), config, "--sentinel"], log=log)
     stack.callback(sentinel.kill)
     sentinel.wait_until(lambda: "+monitor" in log.read_text())
+
+
+class SentinelPair:
+    """A master, its replica and a Sentinel, which fails over only within `master_killed`."""
+
+    _PATIENT_MS = 600_000
+
+    def __init__(self, stack, folder):
+        self.master, self.replica = (
+            stack.enter_context(RedisServer(folder, "--repl-diskless-sync-delay", "0"))
+            for _ in range(2)
+        )
+        self.replica.client.replicaof(HOST, self.master.port)
+        self._wait_for_replica()
+        port = reserve_port(stack)
+        start_sentinel(
+            stack,
+            folder,
+            f"port {port}",
+            f"sentinel monitor main {HOST} {self.master.port} 1",
+            f"sentinel down-after-milliseconds main {self._PATIENT_MS}",
+            "sentinel failover-timeout main 5000",
+        )
+        self._sentinel = stack.enter_context(redis.Redis(HOST, port))
+        self.url = f"redis+sentinel://{HOST}:{port}/main"
+
+    def wait_until_ready(self):
+        def knows_the_replica():
+            return any(
+                (each["port"], each.get("master-link-status")) == (self.replica.port, "ok")
+                for each in self._sentinel.sentinel_slaves("main")
+            )
+
+        self._wait_for_replica()
+        wait_for(knows_the_replica, "Sentinel to know the replica")
+
+    @contextmanager
+    def master_killed(self):
+        """It comes back as the replica."""
+        self.master.kill()
+        self._sentinel.sentinel_set("main", "down-after-milliseconds", 1000)
+        yield
+        wait_for(
+            lambda: self._sentinel.sentinel_master("main")["port"] == self.replica.port,
+            "the fail-over",
+        )
+        self._sentinel.sentinel_set("main", "down-after-milliseconds", self._PATIENT_MS)
+        self.master, self.replica = self.replica, self.master
+        self.replica.start()
+        self.replica.client.replicaof(HOST, self.master.port)
+
+    def _wait_for_replica(self):
+        wait_for(lambda: self.replica.client.info().get("master_link_status") == "up", "a replica")

@@ -9,3 +9,12 @@ def wait_for(condition, what, timeout=90.0):
             raise AssertionError(f"gave up waiting for {what}")
         time.sleep(0.1)
     return value
+
+
+def wait_until_none(complaints, timeout=90.0):
+    """Until `complaints` yields nothing. A time-out says what was still wrong."""
+    deadline = time.monotonic() + timeout
+    while found := list(complaints()):
+        if time.monotonic() > deadline:
+            raise AssertionError("; ".join(found))
+        time.sleep(0.3)

@@ -17,7 +17,7 @@ from nodeherd_lab.aws.state import (
     TemplateVersion,
 )
 from nodeherd_lab.aws.tags import tags_of
-from nodeherd_lab.datacenter import Chooser, Datacenter
+from nodeherd_lab.datacenter import Chooser, Datacenter, Machine
 from nodeherd_lab.faults import Document, Faults
 from nodeherd_lab.hardware import hardware_of
 from nodeherd_lab.tenancy import AGE, Tenancy
@@ -38,6 +38,7 @@ class Account(Tenancy):
         self.eks_nodegroups: dict[str, Document] = {}
         self._history: dict[str, deque[tuple[float, ScalingGroup]]] = {}
         self._reported_failures: dict[str, tuple[int, float]] = {}
+        self._rebalancing: set[str] = set()
         for group in groups:
             self._create(group)
         self._settle()
@@ -81,6 +82,15 @@ class Account(Tenancy):
         self.datacenter.terminate(member.machine, chosen_by, cause, at=self.now)
         return self.record(group, f"Terminating EC2 instance: {member.machine.id}", cause)
 
+    def begin_rebalancing(self, name: str) -> Machine:
+        self._rebalancing.add(name)
+        self.advance()
+        return self.datacenter.machines(name)[-1]
+
+    def end_rebalancing(self, name: str) -> None:
+        self._rebalancing.discard(name)
+        self.advance()
+
     def _create(self, group: Group) -> None:
         hardware = hardware_of(group, REGION, f"{REGION}a")
         data: Document = {"ImageId": FIRST_IMAGE, "InstanceType": hardware.instance_type}
@@ -106,7 +116,8 @@ class Account(Tenancy):
     def _settle(self) -> None:
         for group in self.groups.values():
             group.members = {member.machine.id: member for member in group.listed(self.now)}
-            shortfall = group.desired - len(group.counted(self.now))
+            surplus = group.name in self._rebalancing
+            shortfall = group.desired + surplus - len(group.counted(self.now))
             if shortfall <= 0:
                 self._reported_failures.pop(group.name, None)
             if shortfall > 0 and "Launch" not in group.suspended:

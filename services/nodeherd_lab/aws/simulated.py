@@ -1,6 +1,7 @@
 """The front door of the simulated AWS: permissions, faults and the record of calls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 
 from botocore import xform_name
@@ -20,7 +21,7 @@ from nodeherd_lab.aws.account import Account
 from nodeherd_lab.aws.errors import ReplyLost
 from nodeherd_lab.aws.service_models import validate
 from nodeherd_lab.aws.state import ACCOUNT_ID
-from nodeherd_lab.datacenter import Clock
+from nodeherd_lab.datacenter import Clock, Machine
 from nodeherd_lab.faults import Call, Document, Fault, Mishap
 from nodeherd_lab.simulated_cloud import SimulatedCloud
 
@@ -49,18 +50,31 @@ class SimulatedAws(SimulatedCloud):
         with self.datacenter.lock:
             self.account.advance()
 
+    @contextmanager
+    def rebalancing(self, group: str) -> Iterator[Machine]:
+        """Launches a machine beyond the desired capacity. After the block, AWS ends another."""
+        with self.datacenter.lock:
+            newcomer = self.account.begin_rebalancing(group)
+        try:
+            yield newcomer
+        finally:
+            with self.datacenter.lock:
+                self.account.end_rebalancing(group)
+
     def call(self, service: str, operation: str, params: Document, *, key: str = "") -> Document:
         """`operation` is the API's name, such as `SetDesiredCapacity`. `key` is the caller's."""
         call = Call(self.datacenter.clock(), service, operation, deepcopy(params))
         self.faults.run_hooks(call)
         with self.datacenter.lock:
             try:
-                return self._serve(call, key)
+                reply = self._serve(call, key)
             except AwsError as error:
                 call.error = error.code
                 raise
             finally:
                 self.calls.append(call)
+        self.faults.run_reply_hooks(call)
+        return reply
 
     def _serve(self, call: Call, key: str) -> Document:
         action = f"{call.service}:{call.operation}"

@@ -91,12 +91,14 @@ class SimulatedGce(SimulatedCloud):
         self.faults.run_hooks(call)
         with self.datacenter.lock:
             try:
-                return self._serve(call)
+                reply = self._serve(call)
             except GceError as error:
                 call.error = error.reason
                 raise
             finally:
                 self.calls.append(call)
+        self.faults.run_reply_hooks(call)
+        return reply
 
     def _serve(self, call: Call) -> Document:
         if not self.faults.allows(call.operation, ""):
