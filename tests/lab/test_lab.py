@@ -128,6 +128,13 @@ def test_an_unready_machine_stops_no_pod_until_it_recovers(lab):
     wait_for(lambda: find(lab.api, path) is None, "the pod to go")
 
 
+def test_a_kubelet_corrects_a_node_that_was_wrongly_given_up_on(lab):
+    path = f"/api/v1/nodes/{lab.aws.machines('home')[0].name}"
+    unknown = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+    lab.api.patch(f"{path}/status", {"status": unknown})
+    wait_for(lambda: is_ready(lab.api.get(path)), "the node to be Ready again")
+
+
 def test_a_deleted_pod_reports_its_end_before_it_goes(lab):
     slow = {"annotations": {script.STOP_AFTER: "never"}, "terminationGracePeriodSeconds": 1}
     create_pod(lab.api, "slow", **slow, **HOME)

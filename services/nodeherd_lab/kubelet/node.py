@@ -106,12 +106,16 @@ class NodeKeeper:
         if self._ready != self._machine.is_ready(now):
             self._ready, self._ready_since = not self._ready, now
             self._status_is_current = False
-        # After a lapsed Lease, the controller manager may have made the conditions Unknown.
-        lapsed = self._renewed_at and now > self._renewed_at + _LEASE_SECONDS
-        if lapsed or not self._status_is_current:
+        renewing = self._renewed_at and now >= self._renewed_at + _RENEW_INTERVAL
+        if not self._status_is_current or (renewing and self._is_given_up_on()):
             patch = {"status": {"conditions": self._conditions(now)}}
             self._api.request("PATCH", f"{self._path}/status", patch, content_type=STRATEGIC_MERGE)
             self._status_is_current = True
+
+    def _is_given_up_on(self) -> bool:
+        """After an outage, the controller manager may miss even a Lease that never lapsed."""
+        conditions = self._api.get(self._path)["status"].get("conditions", ())
+        return any(each["status"] == "Unknown" for each in conditions)
 
     def _conditions(self, now: float) -> list[Document]:
         ready = "KubeletReady" if self._ready else "KubeletNotReady"
