@@ -8,7 +8,7 @@ from collections import Counter
 from nodeherd.kube.cycling.kinds import STATUSES
 from nodeherd.model.cycling import CYCLOPS
 from nodeherd.model.keys import SHIELDS_CONFIG
-from nodeherd_lab.workloads import pods_of
+from nodeherd_lab.workloads import is_ready, pods_of
 from tests.faults.witness import is_serving, taints_of
 from tests.support.cycling import requests_of
 from tests.support.lab_clients import find, nodes_of
@@ -102,8 +102,9 @@ def unfinished(api, replicas):
     """`replicas` has the number of each app's pods that can be placed."""
     for app, wanted in replicas.items():
         pods = [pod for pod in pods_of(api, app) if pod["spec"].get("nodeName")]
-        if not sum(map(is_serving, pods)) == len(pods) == wanted:
-            yield f"{sum(map(is_serving, pods))} of {len(pods)} pods of {app} run, and not {wanted}"
+        running = sum(is_serving(pod) and is_ready(pod) for pod in pods)
+        if not running == len(pods) == wanted:
+            yield f"{running} of {len(pods)} pods of {app} run, and not {wanted}"
     for request in requests_of(api):
         status = request.get("status", {})
         if status.get("phase") not in ("Successful", "Failed"):

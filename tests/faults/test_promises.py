@@ -9,14 +9,13 @@ from nodeherd.kube.cycling.kinds import request_path
 from nodeherd.model.cycling import FINALIZER, TERMINATE_LABEL
 from nodeherd.model.keys import RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd_lab.aws import SimulatedAws
-from nodeherd_lab.workloads import PODS
+from nodeherd_lab.workloads import PODS, pod_template
 from tests.faults import promises
 from tests.faults.activities import Cycle, Moment
 from tests.faults.rig import PATIENCE
 from tests.faults.witness import NODES, Witness
 from tests.support.clouds import Clock
 from tests.support.cycling import create_request
-from tests.support.lab_clients import create_pod
 from tests.support.records import group
 from tests.support.resque import add_worker, failure, job
 from tests.support.waiting import wait_for
@@ -55,12 +54,13 @@ def resize(aws, *sizes):
 
 
 def report_pod(api, name, ready):
-    status = {"conditions": [{"type": "Ready", "status": str(ready)}]}
+    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}
     api.patch(f"{PODS}/{name}/status", {"status": status})
 
 
 def run_pod(api, undo, name):
-    create_pod(api, name, nodeName=NODE)
+    metadata = {"name": name, "labels": {"app": "web"}}
+    api.request("POST", PODS, pod_template("web", nodeName=NODE) | {"metadata": metadata})
     undo.callback(api.request, "DELETE", f"{PODS}/{name}", {"gracePeriodSeconds": 0})
     report_pod(api, name, ready=True)
 
@@ -101,8 +101,8 @@ def test_budgets_that_are_passed_for_an_instant(api, undo):
         return [*pods, *promises.node_budget_passed(witness.retiring, retiring)]
 
     assert not breaches()
-    report_pod(api, "web", ready=False)
-    report_pod(api, "web", ready=True)
+    api.request("DELETE", f"{PODS}/web")
+    run_pod(api, undo, "web-2")
     api.patch(f"{NODES}/{NODE}", TAINTED)
     api.patch(f"{NODES}/{NODE}", {"spec": {"taints": None}})
     wait_for(lambda: len(breaches()) == 2, "both breaches")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from nodeherd.model.errors import Conflict, Refused, Unavailable
 from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd_lab.server import Resources
-from nodeherd_lab.workloads import PODS, is_ready
+from nodeherd_lab.workloads import PODS
 from tests.support.waiting import wait_for
 
 NODES = "/api/v1/nodes"
@@ -23,7 +23,8 @@ def app_of(pod):
 
 
 def is_serving(pod):
-    return is_ready(pod) and "deletionTimestamp" not in pod["metadata"]
+    """Not by readiness, which Kubernetes itself withdraws after an outage of the API server."""
+    return pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
 
 
 class Witness(Resources):
