@@ -66,7 +66,6 @@ class Activity:
         self.rig = rig
         self.replicas = {}
         # What a person did meanwhile is not held against nodeherd.
-        self.ended_by_hand = []
         self.added_by_hand = self.taken_by_hand = 0
 
     def prepare(self):
@@ -113,9 +112,8 @@ class Activity:
         machines = aws.datacenter.machines(terminated=True)
         ours = [machine for machine in machines if machine.group == GROUP]
         by_hand = self.added_by_hand + self.taken_by_hand
-        yield from promises.pods_killed(
-            end for end in aws.terminations if end.at >= since and end not in self.ended_by_hand
-        )
+        # Since the rig started, so that harm between two activities shows too.
+        yield from promises.pods_killed(set(aws.terminations) - set(self.rig.ended_by_hand))
         if self.evicts:
             floor = PEAK - MOST_UNAVAILABLE - self.taken_by_hand
             yield from promises.pod_budgets_passed(witness.serving, {self.evicts: floor})

@@ -215,7 +215,7 @@ def resize_by_hand(change, activity):
         earlier = len(aws.terminations)
         size = {"AutoScalingGroupName": GROUP, "DesiredCapacity": aws.desired(GROUP) + change}
         aws.call("autoscaling", "UpdateAutoScalingGroup", size)
-        activity.ended_by_hand += aws.terminations[earlier:]
+        activity.rig.ended_by_hand += aws.terminations[earlier:]
     activity.added_by_hand, activity.taken_by_hand = max(change, 0), max(-change, 0)
     yield
     yield
@@ -249,6 +249,8 @@ def _an_old_dump(rig, _redis):
 
 
 IN_CALLS = frozenset(CALLS)
+# While machines boot, the actuator has nothing left to do.
+OF_STEPS = OF_NODES - {Moment.BOOT}
 # A group at its minimum cannot be lowered.
 ONCE_GROWN = OF_NODES - {Moment.RESIZE}
 
@@ -262,7 +264,7 @@ FAULTS = (
     Fault("kill-janitor", partial(kill, "janitor"), OF_SWEEPS),
     Fault("silence-redis", partial(silence, "Redis")),
     Fault("restart-resque", partial(restart, "resque", _everything), OF_SWEEPS),
-    Fault("kill-actuator", partial(kill, "actuator"), OF_NODES),
+    Fault("kill-actuator", partial(kill, "actuator"), OF_STEPS),
     Fault("expire-watches", expire_watches, quick=True),
     Fault("freeze-watcher", partial(freeze, "watcher", its_lease)),
     Fault("restore-old-redis", partial(restart, "redis", _an_old_dump), quick=True),
@@ -272,7 +274,7 @@ FAULTS = (
     Fault("freeze-janitor", partial(freeze, "janitor", the_activity), OF_SWEEPS),
     Fault("cloud-answers-late", answer_late, IN_CALLS),
     Fault("fill-resque", partial(fill, "resque"), OF_SWEEPS),
-    Fault("freeze-actuator", partial(freeze, "actuator", its_locks), OF_NODES),
+    Fault("freeze-actuator", partial(freeze, "actuator", its_locks), OF_STEPS),
     Fault("restart-redis", partial(restart, "redis", _everything)),
     Fault("silence-api-server", partial(silence, "the API server")),
     Fault("cloud-loses-replies", lose_replies, IN_CALLS, quick=True),
@@ -281,7 +283,7 @@ FAULTS = (
     Fault("fill-redis", partial(fill, "redis")),
     Fault("lower-by-hand", partial(resize_by_hand, -1), ONCE_GROWN),
     Fault("silence-resque", partial(silence, "Resque's Redis"), OF_SWEEPS),
-    Fault("silence-cloud", partial(silence, "the cloud"), OF_NODES),
+    Fault("silence-cloud", partial(silence, "the cloud"), OF_STEPS),
     Fault("kill-all", partial(kill, "")),
     Fault("fail-redis-over", fail_over, sentinel=True),
 )

@@ -57,6 +57,7 @@ class Rig(Resources):
         self._pair = None
         # Of our own Redis, from the middle of an earlier activity.
         self.old_dump = None
+        self.ended_by_hand = []
 
     def _open(self):
         groups = [group(GROUP, min_size=1), group("huge", memory="1000Gi", target_size=1)]

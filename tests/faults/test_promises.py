@@ -148,7 +148,8 @@ def test_a_request_that_never_ends_or_keeps_its_finalizer(aws, api, undo):
     undo.callback(api.request, "DELETE", path)
     undo.callback(api.patch, path, {"metadata": {"finalizers": None}})
     assert unfinished() == ["request faults has not ended: None"]
-    api.patch(path, {"metadata": {"finalizers": [FINALIZER]}, "status": {"phase": "Failed"}})
+    status = {"phase": "Failed", "message": "it was cancelled"}
+    api.patch(path, {"metadata": {"finalizers": [FINALIZER]}, "status": status})
     assert (unfinished(), leaks(aws, api)) == ([], {"request faults has a finalizer"})
 
 
