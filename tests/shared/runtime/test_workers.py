@@ -9,6 +9,7 @@ from nodeherd.model.wakeups import Task, Wakeup
 from nodeherd.runtime.processes import Child
 from nodeherd.runtime.settings import ServiceSettings
 from nodeherd.runtime.tasks import celery_app, waker
+from nodeherd.store.queues import queue_depths
 from tests.support.waiting import wait_for
 
 # A task's subject is a file. It makes that file, and runs for as long as the file is there.
@@ -78,3 +79,17 @@ def test_a_worker_outlives_a_fault_of_redis_in_mid_task(fault, start_redis, tmp_
     finally:
         worker.kill()
     assert not re.search("Traceback|Warning", log.read_text())
+
+
+def test_a_worker_drops_a_task_of_a_newer_release_and_takes_the_next(redis_url, store, tmp_path):
+    app, task = celery_app(ServiceSettings("lab", redis_url)), tmp_path / "known"
+    app.send_task("nodeherd.dream", ["x"], queue="actuator")
+    app.send_task(Task.STEP.value, [str(tmp_path / "odd"), "more"], queue="actuator")
+    waker(app)(Wakeup(Task.STEP, str(task)))
+    worker = Child("worker", [sys.executable, "-c", WORKER, redis_url], log=tmp_path / "log")
+    try:
+        wait_for(task.exists, "the known task to run")
+        assert queue_depths(store)["actuator"] == 0
+        assert not (tmp_path / "odd").exists()
+    finally:
+        worker.kill()
