@@ -71,6 +71,15 @@ def test_a_persons_cordon_and_taints_stay(world):
     assert lease_holder(world.api, world.name) == ""
 
 
+def test_a_newer_releases_retirement_is_undone(world):
+    newer = {"version": 2, "cordoned_by_us": True, "added_taints": ["nodeherd/later"]}
+    mark = msgspec.json.encode(msgspec.json.decode(mark_of(world)) | newer).decode()
+    dress(world, RETIRING_TAINT, "nodeherd/later", mark=mark)
+    assert world.hand_over().complete
+    node = world.cluster.node(world.name).node
+    assert (node.taints, node.cordoned, node.annotations) == ((), False, {})
+
+
 def test_run_again_it_leaves_cluster_autoscalers_taints_and_lease(world):
     hold_lease(world.api, world.name, "scaler-1")
     dress(world, RETIRING_TAINT, CANDIDATE_TAINT)

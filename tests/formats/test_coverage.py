@@ -9,7 +9,7 @@ import pytest
 
 from nodeherd.model import keys
 from nodeherd.model.wakeups import Task
-from tests.formats.write import SAMPLES, write_samples
+from tests.formats.write import SAMPLES, plain_marks, write_samples
 
 ROOT = Path(__file__).parents[2]
 SOURCES = {
@@ -62,7 +62,7 @@ def types_read():
 def names_in_the_cluster():
     model = "".join(text for path, text in SOURCES.items() if path.parent.name == "model")
     ours = {name for name in keys.READ_CONFIGS if name.startswith("nodeherd-")}
-    return ours | set(re.findall(r'"(nodeherd/[\w-]+)"', model))
+    return ours | set(plain_marks()) | set(re.findall(r'"(nodeherd/[\w-]+)"', model))
 
 
 def test_the_source_is_searched_aright():

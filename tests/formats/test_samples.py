@@ -45,7 +45,7 @@ from nodeherd_janitor.resque.records import parse_job
 from nodeherd_planner.decide.fleet.templates import read_learned
 from nodeherd_planner.decide.snapshot import Snapshot
 from tests.formats.answers import answers, installation_of, purchase_id
-from tests.formats.write import PAYLOAD
+from tests.formats.write import PAYLOAD, plain_marks
 from tests.support.records import NOW
 
 
@@ -201,6 +201,10 @@ def test_the_marks_on_a_node(release):
     assert (mark.intent.node_uid, mark.intent.provider_id) == (node.uid, node.provider_id)
     assert mark.added_labels == ("cyclops.atlassian.com/terminate",)
     assert node.has_taint(WAITING_TAINT)
+
+
+def test_no_mark_has_changed_its_name(release):
+    assert set(release["cluster"]["names"]) <= set(plain_marks())
 
 
 def test_a_requests_progress(release):

@@ -14,6 +14,8 @@ from structlog.testing import capture_logs
 
 from nodeherd.kube.cluster import KubeCluster
 from nodeherd.kube.cycling.manifests import request_manifest
+from nodeherd.model import cycling, cycling_actions
+from nodeherd.model import keys as model_keys
 from nodeherd.model.actions import Grow
 from nodeherd.model.cycling import NewRequest
 from nodeherd.model.history import Kind
@@ -117,10 +119,18 @@ def _cluster(world):
     nodes = world.cluster.nodes.values()
     return {
         "node": _marked(world),
+        "names": plain_marks(),
         "otherNodes": [node for node in nodes if not retirement_mark(node)],
         "request": request | {"status": update["status"]},
         "configMaps": world.cluster.configs | {PAUSES_CONFIG: pauses, SHIELDS_CONFIG: shields},
     }
+
+
+def plain_marks():
+    """Those that are a name and nothing more."""
+    endings = ("_TAINT", "_MARKER", "_LABEL", "_LEASE", "HOME_GROUP")
+    constants = vars(model_keys) | vars(cycling) | vars(cycling_actions)
+    return sorted(value for name, value in constants.items() if name.endswith(endings))
 
 
 def _reports(store):
