@@ -55,7 +55,7 @@ class Layout:
 
     def free(self, resource: str, priority: int) -> Amounts:
         """For a pod of this priority, which may take room held for lesser ones. Read only."""
-        free = self.space.free.of(resource, len(self.nodes))
+        free = self.space.free.of(resource, len(self.nodes.hosts))
         for holder, held in self._held_by_priority.items():
             if holder < priority:
                 free = free + held.of(resource, len(self.nodes))
@@ -115,10 +115,25 @@ class Layout:
 
     def add_pods(self, shape: Shape, row: int, count: int, terminating: bool = False) -> None:
         """A negative count lifts them."""
-        if shape.key not in self._moved_shapes:
-            self._meet(shape)
         self._move(shape, row, count, terminating)
         self._undo.append(partial(self._move, shape, row, -count, terminating))
+
+    def empty(self, row: int) -> list[tuple[Shape, bool, int]]:
+        """Lift every pod, at less cost than one by one. Returns them as `pods_on` does."""
+        pods = self.pods_on(row)
+        requests: Resources = defaultdict(int)
+        for shape, _, count in pods:
+            for resource, amount in self._footprint(shape).items():
+                requests[resource] += amount * count
+
+        def move_all(sign: int) -> None:
+            self.space.use(row, requests, sign)
+            for shape, terminating, count in pods:
+                self._count(shape, row, sign * count, terminating)
+
+        move_all(-1)
+        self._undo.append(partial(move_all, +1))
+        return pods
 
     def yield_to_higher_priority(self, shape: Shape, row: int) -> None:
         held = self._held_by_priority[shape.priority]
@@ -144,6 +159,11 @@ class Layout:
         self.space.give(row, host.node.allocatable, times)
         self._undo.append(lambda: self.space.give(row, host.node.allocatable, -times))
 
+    def _footprint(self, shape: Shape) -> Resources:
+        if shape.key not in self._footprints:
+            self._meet(shape)
+        return self._footprints[shape.key]
+
     def _meet(self, shape: Shape) -> None:
         self._moved_shapes[shape.key] = shape
         self._footprints[shape.key] = footprint(shape)
@@ -153,7 +173,10 @@ class Layout:
                 self._terms_against.clear()
 
     def _move(self, shape: Shape, row: int, count: int, terminating: bool) -> None:
-        self.space.use(row, self._footprints[shape.key], count)
+        self.space.use(row, self._footprint(shape), count)
+        self._count(shape, row, count, terminating)
+
+    def _count(self, shape: Shape, row: int, count: int, terminating: bool) -> None:
         self._census.add(shape, row, count, terminating)
         moved, kind = self._moved[row], (shape.key, terminating)
         moved[kind] = moved.get(kind, 0) + count

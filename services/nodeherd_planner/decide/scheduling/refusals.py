@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from nodeherd.model.base import Value
 from nodeherd.model.quantities import CPU, PODS, format_quantity
@@ -45,7 +46,7 @@ def describe_amount(resource: str, amount: int) -> str:
     return f"{format_quantity(resource, amount)} {name}"
 
 
-class Check(NamedTuple):
+class Check(Struct, frozen=True):
     """One condition, on every node at once. Its functions hold until the layout changes."""
 
     passes: Mask

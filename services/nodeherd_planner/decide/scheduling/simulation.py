@@ -155,8 +155,9 @@ class Simulation:
         self._layout.replace_host(row, Host(node, host.attach_limits, closed=True))
 
     def empty(self, row: int) -> None:
-        for shape, terminating, count in self._layout.pods_on(row):
-            self._lift(shape, row, count, terminating)
+        for shape, _, _ in self._layout.empty(row):
+            if shape.claims:
+                volumes.release(self._layout, shape)
 
     # Pods
 
@@ -194,8 +195,9 @@ class Simulation:
     # Questions
 
     def accepts(self, shape: Shape) -> Mask:
-        passes = np.ones(len(self), np.bool_)
-        for check in self._checks(shape):
+        first, *others = self._checks(shape)
+        passes = first.passes.copy()
+        for check in others:
             passes &= check.passes
         return passes
 

@@ -1,6 +1,7 @@
 """Requests must fit in what is allocatable and not yet requested."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from nodeherd.model.pods import Shape
 from nodeherd.model.quantities import CPU, MEMORY, PODS, format_quantity
@@ -9,8 +10,7 @@ from nodeherd_planner.decide.scheduling.refusals import Cause, Check, Refusal, d
 
 
 def check(layout: Layout, shape: Shape) -> Iterator[Check]:
-    # A lacking GPU says more than lacking CPU does, so it is named first.
-    for resource in sorted(shape.requests, key=lambda name: (name in (CPU, MEMORY), name)):
+    for resource in _in_order(*shape.requests):
         # What a pod does not request is not checked, even on an overcommitted node.
         if shape.requests[resource] > 0:
             yield _fits(layout, resource, shape.requests[resource], shape.priority)
@@ -24,6 +24,12 @@ def copies_on(layout: Layout, shape: Shape, row: int) -> int:
         if needed > 0:
             copies = min(copies, layout.free_on(row, resource, shape.priority) // needed)
     return max(copies, 0)
+
+
+@lru_cache(256)
+def _in_order(*resources: str) -> list[str]:
+    """A lacking GPU says more than lacking CPU does, so it is named first."""
+    return sorted(resources, key=lambda name: (name in (CPU, MEMORY), name))
 
 
 def _fits(layout: Layout, resource: str, needed: int, priority: int) -> Check:
