@@ -1,4 +1,4 @@
-"""A day of rises and falls, in which an hour lasts five seconds."""
+"""A day of rises and falls, in which an hour lasts twenty seconds."""
 
 import math
 import re
@@ -12,17 +12,31 @@ from tests.support.contenders import FASTEST_PEER, Nodeherd, running, with_peers
 
 pytestmark = pytest.mark.bench
 
-HOUR, HOURS, BOOT_TIME, STEP = 5, 24, 1.0, 0.25
+HOUR, HOURS, STEP = 20, 24, 0.25
+BOOT_TIME = 6 * HOUR / 60
+_EVICTIONS = re.compile(r'^apiserver_request_total\{code="201".*"eviction".* (\d+)$', re.MULTILINE)
+
+
+def shortened(**seconds):
+    """Flags for waits that shrink as the hour does."""
+    return tuple(
+        f"--{name.replace('_', '-')}={round(1000 * wait * HOUR / 3600)}ms"
+        for name, wait in seconds.items()
+    )
+
+
+# The defaults of both. A scan that shrank as much would take all of the CPU.
 SHORT_WAITS = (
     "--scan-interval=1s",
-    "--scale-down-unneeded-time=2s",
-    "--scale-down-delay-after-add=2s",
-    "--scale-down-delay-after-failure=1s",
-    "--unremovable-node-recheck-timeout=2s",
-    "--node-delete-delay-after-taint=500ms",
+    *shortened(
+        scale_down_unneeded_time=600,
+        scale_down_delay_after_add=600,
+        scale_down_delay_after_failure=180,
+        unremovable_node_recheck_timeout=300,
+        node_delete_delay_after_taint=5,
+    ),
 )
 REPLACING = Nodeherd(flags=("--replace-with-cheaper", "--cloud-read-lag=300ms"))
-_EVICTIONS = re.compile(r'^apiserver_request_total\{code="201".*"eviction".* (\d+)$', re.MULTILINE)
 
 
 def replicas(deployment, number, hour):

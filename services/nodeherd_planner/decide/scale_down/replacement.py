@@ -24,7 +24,9 @@ from nodeherd_planner.decide.scale_down.floors import Floors
 from nodeherd_planner.decide.scale_down.offers import MOST_NODES, Offer, Shop
 from nodeherd_planner.decide.scale_down.search import Search
 
-_SEARCH_INTERVAL = 60.0
+# Once a minute by default, and more often where nodes may go sooner.
+_SEARCHES_PER_UNNEEDED_TIME = 10
+_SEARCH_INTERVALS = (1.0, 60.0)
 # After a replacement that was bought in vain.
 _BACKOFF = 3600.0
 # A node's creation time comes from another clock.
@@ -147,7 +149,10 @@ class Replacer:
 
     def _find(self, search: Search) -> None:
         dear, now = self._dear_nodes(search), self._situation.now
-        self._search_at = now + _SEARCH_INTERVAL
+        shortest, longest = _SEARCH_INTERVALS
+        unneeded_time = self._situation.policy.down.scale_down_unneeded_time
+        interval = unneeded_time / _SEARCHES_PER_UNNEEDED_TIME
+        self._search_at = now + min(max(interval, shortest), longest)
         start = self._cursor if self._cursor < len(dear) else 0
         self._cursor = 0
         for position in range(start, len(dear)):
