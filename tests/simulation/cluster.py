@@ -3,7 +3,7 @@
 Every pod asks for one CPU, so that a test can tell how many nodes are enough.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import count
 
@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from nodeherd.kube.cluster import LiveNode
 from nodeherd.kube.kinds import KINDS
 from nodeherd.model.errors import Conflict
-from nodeherd.model.keys import AUTOSCALER, RETIRING_TAINT
+from nodeherd.model.keys import AUTOSCALER, READ_CONFIGS, RETIRING_TAINT
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Owner, Pod, Shape
 from nodeherd.model.quantities import CPU
 from nodeherd.model.records import Config, Listed
+from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.model.selectors import Requirement, Taint
 from nodeherd.model.workloads import Controller, PodBudget
 
@@ -48,10 +49,12 @@ class ModelCluster:
         self.pods = {}
         self.configs = {}
         self.events = {}
+        # Each pod, with its node as that then was.
         self.evicted = []
         self.late_bindings = 0
         self.most_pods = 0
         self.untainted = 0
+        self.holds_lease = False
         self._versions = {}
         self._serial = count(1)
 
@@ -61,8 +64,12 @@ class ModelCluster:
 
     def records(self):
         yield from map(Listed, KINDS)
+        if self.holds_lease:
+            yield ScalingLease()
         yield from self.nodes.values()
-        yield from (Config(name, dict(data)) for name, data in self.configs.items())
+        yield from (
+            Config(name, self.config(name)) for name in self.configs if name in READ_CONFIGS
+        )
         for app in self.apps.values():
             yield app.shape
             yield Controller(f"ReplicaSet/default/{app.name}", app.replicas)
@@ -80,8 +87,11 @@ class ModelCluster:
             self._replicate(app)
         self.most_pods = max(self.most_pods, len(self.pods))
         self._schedule()
+        running = defaultdict(set)
+        for pod in self.pods.values():
+            running[pod.node].add(pod.key)
         for machine in self.datacenter.machines():
-            machine.pods = {pod.key for pod in self.pods_on(machine.name)}
+            machine.pods = running[machine.name]
 
     def put_node(self, node):
         if self.nodes.get(node.key) != node:
@@ -98,13 +108,13 @@ class ModelCluster:
         node = live.node
         self.untainted += edit.untaint == RETIRING_TAINT
         taints = [taint for taint in node.taints if taint.key != edit.untaint]
-        annotations = node.annotations | edit.annotations
         self.put_node(
             replace(
                 node,
                 taints=(*taints, edit.taint) if edit.taint else tuple(taints),
                 cordoned=node.cordoned if edit.cordoned is None else edit.cordoned,
-                annotations={key: text for key, text in annotations.items() if text is not None},
+                annotations=_merged(node.annotations, edit.annotations),
+                labels=_merged(node.labels, edit.labels),
             )
         )
         return self.node(name)
@@ -129,13 +139,16 @@ class ModelCluster:
         app = self.apps[pod.owner.name]
         if app.most_unavailable is not None and not self._budget(app).disruptions_allowed:
             return f"the budget {app.name} allows no disruption"
-        self.evicted.append(pod)
+        self.evicted.append((pod, self.nodes[pod.node]))
         self.pods[pod.key] = replace(pod, deleted_at=self.now + grace_period, ready=False)
         if self.late_bindings:
             self.late_bindings -= 1
-            self.apps["batch"].replicas += 1
-            self._create(self.apps["batch"], node=pod.node, running=True, ready=True)
+            self.land_pinned_pod(pod.node)
         return None
+
+    def land_pinned_pod(self, node):
+        self.apps["batch"].replicas += 1
+        self._create(self.apps["batch"], node=node, running=True, ready=True)
 
     def nominate(self, nominations):
         for nomination in nominations:
@@ -149,13 +162,13 @@ class ModelCluster:
     def config(self, name):
         return dict(self.configs.get(name, {}))
 
-    def set_config(self, name, entries):
-        merged = self.config(name) | entries
-        self.configs[name] = {entry: text for entry, text in merged.items() if text is not None}
+    def set_config(self, name, entries, _annotations=None):
+        self.configs[name] = _merged(self.config(name), entries)
 
     def _register_machines(self):
+        now = self.now
         for machine in self.datacenter.machines(terminated=True):
-            if not machine.has_node(self.now):
+            if not machine.has_node(now):
                 self.nodes.pop(machine.name, None)
                 continue
             node = self.nodes.get(machine.name) or Node(
@@ -169,7 +182,7 @@ class ModelCluster:
                 created_at=machine.running_at,
                 ready_changed_at=machine.running_at,
             )
-            if node.ready != (ready := machine.is_ready(self.now)):
+            if node.ready != (ready := machine.is_ready(now)):
                 taints = tuple(taint for taint in node.taints if taint != NOT_READY)
                 taints += () if ready else (NOT_READY,)
                 node = replace(node, ready=ready, ready_changed_at=self.now, taints=taints)
@@ -232,3 +245,7 @@ class ModelCluster:
             self.pods[pod.key] = replace(
                 pod, running=True, ready=True, started_at=self.now, **bound
             )
+
+
+def _merged(entries, patch):
+    return {key: text for key, text in (entries | patch).items() if text is not None}

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from nodeherd.model.cycling import CycleRequest, Standing
-from nodeherd.model.errors import Conflict
+from nodeherd.model.errors import Conflict, NotFound
 from tests.simulation.cluster import ModelCluster
 
 
@@ -18,6 +18,8 @@ class CyclingCluster(ModelCluster):
         # Every phase written, in order.
         self.phases = []
         self.created = Counter()
+        # By uid: how each request ended, which outlasts its deletion.
+        self.endings = {}
 
     def records(self):
         yield from super().records()
@@ -46,7 +48,14 @@ class CyclingCluster(ModelCluster):
             raise Conflict(live.key)
         self.phases.append(standing.phase)
         stored = msgspec.json.decode(msgspec.json.encode(standing), type=Standing)
+        if stored.phase.is_final:
+            self.endings[live.uid] = stored
         self.put_request(replace(live, standing=stored, held=not standing.phase.is_final))
+
+    def cancel_request(self, key, by):
+        if key not in self.requests:
+            raise NotFound(key)
+        self.put_request(replace(self.requests[key], cancelled_by=by))
 
     def delete_unready_pod(self, pod, _unready_before):
         return not pod.ready and self.pods.pop(pod.key, None) is not None

@@ -1,47 +1,89 @@
 """What can happen in a story. A move is a function's name and its arguments."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from enum import StrEnum
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
+from nodeherd.model.cycling import NewRequest, Phase
+from nodeherd.model.cycling_actions import CancelRequest
 from nodeherd.model.keys import PAUSES_CONFIG
+from nodeherd.model.pause_changes import PauseWork, ResumeWork
+from nodeherd.model.pauses import Activity, Pause
+from nodeherd.model.selectors import Taint
+from nodeherd.store.epoch import EpochEnded
+from nodeherd.store.ledger import step_of
+from nodeherd_lab.datacenter import Chooser
 from tests.simulation.workers import Trap
 from tests.simulation.world import READ_LAG
+from tests.support import clouds
+from tests.support.cycling import request_spec
 
-CLOUD_WRITES = ("SetDesiredCapacity", "TerminateInstance*", "SetInstanceProtection")
+CLOUD_WRITES = ("SetDesiredCapacity", "TerminateInstance*", "SetInstanceProtection", "*tachInst*")
+SPOT_NOTICE = Taint("aws-node-termination-handler/spot-itn", "NoSchedule")
+
+
+class Part(StrEnum):
+    """Something for nodeherd to do. Events, hints and soft taints come with each."""
+
+    GROW = "grow"
+    CANCEL = "cancel"
+    UNREGISTERED = "unregistered"
+    SCALE_DOWN = "scale-down"
+    REPLACE = "replace"
+    INTERRUPT = "interrupt"
+    CYCLE = "cycle"
+    HEAL = "heal"
+
+
+class Move(NamedTuple):
+    play: Callable
+    weight: float
+    choices: tuple
+    parts: set
+
+
 MOVES = {}
+_SCALING = (Part.GROW, Part.SCALE_DOWN, Part.CANCEL, Part.UNREGISTERED)
 
 
-def move(weight, *choices):
-    """Registers a move, with how often it is drawn and the values that each argument may take."""
+def move(weight, *choices, parts=()):
+    """Registers a move: how often it is drawn, the values that each argument may take, and the
+    parts whose stories have it. One that names no part is in all."""
 
     def register(function):
-        MOVES[function.__name__] = (function, weight, choices)
+        MOVES[function.__name__] = Move(function, weight, choices, set(parts))
         return function
 
     return register
 
 
-@move(14, (1, 2, 3, 5, 8, 13, 25, 25))
+@move(9, (1, 2, 3, 5, 8, 13, 25, 25))
 def wait(world, seconds):
-    world.run(seconds)
+    world.run(seconds, pace=1 if seconds < 10 else 2)
 
 
-@move(8, ("web", "web", "db"), (0, 1, 2, 3, 4, 5, 9, 14, 17))
+@move(6, ("web", "web", "db"), (0, 1, 2, 3, 4, 5, 9, 14, 17), parts=_SCALING)
 def scale(world, app, replicas):
+    world.happened["new demand"] += 1
     world.cluster.apps[app].replicas = replicas
 
 
-@move(2, range(5))
+@move(2, range(5), parts=(*_SCALING, Part.REPLACE))
 def run_pinned_pods(world, replicas):
-    world.cluster.apps["batch"].replicas = replicas
+    scale(world, "batch", replicas)
 
 
-@move(1)
+@move(1, parts=(Part.SCALE_DOWN, Part.REPLACE))
 def land_pinned_pod_behind_next_approval(world):
     """A binding that began before the taint ends once the drain has begun."""
+    world.happened["new demand"] += 1
     world.cluster.late_bindings += 1
 
 
-@move(1, range(12))
+@move(1, range(12), parts=(*_SCALING, Part.REPLACE, Part.INTERRUPT))
 def cordon(world, index):
     nodes = [node for node in world.cluster.nodes.values() if not node.cordoned]
     if nodes and not world.cordoned_by_hand:
@@ -53,6 +95,16 @@ def cordon(world, index):
 @move(1, (True, False, False))
 def pause(world, paused):
     world.cluster.set_config(PAUSES_CONFIG, {"all": '{"version": 1}' if paused else None})
+
+
+@move(0.5, (None, Activity.SCALE_UP, Activity.SCALE_DOWN, Activity.CYCLE))
+def ask_for_pause(world, activity):
+    _ask(world, PauseWork(Pause(1, activity, until=world.now + 30)))
+
+
+@move(0.5)
+def ask_to_resume(world):
+    _ask(world, ResumeWork())
 
 
 @move(2, (0, 0.3), (0, 0.5, 1), (0, 0.4))
@@ -77,6 +129,7 @@ def stall(world, worker, at_call, seconds):
 
 @move(2)
 def wipe_redis(world):
+    world.wipes += 1
     world.store.redis.flushall()
 
 
@@ -100,13 +153,13 @@ def throttle(world, operation, times):
     world.aws.faults.throttle(operation, times=times)
 
 
-@move(1, range(3))
+@move(1, range(3), parts=[Part.CANCEL])
 def run_out_of_capacity(world, after):
-    world.happened["failed launch"] += 1
+    world.happened["no capacity"] += 1
     world.aws.datacenter.run_out_of_capacity("cheap", after=after)
 
 
-@move(1)
+@move(2, parts=[Part.CANCEL])
 def land_launches_at_next_cancellation(world):
     waiting = [True]
 
@@ -119,17 +172,108 @@ def land_launches_at_next_cancellation(world):
     world.aws.faults.before("SetDesiredCapacity", land)
 
 
-@move(0.5, ("cheap", "dear"))
-def never_register(world, group):
-    world.happened["failed launch"] += 1
-    world.aws.datacenter.never_register(group)
+@move(1, ("cheap", "dear"), (1, 2), parts=[Part.UNREGISTERED])
+def never_register(world, group, count):
+    world.happened["bad launch"] += 1
+    world.aws.datacenter.never_register(group, count=count)
+
+
+@move(2, range(12), (0, 10), parts=[Part.INTERRUPT])
+def interrupt(world, index, notice):
+    """The cloud takes a machine back, `notice` seconds after its Node is tainted."""
+    if machine := _some_machine(world, index):
+        world.happened["lost node"] += 1
+        node = world.cluster.nodes[machine.name]
+        world.cluster.put_node(replace(node, taints=(*node.taints, SPOT_NOTICE)))
+        world.run(notice)
+        if machine in world.aws.datacenter.machines():
+            world.interrupted.add(machine.name)
+            world.aws.datacenter.terminate(machine, Chooser.CLOUD, "interrupted")
+
+
+@move(2, range(12), parts=[Part.INTERRUPT])
+def turn_unready(world, index):
+    if machine := _some_machine(world, index):
+        world.happened["lost node"] += 1
+        machine.healthy = False
+
+
+@move(0.1, parts=[Part.CYCLE])
+def release_image(world):
+    world.happened["new image"] += 1
+    clouds.release_image(world.aws, "cheap", f"ami-{world.happened['new image']}")
+
+
+@move(0.2, parts=[Part.CYCLE, Part.HEAL])
+def request_cycle(world):
+    world.happened["request"] += 1
+    spec = request_spec("cheap", world.setting.concurrency, **world.setting.checks)
+    name = f"by-hand-{world.happened['request']}"
+    world.cluster.create_request(NewRequest("kube-system", name, spec, "test", ""))
+
+
+@move(2, ("by Slack", "by kubectl", "delete"), parts=[Part.HEAL])
+def stop_requests(world, how):
+    cluster = world.cluster
+    for request in [one for one in cluster.requests.values() if not one.standing.phase.is_final]:
+        world.happened["stopped request"] += 1
+        if how == "delete":
+            # Or the observer would ask again.
+            cluster.others.clear()
+            cluster.delete_request(request.key, request.uid)
+        elif how == "by kubectl":
+            cluster.cancel_request(request.key, "a person")
+        else:
+            _ask(world, CancelRequest(request.key, "a person"))
+
+
+@move(0)
+def end_requests_by_hand(world):
+    """A person writes the phase, which leaves our finalizer on. Nothing heals after that."""
+    world.happened["stopped request"] += 1
+    world.cluster.others.clear()
+    for request in list(world.cluster.requests.values()):
+        failed = replace(request.standing, phase=Phase.FAILED)
+        world.cluster.put_request(replace(request, standing=failed))
+
+
+@move(0.5, parts=[Part.HEAL])
+def fail_health_checks(world):
+    if world.setting.health_checks:
+        world.happened["stopped request"] += 1
+        world.agents.failing = True
+
+
+@move(0.5, parts=[Part.HEAL])
+def break_image(world):
+    """Machines that are launched from now on never turn Ready."""
+    world.happened["bad launch"] += 1
+    world.aws.datacenter.break_image(f"ami-{world.happened['new image']}")
 
 
 def end_faults(world):
     world.mail_faults = (0, 0, 0)
     world.aws.faults.clear()
     world.aws.datacenter.restore_capacity("cheap")
+    for group in world.aws.account.groups:
+        world.aws.datacenter.never_register(group, count=0)
+    for machine in world.aws.datacenter.machines():
+        machine.healthy = True
+    world.agents.failing = False
     world.watcher.blind_until = 0
     world.cluster.configs.pop(PAUSES_CONFIG, None)
     for worker in world.workers:
         worker.gate.trap = None
+
+
+def _ask(world, intent):
+    """As Slack's commands do. With no epoch, the person is told to try again."""
+    action_id = f"asked-{world.dice.getrandbits(32)}"
+    with suppress(EpochEnded):
+        world.ledger.request(action_id, intent, "a person", world.now)
+        world.wake(step_of(action_id))
+
+
+def _some_machine(world, index):
+    machines = [one for one in world.aws.datacenter.machines() if one.name in world.cluster.nodes]
+    return machines[index % len(machines)] if machines else None

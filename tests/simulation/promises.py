@@ -1,10 +1,11 @@
-"""What must hold, judged from the cloud's and the cluster's side and never from our own records."""
+"""What must hold after every task, judged from the cloud's and the cluster's side."""
 
 import math
 
-from nodeherd.model.keys import RETIREMENT_MARK, RETIRING_TAINT, SHIELDS_CONFIG
+from nodeherd.model.cycling import TERMINATE_LABEL, Phase
+from nodeherd.model.keys import RETIRING_TAINT
 from tests.simulation.cluster import PINNED
-from tests.simulation.world import GROUPS, MOST_NODES, PODS_PER_NODE
+from tests.simulation.world import PODS_PER_NODE
 
 
 class Broken(AssertionError):
@@ -15,76 +16,103 @@ class Broken(AssertionError):
 
 def no_pod_is_killed(world):
     for ending in world.aws.terminations:
-        if ending.pods:
+        if ending.pods and ending.machine.name not in world.interrupted:
             detail = f"{ending.machine.name} ran {ending.pods}, chosen by the {ending.chosen_by}"
             raise Broken("no machine is terminated under a pod", detail)
-    for pod in world.cluster.evicted:
-        if pod.annotations == PINNED:
+
+
+def no_pinned_pod_is_evicted(world):
+    """A request may move one: its nodes carry its name."""
+    for pod, node in world.cluster.evicted:
+        if pod.annotations == PINNED and TERMINATE_LABEL not in node.labels:
             raise Broken("no pinned pod is evicted", pod.key)
 
 
-def limits_hold(world):
+def limit_holds(world):
     # Launches that the cloud failed, and that land after all, are beyond our control.
-    if not world.happened["failed launch"] and _asked_for(world) - _retiring(world) > MOST_NODES:
-        raise Broken("the limit on nodes holds", _asked_for(world))
+    if world.setting.most_nodes and not world.happened["no capacity"]:
+        asked = asked_for(world)
+        if asked - len(_leaving(world)) - len(world.interrupted) > world.setting.most_nodes:
+            raise Broken("the limit on nodes holds", asked)
+
+
+def budget_holds(world):
+    setting, out = world.setting, [node.key for node in _leaving(world)]
+    if setting.budget and len(out) > setting.budget:
+        raise Broken("the disruption budget holds", out)
+    cycled = [node.key for node in _leaving(world) if TERMINATE_LABEL in node.labels]
+    if len(cycled) > setting.concurrency:
+        raise Broken("no more nodes are cycled at once than the concurrency", cycled)
+
+
+def capacity_holds(world):
+    """Scale-down stops at the minimum, and a cycle takes a node only when another serves."""
+    setting = world.setting
+    if world.happened.keys() & {"no capacity", "bad launch", "lost node"}:
+        return
+    serving = [
+        node.key
+        for node in world.cluster.nodes.values()
+        if node.ready and node.key.startswith("cheap") and not node.has_taint(RETIRING_TAINT)
+    ]
+    if len(serving) < (setting.min_size if setting.scale_down else setting.size):
+        raise Broken("Ready capacity is kept", serving)
 
 
 def nothing_is_bought_twice(world):
-    if world.happened["failed launch"]:
+    setting, cluster, happened = world.setting, world.cluster, world.happened
+    if happened["no capacity"]:
         return
-    minimum = sum(group.min_size for group in GROUPS)
-    enough = max(math.ceil(world.cluster.most_pods / PODS_PER_NODE), minimum)
+    machines = world.aws.datacenter.machines(terminated=True)
+    enough = max(
+        math.ceil(cluster.most_pods / PODS_PER_NODE), setting.size + (setting.dear_size or 0)
+    )
+    world.ever_sick.update(one.name for one in machines if not (one.registers and one.healthy))
     # A node that takes no pods is rightly bought for, even if it later takes them again.
-    closed = _retiring(world) + world.cluster.untainted + len(world.cordoned_by_hand)
-    if _asked_for(world) > enough + closed:
-        detail = f"{_asked_for(world)} nodes for at most {world.cluster.most_pods} pods"
-        raise Broken("nothing is bought twice", detail)
+    closed = len(_leaving(world)) + cluster.untainted + len(world.cordoned_by_hand)
+    closed += happened["lost node"] + len(world.ever_sick)
+    replacements = setting.concurrency * cluster.created.total()
+    # A wipe loses what cheaper nodes were bought for. They leave as empty, and others may follow.
+    dear = sum(machine.group == "dear" for machine in machines)
+    replacements += setting.replacing * dear * (1 + bool(world.wipes))
+    if (asked := asked_for(world)) > enough + closed + replacements:
+        raise Broken("nothing is bought twice", f"{asked} nodes for {cluster.most_pods} pods")
 
 
-ALWAYS = (no_pod_is_killed, limits_hold, nothing_is_bought_twice)
+def requests_succeed(world):
+    failed = [one.message for one in world.cluster.endings.values() if one.phase is Phase.FAILED]
+    if failed and not had_setback(world):
+        raise Broken("a request that meets only passing faults succeeds", failed)
 
 
-def unsettled(world):
-    """What is left that should come right with no one's help."""
-    yield from _unsettled_in_cloud(world)
-    yield from _unsettled_in_cluster(world)
+ALWAYS = (
+    no_pod_is_killed,
+    no_pinned_pod_is_evicted,
+    limit_holds,
+    budget_holds,
+    capacity_holds,
+    nothing_is_bought_twice,
+    requests_succeed,
+)
 
 
-def _unsettled_in_cloud(world):
-    cluster = world.cluster
-    for group in GROUPS:
-        machines = world.aws.machines(group.key)
-        if len(machines) != world.aws.desired(group.key):
-            yield f"{group.key} is not at its desired capacity"
-        for machine in machines:
-            if machine.name not in cluster.nodes:
-                yield f"{machine.name} has no node"
-            elif not machine.pods and len(machines) > group.min_size:
-                yield f"{machine.name} is empty"
-        if any(member.protected for member in world.aws.account.group(group.key).members.values()):
-            yield f"{group.key} has protected instances"
+def had_setback(world):
+    """Whether a request may fail, and leave old nodes."""
+    setbacks = {"no capacity", "bad launch", "lost node", "stopped request"}
+    return world.setting.impatient or not setbacks.isdisjoint(world.happened)
 
 
-def _unsettled_in_cluster(world):
-    cluster = world.cluster
-    if _asked_for(world) < MOST_NODES:
-        yield from (f"{pod.key} is pending" for pod in cluster.pods_on(""))
-    for node in cluster.nodes.values():
-        if node.has_taint(RETIRING_TAINT) or RETIREMENT_MARK in node.annotations:
-            yield f"{node.key} is marked"
-        elif node.cordoned != (node.key in world.cordoned_by_hand):
-            yield f"the cordon of {node.key} is not as a person left it"
-    if cluster.config(SHIELDS_CONFIG):
-        yield "shields are noted"
-    if world.store.redis.hlen(world.ledger.actions):
-        yield "actions are open"
+def asked_for(world):
+    """The groups' sizes, and the machines that run outside them."""
+    return sum(group.desired for group in world.aws.account.groups.values()) + len(detached(world))
 
 
-def _asked_for(world):
-    return sum(world.aws.desired(group.key) for group in GROUPS)
+def detached(world):
+    members = {name for group in world.aws.account.groups.values() for name in group.members}
+    return [machine for machine in world.aws.datacenter.machines() if machine.id not in members]
 
 
-def _retiring(world):
-    running = {machine.name for machine in world.aws.datacenter.machines()}
-    nodes = world.cluster.nodes.values()
-    return sum(node.has_taint(RETIRING_TAINT) and node.key in running for node in nodes)
+def _leaving(world):
+    tainted = [node for node in world.cluster.nodes.values() if node.has_taint(RETIRING_TAINT)]
+    running = tainted and {machine.name for machine in world.aws.datacenter.machines()}
+    return [node for node in tainted if node.key in running]

@@ -1,67 +1,143 @@
-"""A seed gives a story. A story that breaks a promise is shrunk to the moves that matter."""
+"""A seed chooses which parts of nodeherd have work, a setting for them, and a story of moves."""
 
 from random import Random
 
 from structlog.testing import capture_logs
 
-from tests.simulation.moves import MOVES, end_faults
-from tests.simulation.promises import ALWAYS, Broken, unsettled
-from tests.simulation.world import World
+from tests.simulation.endings import check_cycles, unsettled
+from tests.simulation.moves import MOVES, Part, end_faults
+from tests.simulation.promises import ALWAYS, Broken
+from tests.simulation.setting import Setting, StoryWorld
 
-MOVES_PER_STORY = 45
-LONGEST_SETTLING = 500
+MOVES_PER_STORY = 36
+LONGEST_SETTLING = 900
+PLAIN = Setting()
+
+# What gives a part its work, so that no story leaves it idle by chance.
+_OPENINGS = {
+    Part.GROW: [("scale", "web", 17)],
+    Part.CANCEL: [("run_out_of_capacity", 1), ("scale", "web", 22)],
+    Part.UNREGISTERED: [("never_register", "cheap", 1), ("scale", "web", 17)],
+    Part.INTERRUPT: [("interrupt", 0, 10)],
+    Part.CYCLE: [("release_image",)],
+    Part.HEAL: [("release_image",)],
+}
+
+
+def is_alone(seed):
+    return seed % 3 == 0
+
+
+def parts_of(seed):
+    parts = list(Part)
+    if is_alone(seed):
+        return {parts[seed // 3 % len(parts)]}
+    dice = Random(f"parts {seed}")
+    return set(dice.sample(parts, dice.choice((2, 2, 2, 3, 3, 4, 5, len(parts)))))
+
+
+def setting_of(seed):
+    dice, parts = Random(f"setting {seed}"), parts_of(seed)
+    cycling = bool(parts & {Part.CYCLE, Part.HEAL})
+    only_cycling = parts <= {Part.CYCLE, Part.HEAL}
+    size = dice.choice((2, 3, 4) if cycling or Part.SCALE_DOWN in parts else (1, 2))
+    dear_size = dice.choice((1, 2)) if Part.REPLACE in parts else 0
+    pods = (size + dear_size) * (dice.choice((1, 2)) if Part.SCALE_DOWN in parts else 3)
+    at_maximum = cycling and dice.random() < 0.33
+    return Setting(
+        size=size,
+        min_size=1 if at_maximum or not cycling else dice.choice((1, size)),
+        max_size=size if at_maximum else 6,
+        dear_size=dear_size,
+        web=pods - size + 1,
+        db=size - 1,
+        most_nodes=0 if cycling and dice.random() < 0.7 else 8,
+        budget=dice.choice((0, 0, 1, 2)),
+        scaling=not (only_cycling and dice.random() < 0.33),
+        scale_down=bool(parts & {Part.SCALE_DOWN, Part.REPLACE}),
+        replacing=Part.REPLACE in parts,
+        observed=cycling,
+        concurrency=dice.choice((1, 2, 2, 3)),
+        health_checks=dice.random() < 0.3,
+        impatient=dice.random() < (0.5 if Part.HEAL in parts else 0.2 * (not only_cycling)),
+        boot_time=dice.choice((8, 8, 16)),
+        reporting=dice.random() < 0.1,
+    )
 
 
 def story_of(seed):
-    dice = Random(seed)
+    dice, parts = Random(seed), parts_of(seed)
     # Each story leaves some kinds of move out, so that the others reach further.
-    names = [name for name in MOVES if name in ("wait", "scale") or dice.random() < 0.7]
-    drawn = dice.choices(names, [MOVES[name][1] for name in names], k=MOVES_PER_STORY)
-    return [(name, *map(dice.choice, MOVES[name][2])) for name in drawn]
+    names = [
+        name
+        for name, move in MOVES.items()
+        if move.weight
+        and (not move.parts or move.parts & parts)
+        and (name in ("wait", "scale") or dice.random() < 0.7)
+    ]
+    drawn = dice.choices(names, [MOVES[name].weight for name in names], k=MOVES_PER_STORY)
+    story = [(name, *map(dice.choice, MOVES[name].choices)) for name in drawn]
+    for opening in dict.fromkeys(tuple(_OPENINGS.get(part, ())) for part in sorted(parts)):
+        at = dice.randrange(MOVES_PER_STORY // 3)
+        story[at:at] = opening
+    return story
 
 
-def play(store, story):
+def play(store, story, setting=PLAIN):
     """Returns the settled world, or raises Broken."""
-    world = World(store)
+    world = StoryWorld(store, setting)
     world.checks += ALWAYS
     for name, *arguments in story:
-        MOVES[name][0](world, *arguments)
+        MOVES[name].play(world, *arguments)
     end_faults(world)
     world.run(5)
     give_up_at = world.now + LONGEST_SETTLING
-    while left := list(unsettled(world)):
+    while broken := unsettled(world):
         if world.now > give_up_at:
-            raise Broken("everything settles once faults stop", left)
-        world.run(4, pace=2)
+            raise broken
+        world.run(4, pace=4)
         # The automatic brake waits for a person.
         end_faults(world)
+    check_cycles(world)
     return world
 
 
-def broken_by(store, story):
+def play_strictly(store, story, setting=PLAIN):
+    """The runner outlives a bug in a step, and only logs it."""
+    with capture_logs() as logs:
+        world = play(store, story, setting)
+    if bugs := [line for line in logs if line.get("exc_info")]:
+        raise Broken("nothing raises an unexpected error", bugs[0])
+    return world
+
+
+def broken_by(store, story, setting=PLAIN):
     try:
-        with capture_logs():
-            play(store, story)
+        play_strictly(store, story, setting)
     except Broken as broken:
         return broken
     return None
 
 
-def shrink(store, story, promise):
+def shrink(store, story, setting, promise):
     """Drops ever smaller runs of moves, for as long as the same promise breaks."""
     size = len(story) // 2
     while size:
         for start in reversed(range(0, len(story), size)):
             shorter = story[:start] + story[start + size :]
-            if (broken := broken_by(store, shorter)) and broken.promise == promise:
+            if (broken := broken_by(store, shorter, setting)) and broken.promise == promise:
                 story = shorter
         size //= 2
     return story
 
 
 def check_seed(store, seed):
-    story = story_of(seed)
-    if broken := broken_by(store, story):
-        short = shrink(store, story, broken.promise)
+    """Returns what it exercised. A failure tells the story, shrunk to the moves that matter."""
+    story, setting = story_of(seed), setting_of(seed)
+    try:
+        return play_strictly(store, story, setting).exercised
+    except Broken as broken:
+        short = shrink(store, story, setting, broken.promise)
         told = "".join(f"\n    {move!r}," for move in short)
-        raise AssertionError(f"seed {seed}: {broken_by(store, short) or broken}{told}")
+        again = broken_by(store, short, setting) or broken
+        raise AssertionError(f"seed {seed}: {again}\n{setting}{told}") from None

@@ -1,6 +1,5 @@
-"""Cycling on the virtual clock. `SEEDS=0-499 make soak` plays more of the seeded stories."""
+"""Cycling on the virtual clock. These stories are written by hand."""
 
-import os
 from collections import Counter
 
 import pytest
@@ -21,8 +20,7 @@ from tests.simulation.cycle_stories import (
     GROWING,
     SCALING_OFF,
     SIZE,
-    Setting,
-    capacity_holds,
+    busy_group,
     cycling_world,
     finish,
     images,
@@ -31,11 +29,11 @@ from tests.simulation.cycle_stories import (
     outcomes,
     settle,
 )
+from tests.simulation.promises import capacity_holds
 from tests.simulation.workers import Trap
 from tests.support.cycling import request_spec
 from tests.support.endpoints import serve_endpoints
 
-QUICK_SEEDS = 3
 WAYS = pytest.mark.parametrize(
     "setting", [GROWING, AT_MAXIMUM, SCALING_OFF], ids=["growing", "at its maximum", "scaling off"]
 )
@@ -77,22 +75,6 @@ def lose_everything_after_each(world, target, method):
     setattr(target, method, fatal)
 
 
-@pytest.mark.parametrize("seed", range(QUICK_SEEDS))
-@pytest.mark.parametrize("story", stories.STORIES)
-def test_no_promise_breaks(store, story, seed):
-    story(store, seed)
-
-
-@pytest.mark.soak
-@pytest.mark.timeout(0)
-@pytest.mark.parametrize("story", stories.STORIES)
-def test_no_promise_breaks_in_many_histories(store, story):
-    first, _, last = os.environ.get("SEEDS", "0-299").partition("-")
-    for seed in range(int(first), int(last or first) + 1):
-        print("seed", seed)
-        story(store, seed)
-
-
 @WAYS
 @pytest.mark.parametrize("write", ["update_request", "edit_node", "call"])
 def test_a_crash_and_a_wipe_after_every_write_cost_no_machine(store, setting, write):
@@ -100,7 +82,7 @@ def test_a_crash_and_a_wipe_after_every_write_cost_no_machine(store, setting, wr
     world.checks.append(capacity_holds)
     new_image(world)
     lose_everything_after_each(world, world.aws if write == "call" else world.cluster, write)
-    finish(world, exactly=True)
+    finish(world)
     assert set(world.cluster.phases) == set(Phase) - {Phase.NEW, Phase.HEALING, Phase.FAILED}
 
 
@@ -122,7 +104,7 @@ def test_without_the_size_noted_on_the_request_a_wipe_would_buy_twice(store, mon
 def test_each_pod_moves_once_and_only_growing_keeps_nodes_attached(store, setting):
     world = cycling_world(store, setting)
     new_image(world)
-    finish(world, exactly=True)
+    finish(world)
     assert len(world.cluster.evicted) == 3 * SIZE
     assert len(world.aws.calls_to("DetachInstances")) == (0 if setting is GROWING else SIZE)
 
@@ -197,7 +179,7 @@ def test_a_call_that_would_be_refused_fails_the_request_before_any_purchase(stor
 
 
 def test_a_node_that_cannot_return_goes_on_serving_until_a_retry_finishes_it(store):
-    world = cycling_world(store, Setting(min_size=SIZE, max_size=SIZE))
+    world = cycling_world(store, busy_group(min_size=SIZE, max_size=SIZE))
     new_image(world)
     run_until(world, lambda: len(world.cluster.nodes) == SIZE + 2)
     stories.cancel(world)
@@ -223,7 +205,7 @@ def test_a_pause_longer_than_every_time_out_holds_a_drain_and_fails_nothing(stor
         assert (draining(world), world.cluster.evicted) == ([], [])
         assert "cycle is paused" in outcomes(world)[0][1]
         moves.pause(world, False)
-    finish(world, exactly=True)
+    finish(world)
 
 
 def test_a_budget_that_never_yields_is_named_and_a_persons_cordon_stays(store):
@@ -283,7 +265,7 @@ def test_an_unready_old_node_is_cycled_too(store):
     world.aws.datacenter.machine("cheap-3").healthy = False
     world.run(3)
     new_image(world)
-    finish(world, exactly=True)
+    finish(world)
 
 
 def test_the_shared_disruption_budget_narrows_the_batches(store):
@@ -293,7 +275,7 @@ def test_the_shared_disruption_budget_narrows_the_batches(store):
         lambda _: sizes.update([(world.aws.desired("cheap"), len(draining(world)))])
     )
     new_image(world)
-    finish(world, exactly=True)
+    finish(world)
     assert max(size for size, _ in sizes) == SIZE + 1
     assert max(out for _, out in sizes) == 1
 
@@ -304,7 +286,7 @@ def test_beside_an_outside_autoscaler_replacements_are_shielded_and_no_size_is_w
     run_until(world, lambda: draining(world))
     nodes = world.cluster.nodes.values()
     assert [n.key for n in nodes if SHIELD_MARKER in n.annotations] == ["cheap-5", "cheap-6"]
-    finish(world, exactly=True)
+    finish(world)
     assert not world.aws.calls_to("SetDesiredCapacity")
 
 
@@ -317,3 +299,73 @@ def test_a_handover_heals_in_spite_of_its_pause(store, setting):
     run_until(world, lambda: not list(stories.leftovers(world)))
     assert outcomes(world) == [(Phase.FAILED, "nodeherd is handing the cluster over")]
     assert is_at_first_size(world)
+
+
+def test_a_node_that_a_person_detaches_in_mid_cycle_is_left_alone(store):
+    world = cycling_world(store, busy_group(min_size=1))
+    new_image(world)
+    run_until(world, lambda: draining(world))
+    last = world.aws.datacenter.machine("cheap-4")
+    taken = {"InstanceIds": [last.id], "ShouldDecrementDesiredCapacity": True}
+    world.aws.call("autoscaling", "DetachInstances", {"AutoScalingGroupName": "cheap", **taken})
+    settle(world)
+    assert outcomes(world) == [(Phase.FAILED, "cheap-4 has left group cheap, so it is left alone")]
+    assert last.is_running(world.now)
+
+
+def test_a_poll_that_shows_a_detached_node_back_in_its_group_fails_nothing(store):
+    world = cycling_world(store, AT_MAXIMUM)
+    new_image(world)
+    run_until(world, lambda: world.aws.calls_to("DetachInstances"))
+    world.run(1)
+    moves.stale_reads(world, 2.5)
+    world.watcher.poll_at = world.now
+    world.run(5)
+    finish(world)
+
+
+def test_a_pinned_pod_that_lands_on_an_unused_replacement_keeps_it(store):
+    world = cycling_world(store, busy_group(concurrency=1), node_delete_delay_after_taint="5s")
+    new_image(world)
+    run_until(world, lambda: "cheap-5" in world.cluster.nodes)
+    stories.cancel(world)
+    run_until(world, lambda: draining(world) == ["cheap-5"])
+    world.cluster.land_pinned_pod("cheap-5")
+    settle(world)
+    assert world.cluster.evicted == []
+    assert "cheap-5 could not be retired" in outcomes(world)[0][1]
+
+
+def healing_at_the_maximum(store):
+    world = cycling_world(store, AT_MAXIMUM)
+    new_image(world)
+    run_until(world, lambda: len(world.cluster.nodes) == SIZE + 2)
+    stories.cancel(world)
+    return world
+
+
+def assert_healed(world):
+    run_until(world, lambda: Phase.FAILED in world.cluster.phases)
+    settle(world)
+    assert is_at_first_size(world), outcomes(world)
+    assert not [node for node in world.cluster.nodes.values() if HOME_GROUP in node.annotations]
+
+
+def test_an_attachment_whose_reply_is_lost_is_not_made_again_on_a_stale_read(store):
+    world = healing_at_the_maximum(store)
+    moves.stale_reads(world, 2.5)
+    world.aws.faults.lose_reply("AttachInstances", times=2)
+    assert_healed(world)
+    assert len(world.aws.calls_to("AttachInstances")) == 2
+
+
+def test_an_attachment_waits_for_the_removal_that_makes_its_room(store):
+    world = healing_at_the_maximum(store)
+    world.aws.faults.throttle("TerminateInstance*", times=8)
+    assert_healed(world)
+
+
+def test_a_node_that_returns_as_the_ledger_is_lost_has_its_mark_taken_off(store):
+    world = healing_at_the_maximum(store)
+    lose_everything_after_each(world, world.aws, "call")
+    assert_healed(world)

@@ -1,81 +1,219 @@
 """Each promise can fail: the same story passes with a guard in place, and breaks it without."""
 
+import ast
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 
 from nodeherd.clouds.aws.groups import Member
+from nodeherd.model.actions import Nominate, RemoveUnregistered
+from nodeherd.model.cycling_actions import CreateRequest
 from nodeherd.model.ledger import Target
 from nodeherd.model.retirement import Retire
-from nodeherd_actuator.steps import STEPS, drain, retire
-from nodeherd_actuator.work import Step
-from tests.simulation import world
+from nodeherd.store.timers import Timers
+from nodeherd_actuator.steps import STEPS, cancel_unmet, drain, retire
+from nodeherd_actuator.work import Done, Step
+from nodeherd_planner.decide.cycle import healing, planning, replacements, retiring
+from nodeherd_planner.decide.cycle.course import Course
+from nodeherd_planner.decide.disruption.node_budget import NodeBudget
+from nodeherd_planner.decide.fleet import GroupState
+from tests.simulation import endings, promises, setting, stories
+from tests.simulation.cycle_stories import busy_group
+from tests.simulation.setting import Setting
 from tests.simulation.stories import broken_by
 
+GUARDS = {}
 
-def believe_every_poll(patch):
-    patch.setattr(Target, "outranks", lambda *_: False)
+PLAIN = Setting(reporting=False)
+SPARE_NODES = Setting(size=4, budget=1, reporting=False)
+CYCLING = busy_group(size=2, min_size=1, web=5, db=1, concurrency=1, boot_time=8)
+DETACHING = busy_group(size=2, min_size=1, web=5, db=1, concurrency=1, scaling=False)
+
+TWO_NODES = [("scale", "web", 8), ("wait", 30)]
+THINNED_OUT = [*TWO_NODES, ("scale", "web", 2)]
+UNDONE_DRAIN = [*THINNED_OUT, ("land_pinned_pod_behind_next_approval",), ("wait", 40)]
+LATE_LAUNCHES = [
+    *TWO_NODES,
+    ("run_out_of_capacity", 0),
+    ("scale", "web", 17),
+    ("wait", 2),
+    ("land_launches_at_next_cancellation",),
+    ("wait", 30),
+]
+A_CYCLE = [("wait", 2), ("release_image",), *[("wait", 8)] * 3]
+STOPPED_CYCLE = [*A_CYCLE, ("stop_requests", "delete")]
 
 
+def breaks(promise, story, where=PLAIN):
+    def register(remove_guard):
+        GUARDS[remove_guard] = (promise, story, where)
+        return remove_guard
+
+    return register
+
+
+def skip(patch, kind):
+    patch.setitem(STEPS, kind, Step(lambda *_: Done("skipped")))
+
+
+@breaks("no machine is terminated under a pod", [*THINNED_OUT, ("wait", 40)])
 def skip_the_drain(patch):
     patch.setattr(retire, "drain", lambda *_, **__: None)
 
 
-def evict_without_approval(patch):
-    patch.setattr(retire, "drain", lambda work, intent, *_, **__: drain.drain(work, intent, None))
-
-
+@breaks("no machine is terminated under a pod", LATE_LAUNCHES)
 def take_every_machine_for_shielded(patch):
     instance = Member.instance
     patch.setattr(Member, "instance", lambda *a, **k: replace(instance(*a, **k), shielded=True))
 
 
+@breaks("no pinned pod is evicted", UNDONE_DRAIN)
+def evict_without_approval(patch):
+    patch.setattr(retire, "drain", lambda work, intent, *_, **__: drain.drain(work, intent, None))
+
+
+@breaks("the limit on nodes holds", [("scale", "web", 17), ("scale", "db", 17), ("wait", 30)])
+def forget_the_limit(patch):
+    policy_with = setting.policy_with
+    patch.setattr(setting, "policy_with", lambda **f: policy_with(**f | {"max_nodes_total": 0}))
+
+
+@breaks("the disruption budget holds", [("wait", 30)], SPARE_NODES)
+def spend_without_a_budget(patch):
+    patch.setattr(NodeBudget, "refuses", lambda *_: None)
+
+
+@breaks("no more nodes are cycled at once than the concurrency", A_CYCLE, CYCLING)
+def cycle_everything_at_once(patch):
+    patch.setattr(Course, "concurrency", property(lambda _: 2))
+    patch.setattr(stories, "ALWAYS", [promises.budget_holds])
+
+
+@breaks("Ready capacity is kept", A_CYCLE, busy_group(boot_time=40))
+def take_any_replacement_for_ready(patch):
+    for module in (replacements, retiring):
+        patch.setattr(module, "is_serving", lambda *_: True)
+    patch.setattr(retiring, "pods_fit_elsewhere", lambda *_: True)
+
+
+@breaks(
+    "nothing is bought twice",
+    [("wait", 10), ("throttle", "SetDesiredCapacity", 4), ("scale", "web", 8), ("wait", 30)],
+)
+def believe_every_poll(patch):
+    patch.setattr(Target, "outranks", lambda *_: False)
+
+
+@breaks("a cycle buys one machine for each node", A_CYCLE, CYCLING)
+def ask_for_each_request_twice(patch):
+    create = STEPS[CreateRequest].advance
+
+    def twice(work, intent):
+        create(work, CreateRequest(replace(intent.request, name=f"{intent.request.name}-2")))
+        return create(work, intent)
+
+    patch.setitem(STEPS, CreateRequest, Step(twice))
+
+
+@breaks("a cycle leaves its group at its first size", STOPPED_CYCLE, DETACHING)
+def keep_unused_replacements(patch):
+    def keep(course, swap):
+        course.change(swap, replace(swap, given_back=True))
+        return ""
+
+    patch.setattr(healing, "_give_back", keep)
+
+
+@breaks(
+    "a request that meets only passing faults succeeds",
+    [("throttle", "SetDesiredCapacity", 1), *A_CYCLE],
+    CYCLING,
+)
+def never_retry_a_step(patch):
+    patch.setattr("nodeherd_actuator.runner.MOST_FAILURES", 1)
+
+
+@breaks("every request ends", STOPPED_CYCLE, DETACHING)
+def never_end_healing(patch):
+    patch.setattr(healing, "_heal_swap", lambda *_: "waiting")
+
+
+@breaks(
+    "no finalizer is leaked",
+    [("pause", True), ("request_cycle",), ("wait", 25), ("end_requests_by_hand",)],
+    CYCLING,
+)
+def leave_requests_that_others_ended(patch):
+    patch.setattr(planning, "_clean_up", lambda *_: None)
+
+
+@breaks("no taint or mark is leaked", UNDONE_DRAIN)
 def undo_nothing(patch):
     patch.setitem(STEPS, Retire, Step(retire.advance))
 
 
-def forget_the_limit(patch):
-    unlimited = replace(world.POLICY.up, max_nodes_total=0)
-    patch.setattr(world, "POLICY", replace(world.POLICY, up=unlimited))
+@breaks("no cordon is leaked, and a person's stays", UNDONE_DRAIN)
+def forget_whose_cordon_it_is(patch):
+    mark = retire.RetirementMark
+    patch.setattr(
+        retire, "RetirementMark", lambda *a, **k: replace(mark(*a, **k), cordoned_by_us=False)
+    )
 
 
-TWO_NODES = [("scale", "web", 8), ("wait", 30)]
-THINNED_OUT = [*TWO_NODES, ("scale", "web", 2)]
+@breaks("no shield is leaked", LATE_LAUNCHES)
+def never_lift_shields(patch):
+    patch.setattr(cancel_unmet, "_lift_shields", lambda *_: None)
 
-GUARDS = {
-    believe_every_poll: (
-        "nothing is bought twice",
-        [("wait", 10), ("throttle", "SetDesiredCapacity", 4), ("scale", "web", 8), ("wait", 30)],
-    ),
-    skip_the_drain: ("no machine is terminated under a pod", [*THINNED_OUT, ("wait", 40)]),
-    evict_without_approval: (
-        "no pinned pod is evicted",
-        [*THINNED_OUT, ("land_pinned_pod_behind_next_approval",), ("wait", 40)],
-    ),
-    take_every_machine_for_shielded: (
-        "no machine is terminated under a pod",
-        [
-            *TWO_NODES,
-            ("run_out_of_capacity", 0),
-            ("scale", "web", 17),
-            ("wait", 2),
-            ("land_launches_at_next_cancellation",),
-            ("wait", 30),
-        ],
-    ),
-    undo_nothing: (
-        "everything settles once faults stop",
-        [*THINNED_OUT, ("land_pinned_pod_behind_next_approval",), ("wait", 40)],
-    ),
-    forget_the_limit: (
-        "the limit on nodes holds",
-        [("scale", "web", 17), ("scale", "db", 17), ("wait", 30)],
-    ),
-}
+
+@breaks("no instance is leaked", [("never_register", "cheap", 1), *TWO_NODES])
+def leave_unregistered_machines(patch):
+    skip(patch, RemoveUnregistered)
+
+
+@breaks("no instance is leaked", STOPPED_CYCLE, DETACHING)
+def forget_detached_machines(patch):
+    patch.setattr(healing, "_put_back", lambda course, swap: course.change(swap, None) or "")
+
+
+@breaks(
+    "every placeable pod runs",
+    [("run_out_of_capacity", 0), *TWO_NODES],
+    Setting(dear_size=None, reporting=False),
+)
+def back_off_for_ever(patch):
+    patch.setattr(GroupState, "backoff", property(lambda state: state.launches.backoff))
+
+
+@breaks("no old node is left", A_CYCLE, CYCLING)
+def make_no_requests(patch):
+    skip(patch, CreateRequest)
+
+
+@breaks("every action ends", [("wait", 10), ("throttle", "SetDesiredCapacity", 1), *TWO_NODES])
+def ring_no_timers(patch):
+    patch.setattr(Timers, "take_due", lambda *_: [])
+
+
+@breaks("nothing raises an unexpected error", TWO_NODES)
+def plant_a_bug(patch):
+    patch.setitem(STEPS, Nominate, Step(lambda *_: 1 / 0))
 
 
 @pytest.mark.parametrize("remove_guard", GUARDS)
 def test_the_promise_breaks_without_its_guard(store, monkeypatch, remove_guard):
-    promise, story = GUARDS[remove_guard]
-    assert broken_by(store, story) is None
+    promise, story, where = GUARDS[remove_guard]
+    monkeypatch.setattr(stories, "LONGEST_SETTLING", 200)
+    assert broken_by(store, story, where) is None
     remove_guard(monkeypatch)
-    assert broken_by(store, story).promise == promise
+    assert str(broken_by(store, story, where)).startswith(f"{promise}: ")
+
+
+def test_every_promise_has_a_guard_here():
+    named = set(endings.EVENTUALLY)
+    for module in (promises, endings, stories):
+        for node in ast.walk(ast.parse(Path(module.__file__).read_text())):
+            match node:
+                case ast.Call(ast.Name("Broken"), [ast.Constant(promise), *_]):
+                    named.add(promise)
+    assert named == {promise for promise, _, _ in GUARDS.values()}

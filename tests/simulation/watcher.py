@@ -11,7 +11,7 @@ from nodeherd.store.epoch import EpochEnded
 from nodeherd.store.events import EventWriter
 from nodeherd.store.timers import Timers
 
-POLL_EVERY = 5
+POLL_EVERY = 10
 
 
 class ModelWatcher:

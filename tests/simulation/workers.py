@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from functools import partial
 
-import redis
-
 from nodeherd.model.errors import Unavailable
 from nodeherd.store.store import Store
+from tests.simulation.wire import WiredRedis
 
 # AWS cannot fence these, so a worker that stalls at the very call is a window that the docs state.
 UNFENCED = ("grow", "cancel_unmet", "shield")
@@ -46,10 +45,8 @@ class Gate:
     def around(self, target):
         return _Gated(self, target)
 
-    def store(self, store):
-        client = redis.Redis(connection_pool=store.redis.connection_pool)
-        client.execute_command = partial(self.call, "redis", client.execute_command)
-        return Store(client, store.prefix)
+    def store(self, wire, prefix):
+        return Store(WiredRedis(wire, partial(self.call, "redis", wire.send)), prefix)
 
     def _sprung(self):
         if self.trap is None:
@@ -82,7 +79,7 @@ class Worker:
     def run(self, *arguments):
         self.busy = True
         try:
-            self._service.run(*arguments)
+            return self._service.run(*arguments)
         except Unavailable:
             pass
         except Crashed:
@@ -90,3 +87,4 @@ class Worker:
             self._service = self._start(self.gate)
         finally:
             self.busy = False
+        return None

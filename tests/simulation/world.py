@@ -1,5 +1,6 @@
 """The real planner, ledger, steps and AWS adapter, on the lab's model and a virtual clock."""
 
+import math
 from collections import Counter
 from random import Random
 
@@ -7,16 +8,20 @@ from nodeherd.clouds.aws import AwsCloud
 from nodeherd.clouds.settings import CloudSettings
 from nodeherd.model.plans import LIVE_SCOPES
 from nodeherd.model.policy import Policy
-from nodeherd.model.wakeups import Task
+from nodeherd.model.wakeups import Task, Wakeup
 from nodeherd.runtime.flags import load_settings
 from nodeherd.store.ledger import Ledger
+from nodeherd.store.store import Store
 from nodeherd_actuator import work
+from nodeherd_actuator.endpoints import Endpoints
 from nodeherd_actuator.runner import Runner
 from nodeherd_lab.aws import SimulatedAws
 from nodeherd_lab.aws.tags import AUTO_DISCOVERY
 from nodeherd_planner.planner import Planner
-from tests.simulation.cluster import ModelCluster
+from tests.simulation.cycle_cluster import CyclingCluster
+from tests.simulation.tally import kinds_of
 from tests.simulation.watcher import ModelWatcher
+from tests.simulation.wire import Wire, WiredRedis
 from tests.simulation.workers import Worker
 from tests.support.records import NOW, group
 
@@ -46,15 +51,21 @@ CLOUD = load_settings(CloudSettings, _GIVEN, {})
 
 
 class World:
-    def __init__(self, store, groups=GROUPS, policy=None, cluster=ModelCluster):
+    def __init__(
+        self, store, groups=GROUPS, policy=None, endpoints=None, reporting=True, boot_time=BOOT_TIME
+    ):
         store.redis.flushall()
         self.now = NOW
         self.store = store
         self.policy = policy or POLICY
         self.ledger = Ledger(store)
-        self.aws = SimulatedAws(groups, self.clock, BOOT_TIME)
-        self.cluster = cluster(self.aws.datacenter)
-        self.watcher = ModelWatcher(store, self.cluster, self._cloud(), self.wake)
+        self.aws = SimulatedAws(groups, self.clock, boot_time)
+        self.cluster = CyclingCluster(self.aws.datacenter)
+        self.endpoints = endpoints or Endpoints()
+        self._reporting = reporting
+        self._wire = Wire(store.redis)
+        wired = Store(WiredRedis(self._wire, self._wire.send), store.prefix)
+        self.watcher = ModelWatcher(wired, self.cluster, self._cloud(), self.wake)
         self.actuators = [Worker(self._runner, self.run) for _ in range(2)]
         self.planners = {
             scope: [Worker(self._planner(scope), self.run) for _ in range(2)]
@@ -63,9 +74,8 @@ class World:
         # The chances that a task is lost, doubled or delayed.
         self.mail_faults = (0.0, 0.0, 0.0)
         self.dice = Random(0)
-        # What the story did that a promise must allow for.
-        self.happened = Counter()
-        self.cordoned_by_hand = set()
+        # The actions that have ended, by kind.
+        self.exercised = Counter()
         self.checks = []
         self._mail = []
 
@@ -78,7 +88,11 @@ class World:
 
     def wake(self, wakeup):
         lost, doubled, delayed = (self.dice.random() < chance for chance in self.mail_faults)
-        for _ in range(0 if lost else 1 + doubled):
+        if wakeup.task is Task.TICK:
+            wakeup = Wakeup(Task.PLAN, wakeup.subject)
+        # As in the watcher, a plan that is queued already serves for a second wake-up.
+        queued = wakeup.task is Task.PLAN and (self.now, wakeup) in self._mail
+        for _ in range(0 if lost else 1 + doubled - queued):
             self._mail.append((self.now + delayed * self.dice.randint(1, 20), wakeup))
 
     def run(self, seconds, pace=1):
@@ -89,6 +103,7 @@ class World:
             self.now += pace
             self.aws.advance()
             self.cluster.advance()
+            self._check()
             self.watcher.advance(self.now)
             self._deliver()
 
@@ -99,9 +114,17 @@ class World:
             letter = self.dice.choice(due)
             self._mail.remove(letter)
             worker, wakeup = self.dice.choice(self._idle(letter)), letter[1]
-            worker.run(*([wakeup.subject] if wakeup.task is Task.STEP else []))
-            for check in self.checks:
-                check(self)
+            if wakeup.task is not Task.STEP:
+                worker.run()
+                continue
+            if (action := worker.run(wakeup.subject)) and action.outcome:
+                self.exercised.update(kinds_of(action))
+            self._check()
+
+    def _check(self):
+        """After all that can change the cloud or the cluster: a step, or time. A plan cannot."""
+        for check in self.checks:
+            check(self)
 
     def _idle(self, letter):
         wakeup = letter[1]
@@ -116,9 +139,26 @@ class World:
             self.watcher.poll_at = self.now
 
         cluster, cloud = gate.around(self.cluster), gate.around(self._cloud())
-        world = work.World(cluster, cloud, self.clock, READ_LAG, poll_soon)
-        return Runner(gate.store(self.store), world, self.wake)
+        world = work.World(cluster, cloud, self.clock, READ_LAG, poll_soon, self.endpoints)
+        return Runner(gate.store(self._wire, self.store.prefix), world, self.wake)
 
     def _planner(self, scope):
-        policy = self.policy
-        return lambda gate: Planner(gate.store(self.store), scope, policy, self.wake, self.clock)
+        def start(gate):
+            store = gate.store(self._wire, self.store.prefix)
+            planner = Planner(store, scope, self.policy, self.wake, self.clock)
+            if not self._reporting:
+                planner.recorder = planner.latest = _Silence()
+            return planner
+
+        return start
+
+
+class _Silence:
+    """Stands in for a planner's recorder and its metrics."""
+
+    due_at = math.inf
+
+    def record(self, _decision):
+        pass
+
+    observe = record

@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from nodeherd.model.actions import Action, Grow, Outcome, SetConfig, SoftTaint
+from nodeherd.model.cycling_spec import CycleRules
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.keys import HOSTNAME, RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.ledger import LedgerView
@@ -21,6 +22,7 @@ from nodeherd.model.workloads import PodBudget
 from nodeherd.runtime.flags import load_settings
 from nodeherd_planner.decide.plan import plan
 from nodeherd_planner.decide.snapshot import Snapshot
+from tests.support.cycling import request_spec
 from tests.support.records import LONG_AGO, NOW, node, records_of
 
 NO_MEMORY = Memory()
@@ -75,6 +77,10 @@ def retiring(name, cause=Cause.UNDERUSED, terminating=False, **fields):
     target = node(name, **fields)
     rules = DrainRules(eviction_timeout=120)
     intent = Retire(name, target.uid, "", target.labels["pool"], cause, "test", rules)
+    if cause is Cause.CYCLED:
+        intent = replace(
+            intent, cycle=CycleRules("kube-system/r", "uid-r", request_spec().cycle_settings)
+        )
     return marked(target, intent, name, NOW - 10, terminating), Action(name, intent, "", NOW - 10)
 
 

@@ -20,7 +20,7 @@ from nodeherd.model.cycling_actions import (
     UpdateRequest,
 )
 from nodeherd.model.durations import parse_duration
-from nodeherd.model.errors import Conflict, NotFound, Refused
+from nodeherd.model.errors import Conflict, NotFound, Refused, Unavailable
 from nodeherd.model.pauses import Activity
 from nodeherd.model.sizes import resized
 from nodeherd_actuator.steps.inform import some_of
@@ -92,14 +92,22 @@ def undo_detach(work: Work, intent: Detach, _why: str) -> bool:
     return True
 
 
-def attach(work: Work, intent: Attach) -> Done:
-    cloud = work.world.cloud
+def attach(work: Work, intent: Attach) -> Done | Wait:
+    cloud, lag = work.world.cloud, work.world.read_lag
+    if (tried_at := work.action.stages.get("attaching")) and work.now < tried_at + lag:
+        return Wait(lag, f"waiting for {intent.group} to show whether it has {intent.node}")
     with work.claim.group_lock(intent.group, work.now):
         group = cloud.look(intent.group)
         if not group.holds(intent.provider_id):
             size = size_of(work, group, work.claim.target(intent.group))
+            if size < group.max_size <= group.target_size:
+                return Wait(BETWEEN_CHECKS, f"waiting for a removal to make room in {intent.group}")
             work.confirm(Activity.CYCLE, intent.group)
-            cloud.undo_replacement(group, intent.provider_id)
+            try:
+                cloud.undo_replacement(group, intent.provider_id)
+            except Unavailable:
+                work.restart("attaching")
+                raise
             work.claim.change_target(
                 intent.group, lambda target: resized(target, size, size + 1, work.now)
             )

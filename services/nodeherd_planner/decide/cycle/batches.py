@@ -72,6 +72,8 @@ class _Picker:
             course.wake_at(keep.until or course.now)
             return keep.message
         if self._fleet.group_of(old.name) is None:
+            if not course.was_detached(old):
+                raise Failure(f"{old.name} has left group {state.name}, so it is left alone")
             # An earlier request left it detached, so its group has a node for it already.
             if self._members_waiting:
                 return f"{old.name} is detached already, and goes last"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from nodeherd.model.actions import Action, Intent
 from nodeherd.model.cycling import (
+    HOME_GROUP,
     PROGRESS_VERSION,
     CycleRequest,
     OldNode,
@@ -135,12 +136,22 @@ class Course:
         )
 
     def polled_after(self, action: Action | None) -> bool:
-        """Whether the groups in the mirror are sure to show what came of that action."""
-        if action is None:
-            return True
-        poll = self.situation.snapshot.records[CloudPoll].get("cloud")
+        """Whether the groups in the mirror, and every later poll, show what came of that action.
+
+        With no action, there may have been one in a ledger that was lost.
+        """
+        if action and action.outcome is None:
+            return False
+        snapshot = self.situation.snapshot
+        written_at = ended_at(action) if action else snapshot.ledger.epoch_started_at
+        poll = snapshot.records[CloudPoll].get("cloud")
         lag = self.situation.policy.health.cloud_read_lag
-        return bool(action.outcome and poll and poll.started_at >= ended_at(action) + lag)
+        return poll is not None and poll.started_at >= written_at + lag
+
+    def was_detached(self, old: OldNode) -> bool:
+        """Whether a request has begun to detach it. A person who does leaves no such mark."""
+        node = self.node_of(old)
+        return node is not None and HOME_GROUP in node.annotations
 
 
 def listing(names: Iterable[str]) -> str:

@@ -3,10 +3,13 @@
 The actuator undoes the request's retirements by itself, once the request says that it has stopped.
 """
 
+from functools import partial
+from operator import eq
+
 from msgspec.structs import replace
 
 from nodeherd.model.actions import CancelUnmet, Outcome, RemoveUnregistered
-from nodeherd.model.cycling import Phase, Stage, Swap
+from nodeherd.model.cycling import OldNode, Phase, Stage, Swap
 from nodeherd.model.cycling_actions import Attach
 from nodeherd.model.nodes import Node
 from nodeherd_planner.decide.cycle.course import Course
@@ -33,7 +36,7 @@ class _Stuck(Exception):
 
 def begin_healing(course: Course, why: str) -> None:
     course.progress = replace(course.progress, failure=(why,), healing_since=course.now)
-    course.enter(Phase.HEALING if course.swaps else Phase.FAILED, why)
+    course.enter(Phase.HEALING if course.swaps or _marked_members(course) else Phase.FAILED, why)
 
 
 def heal(course: Course) -> None:
@@ -47,8 +50,33 @@ def heal(course: Course) -> None:
     bought = [swap for swap in course.swaps if swap.stage is not Stage.NOTED]
     settle_purchases(course, may_buy=False)
     waits = [wait for swap in bought if (wait := _heal_swap(course, swap))]
+    unmarking = not course.swaps and _unmark_members(course)
     message = "; ".join((*course.progress.failure, *waits[:1]))
-    course.enter(Phase.HEALING if course.swaps else Phase.FAILED, message)
+    course.enter(Phase.HEALING if course.swaps or unmarking else Phase.FAILED, message)
+
+
+def _marked_members(course: Course) -> list[OldNode]:
+    """Marked as detached, and in their groups: the ledger was lost between the two writes."""
+    return [
+        old
+        for old in course.old_nodes
+        if course.was_detached(old)
+        and old.node_group_name in course.situation.fleet.groups
+        and course.counts(old.node_group_name, old.provider_id)
+    ]
+
+
+def _unmark_members(course: Course) -> bool:
+    """Attaching a member only takes its mark off. Returns whether any is still to be tried."""
+    under_way = False
+    for old in _marked_members(course):
+        attach = Attach(old.name, old.node_group_name, old.provider_id)
+        last = course.action(partial(eq, attach))
+        tried = last and last.outcome and ended_at(last) >= course.progress.healing_since
+        if not tried and course.polled_after(last):
+            course.do(attach)
+        under_way |= not tried
+    return under_way
 
 
 def _heal_swap(course: Course, swap: Swap) -> str:

@@ -72,13 +72,15 @@ def _settle_detach(course: Course, swap: Swap, may_buy: bool) -> None:
     if last and last.created_at < swap.since:
         last = None
     course.group(swap.group)
-    if last and last.outcome is None:
+    # An earlier poll may show the instance gone, and the next show it back in its group.
+    if not course.polled_after(last):
         return
     if not course.counts(swap.group, old.provider_id):
-        _conclude(course, [swap], old.name not in course.oversight.retirements, None)
+        ours = last is not None or course.was_detached(old)
+        _conclude(course, [swap], ours and old.name not in course.oversight.retirements, None)
     elif last is None and may_buy and _is_staying(course, swap):
         course.do(wanted)
-    elif course.polled_after(last):
+    else:
         _conclude(course, [swap], False, last if may_buy else None)
 
 

@@ -12,7 +12,7 @@ from nodeherd.model.disrupt_memory import DisruptMemory
 from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.node_verdicts import NodeOutcome, NodeReason, NodeVerdict
 from nodeherd.model.nodes import Node
-from nodeherd.model.retirement import Cause, Ruling
+from nodeherd.model.retirement import Ruling
 from nodeherd_planner.decide.disruption.brake import Brake
 from nodeherd_planner.decide.disruption.doubts import doubt
 from nodeherd_planner.decide.disruption.drained_pods import tenants
@@ -84,8 +84,7 @@ class Oversight:
 
     def _is_held_up(self, retirement: Retirement) -> bool:
         """A bad image's empty replacements may go, or the cluster would stay unhealthy for good."""
-        unused = retirement.intent.cause is Cause.CYCLED and retirement.intent.cycle is None
-        if unused and self.too_many_unready:
+        if retirement.intent.is_unused_replacement and self.too_many_unready:
             return bool(tenants(self.situation, retirement.node.key))
         return self.doubt is not None
 

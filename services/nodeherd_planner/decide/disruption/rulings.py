@@ -8,6 +8,7 @@ from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Cause, RetirementMark, Ruling
 from nodeherd_planner.decide.disruption.blockers import node_protection, pod_blocker
 from nodeherd_planner.decide.disruption.drained_pods import is_resident, tenants
+from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.moves import Mover
 from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets
 from nodeherd_planner.decide.disruption.retirements import Retirement
@@ -93,11 +94,11 @@ class Judge:
         if node.uid != intent.node_uid:
             return "another Node has taken its name"
         staying = [pod for pod in tenants(situation, node.key) if pod.deleted_at is None]
-        if intent.cause is Cause.CYCLED:
+        if intent.cycle:
             return next((k.message for k in map(self._budgets.forbids, staying) if k), "")
         if intent.group not in situation.fleet.groups:
             return f"group {intent.group} is no longer managed"
-        if keep := scale_down_stopped(situation, intent.group) or node_protection(node):
+        if keep := self._keeps_node(retirement):
             return keep.message
         for pod in situation.snapshot.pods_on(node.key):
             if pod.deleted_at is None and (keep := pod_blocker(situation, self._budgets, pod)):
@@ -110,13 +111,20 @@ class Judge:
             return keep.message
         return ""
 
+    def _keeps_node(self, retirement: Retirement) -> Keep | None:
+        situation, intent = self._situation, retirement.intent
+        if not intent.is_unused_replacement:
+            return scale_down_stopped(situation, intent.group) or node_protection(retirement.node)
+        # Healing goes on with scale-down off. With scaling off, the annotation is our own shield.
+        return node_protection(retirement.node) if situation.policy.up.scaling else None
+
     def _hold_room(self, retirement: Retirement) -> str:
         """Returns an objection if pods that are still running would have nowhere to go."""
         simulation = self._mover.simulation
         before = simulation.mark()
         moves = self._mover.attempt([retirement.node.key])
         homeless = [pod for pod in moves.stranded if pod.deleted_at is None]
-        if homeless and retirement.intent.cause is not Cause.CYCLED:
+        if homeless and not retirement.intent.cycle:
             objection = self._mover.why_stranded(homeless[0])
             simulation.rollback(before)
             return objection

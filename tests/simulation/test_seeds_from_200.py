@@ -1,0 +1,3 @@
+from tests.simulation.quick import histories
+
+TestHistories = histories(range(200, 300))
