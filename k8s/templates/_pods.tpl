@@ -57,6 +57,8 @@ tolerations:
   {{- range list "not-ready" "unreachable" }}
   - {key: node.kubernetes.io/{{ . }}, operator: Exists, effect: NoExecute, tolerationSeconds: 20}
   {{- end }}
+  # Only nodeherd opens a held node, and it may have nowhere else to run.
+  - {key: startup-taint.cluster-autoscaler.kubernetes.io/nodeherd, operator: Exists, effect: NoSchedule}
   {{- with $v.tolerations }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- if gt (dig .service "replicas" 1 $v.AsMap | int) 1 }}
 topologySpreadConstraints:

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from nodeherd.kube.permissions import NEEDS
+from nodeherd.model.keys import HOLD_TAINT
 from nodeherd.runtime.flags import flags_of
 from nodeherd_cli.commands.run import RunSettings, command
 from nodeherd_lab.crds import CRD_FOLDER
@@ -222,8 +223,9 @@ def test_selectors_find_their_pods_and_no_pod_can_be_stranded(example):
         open_to_all = [rule["ports"] for rule in policy["ingress"] if not rule.get("from")]
         assert all(ports == [{"port": 8085}] for ports in open_to_all)
     for spec in (pod["spec"] for pod in pods.values()):
-        waits = {each["key"]: each["tolerationSeconds"] for each in spec["tolerations"]}
+        waits = {each["key"]: each.get("tolerationSeconds") for each in spec["tolerations"]}
         assert waits["node.kubernetes.io/unreachable"] <= 30
+        assert HOLD_TAINT in waits
         assert spec["priorityClassName"] in of_kind(objects, "PriorityClass")
         assert spec["enableServiceLinks"] is False
 

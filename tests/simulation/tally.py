@@ -27,8 +27,7 @@ def kinds_of(action):
     details = []
     match intent:
         case Retire():
-            unused = intent.cause is Cause.CYCLED and not intent.cycle
-            details = ["unused replacement" if unused else intent.cause]
+            details = ["unused replacement" if intent.is_unused_replacement else intent.cause]
             details += ["adopted"] if intent.adopts else []
         case Grow() if intent.cycle:
             details = ["for a cycle"]

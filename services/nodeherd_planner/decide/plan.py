@@ -21,7 +21,7 @@ def plan(snapshot: Snapshot, memory: Memory, policy: Policy, now: float, scope: 
     simulation = situation.fleet.simulation(without_evicted=scope is Scope.GROW)
     reserve_replacements(situation, simulation, draining=scope is Scope.GROW)
     if scope is Scope.DISRUPT:
-        seated = seat_pending(situation, simulation).seats
+        seated = seat_pending(situation, simulation)
         free_expendable_room(situation, simulation)
         return with_status(situation, _disrupt(situation, simulation, seated))
     # Live, a pod asks for a node only once the scheduler has tried to preempt for it.

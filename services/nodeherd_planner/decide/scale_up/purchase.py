@@ -17,13 +17,6 @@ from nodeherd_planner.decide.situation import Situation
 
 
 @dataclass(frozen=True)
-class Seating:
-    # By pod key: the name of its node.
-    seats: dict[str, str]
-    unseated: list[Pod]
-
-
-@dataclass(frozen=True)
 class Purchase:
     nodes: list[NewNode]
     seats: dict[str, str]
@@ -47,19 +40,17 @@ class Purchase:
         )
 
 
-def seat_pending(situation: Situation, simulation: Simulation) -> Seating:
-    """Gives the pods that wait the room that exists or is on its way, and buys nothing."""
+def seat_pending(situation: Situation, simulation: Simulation) -> dict[str, str]:
+    """Seats waiting pods in room that exists or is on its way. Returns each one's node."""
     demand = read_demand(situation, simulation)
-    pods = demand.asking + demand.patient
-    basket = Basket(situation, simulation, pods)
+    basket = Basket(situation, simulation, demand.asking + demand.patient)
     seat_nominated(basket)
     seat_as_remembered(basket)
     # The scheduler too avoids the unneeded nodes, which are soft-tainted.
     if unneeded := [one for one in situation.memory.disrupt.unneeded_since if basket.has_node(one)]:
         seat_anywhere(basket, [simulation.row_of(name) for name in unneeded])
     seat_anywhere(basket)
-    seats = basket.seats_by_pod()
-    return Seating(demand.held | seats, [pod for pod in pods if pod.key not in seats])
+    return demand.held | basket.seats_by_pod()
 
 
 def buy(
