@@ -4,7 +4,7 @@ import base64
 
 from nodeherd.store.epoch import epoch_key
 from nodeherd.store.formats import EPOCH_FORMAT
-from tests.support.resque import dump
+from tests.support.resque import dump, load
 
 
 def dumped(client):
@@ -15,22 +15,7 @@ def dumped(client):
 
 
 def restore(client, keys):
-    for key, content in keys.items():
-        value = _as_stored(content["value"])
-        match content["type"]:
-            case "string":
-                client.set(key, value)
-            case "list":
-                client.rpush(key, *value)
-            case "set":
-                client.sadd(key, *value)
-            case "hash":
-                client.hset(key, mapping=value)
-            case "zset":
-                client.zadd(key, dict(value))
-            case "stream":
-                for place, fields in value:
-                    client.xadd(key, fields, place)
+    load(client, {key: each | {"value": _as_stored(each["value"])} for key, each in keys.items()})
 
 
 def revive_epoch(store):

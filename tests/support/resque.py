@@ -51,6 +51,11 @@ def load(client, keys):
                 client.sadd(key, *value)
             case "hash":
                 client.hset(key, mapping=value)
+            case "zset":
+                client.zadd(key, dict(value))
+            case "stream":
+                for place, fields in value:
+                    client.xadd(key, fields, place)
 
 
 def dump(client):

@@ -39,7 +39,6 @@ def answers(simulation, shapes):
     rows = range(len(simulation))
     return {
         "nodes": [(simulation.node(row), simulation.attach_limits(row)) for row in rows],
-        "pods": [[(shape.key, n) for shape, n in simulation.shapes_on(row)] for row in rows],
         "free": [simulation.free(name).tolist() for name in ("cpu", "pods", "example.com/gpu")],
         "room": [simulation.room(shape).tolist() for shape in shapes],
         "shares": simulation.free_shares().tolist(),
@@ -83,8 +82,9 @@ def meddle(dice, simulation, snapshot, shapes, steps=25):
             case 5:
                 simulation.hold(dice.choice(snapshot.unbound_pods()))
             case 6:
+                name = simulation.node(row).key
                 simulation.place(shape, row, 2)
-                simulation.lift(shape, row, dice.randint(1, 2))
+                simulation.lift_pod(Pod("default/lifted", "uid", shape.key, name))
             case _:
                 simulation.place(shape, row)
         simulation.accepts(dice.choice(shapes))

@@ -109,7 +109,7 @@ def test_a_drained_node_stays_a_domain_unless_taints_are_honoured():
     for row in (0, 1):
         simulation.place(web(ZONE), row)
     simulation.drain(1)
-    assert simulation.shapes_on(1) == []
+    assert simulation.free("pods")[1] == simulation.free("pods")[0] + 1
     assert accepting(simulation, web(ZONE)) == []
     assert accepting(simulation, web(ZONE, honours_taints=True)) == ["a1"]
 
@@ -148,7 +148,7 @@ def test_pods_of_one_new_claim_share_its_zone_until_they_are_lifted():
     asked = shape(claims=("new",))
     simulation.place(asked, 0)
     assert accepting(simulation, asked) == ["a1", "a2"]
-    simulation.lift(asked, 0)
+    simulation.empty(0)
     assert accepting(simulation, asked) == ["a1", "a2", "b1"]
 
 

@@ -86,13 +86,6 @@ class Simulation:
     def tainted(self, key: str) -> Mask:
         return self._layout.nodes.column(_has_taint, key).among([True])
 
-    def shapes_on(self, row: int) -> list[tuple[Shape, int]]:
-        """With their numbers of pods, in order of key."""
-        found: dict[str, tuple[Shape, int]] = {}
-        for shape, _, count in self._layout.pods_on(row):
-            found[shape.key] = shape, count + found.get(shape.key, (shape, 0))[1]
-        return list(found.values())
-
     # Nodes
 
     def add_node(
@@ -167,13 +160,11 @@ class Simulation:
             volumes.bind(self._layout, shape, row)
         self._layout.add_pods(shape, row, count)
 
-    def lift(self, shape: Shape, row: int, count: int = 1) -> None:
-        """Take away pods that are there, and are not terminating."""
-        self._lift(shape, row, count, terminating=False)
-
     def lift_pod(self, pod: Pod) -> None:
         shape = self._snapshot.shape_of(pod)
-        self._lift(shape, self.row_of(pod.node), 1, terminating=pod.deleted_at is not None)
+        self._layout.add_pods(shape, self.row_of(pod.node), -1, pod.deleted_at is not None)
+        if shape.claims:
+            volumes.release(self._layout, shape)
 
     def hold(self, pod: Pod) -> int | None:
         """Place an unbound pod on the node that it is pinned or nominated to, if that exists."""
@@ -301,11 +292,6 @@ class Simulation:
             copies = check.copies()
             room = min(room, copies if isinstance(copies, int) else int(copies[row]))
         return room
-
-    def _lift(self, shape: Shape, row: int, count: int, terminating: bool) -> None:
-        self._layout.add_pods(shape, row, -count, terminating)
-        if shape.claims:
-            volumes.release(self._layout, shape)
 
     def _most_copies(self, shape: Shape) -> int:
         exclusive = any(map(claims.is_exclusive, claims_of(self._layout.records, shape)))
