@@ -60,7 +60,7 @@ from nodeherd_lab.redis_server import RedisServer
 from tests.formats.answers import answers, purchase_id
 from tests.formats.dumps import dumped
 from tests.formats.schemas import current_schemas
-from tests.simulation.cycle_stories import cycling_world, new_image
+from tests.simulation.cycle_stories import busy_group, cycling_world, new_image
 from tests.support.cycling import request_spec
 from tests.support.records import NOW
 
@@ -90,7 +90,7 @@ def write_samples(folder, redis_url):
 
 def _cycle_half_way(store):
     """Pods have had a node bought for them, and a cycle is now draining an old one."""
-    world = cycling_world(store)
+    world = cycling_world(store, busy_group(reporting=True))
     world.cluster.apps["web"].replicas += 6
     world.run(30)
     new_image(world)
