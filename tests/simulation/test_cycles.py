@@ -336,10 +336,10 @@ def test_a_pinned_pod_that_lands_on_an_unused_replacement_keeps_it(store):
     assert "cheap-5 could not be retired" in outcomes(world)[0][1]
 
 
-def healing_at_the_maximum(store):
-    world = cycling_world(store, AT_MAXIMUM)
+def healing_at_the_maximum(store, setting=AT_MAXIMUM):
+    world = cycling_world(store, setting)
     new_image(world)
-    run_until(world, lambda: len(world.cluster.nodes) == SIZE + 2)
+    run_until(world, lambda: len(world.cluster.nodes) == SIZE + setting.concurrency)
     stories.cancel(world)
     return world
 
@@ -369,3 +369,9 @@ def test_a_node_that_returns_as_the_ledger_is_lost_has_its_mark_taken_off(store)
     world = healing_at_the_maximum(store)
     lose_everything_after_each(world, world.aws, "call")
     assert_healed(world)
+
+
+@pytest.mark.parametrize("minimum", range(1, SIZE))
+def test_healing_a_whole_group_takes_turns_between_its_minimum_and_maximum(store, minimum):
+    setting = busy_group(min_size=minimum, max_size=SIZE, concurrency=SIZE)
+    assert_healed(healing_at_the_maximum(store, setting))

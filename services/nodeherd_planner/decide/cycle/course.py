@@ -127,6 +127,11 @@ class Course:
         removed = written is not None and provider_id in written.removed
         return provider_id in self.census.members[group].instances and not removed
 
+    def under_way(self) -> list[Intent]:
+        """Those of the open actions, and of this plan so far."""
+        ledger = self.situation.snapshot.ledger
+        return [*(action.intent for action in ledger.actions), *self.oversight.intents]
+
     def action(self, is_it: Callable[[Intent], bool]) -> Action | None:
         """The one that is open, or else the last to have ended."""
         ledger = self.situation.snapshot.ledger

@@ -12,6 +12,7 @@ from nodeherd.model.actions import CancelUnmet, Outcome, RemoveUnregistered
 from nodeherd.model.cycling import OldNode, Phase, Stage, Swap
 from nodeherd.model.cycling_actions import Attach
 from nodeherd.model.nodes import Node
+from nodeherd.model.retirement import Retire
 from nodeherd_planner.decide.cycle.course import Course
 from nodeherd_planner.decide.cycle.purchases import settle_purchases
 from nodeherd_planner.decide.cycle.replacements import is_serving, newcomers
@@ -106,7 +107,7 @@ def _put_back(course: Course, swap: Swap) -> str:
         return f"attaching {old.name}"
     if swap.detach and course.counts(swap.group, old.provider_id):
         course.change(swap, replace(swap, detach=False))
-    elif swap.detach and state.target < state.group.max_size:
+    elif swap.detach and state.target + _returning(course, swap) < state.group.max_size:
         if last and last.outcome is Outcome.FAILED and last.created_at > swap.since:
             raise _Stuck(last.message)
         course.do(attach)
@@ -115,10 +116,30 @@ def _put_back(course: Course, swap: Swap) -> str:
         # Attaching fails at the maximum, so there this comes first.
         return _give_back(course, swap)
     elif swap.detach:
+        unfinished = any(not other.given_back for other in _beside(course, swap))
+        if unfinished or _returning(course, swap) or _departing(course, swap):
+            return f"waiting for room in {swap.group}"
         raise _Stuck(f"{swap.group} is at its maximum")
     else:
         course.change(swap, None)
     return ""
+
+
+def _beside(course: Course, swap: Swap) -> list[Swap]:
+    return [other for other in course.swaps if other.group == swap.group and other.old != swap.old]
+
+
+def _returning(course: Course, swap: Swap) -> int:
+    """Attachments to its group that the target may not show yet."""
+    return sum(isinstance(one, Attach) and one.group == swap.group for one in course.under_way())
+
+
+def _departing(course: Course, swap: Swap) -> int:
+    """Removals from its group that the target does not show yet."""
+    return sum(
+        isinstance(one, Retire | RemoveUnregistered) and course.counts(swap.group, one.provider_id)
+        for one in course.under_way()
+    )
 
 
 def _give_back(course: Course, swap: Swap) -> str:
@@ -128,7 +149,10 @@ def _give_back(course: Course, swap: Swap) -> str:
         return ""
     if not swap.replacement:
         return _find_unused(course, swap)
-    if state.target <= state.group.min_size:
+    if state.target - (departing := _departing(course, swap)) <= state.group.min_size:
+        has_room = state.target < state.group.max_size
+        if departing or (has_room and any(other.detach for other in _beside(course, swap))):
+            return f"waiting for {swap.group} to be above its minimum"
         raise _Stuck(f"{swap.group} is at its minimum, so its replacement cannot go")
     if node := course.node_with(swap.replacement):
         return _retire_unused(course, swap, node)
