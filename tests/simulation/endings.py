@@ -3,7 +3,7 @@
 from nodeherd.model.cycling import HOME_GROUP, TERMINATE_LABEL, Phase
 from nodeherd.model.cycling_actions import SHIELD_MARKER
 from nodeherd.model.keys import RETIREMENT_MARK, SHIELDS_CONFIG
-from tests.simulation.promises import Broken, asked_for, detached, had_setback
+from tests.simulation.promises import Broken, asked_for, detached, had_setback, is_full
 
 
 def open_requests(world):
@@ -68,12 +68,12 @@ def stray_machines(world):
 
 def pending_pods(world):
     groups = world.aws.account.groups.values()
-    can_grow = any(group.desired < group.max_size for group in groups) and not _is_full(world)
+    can_grow = any(group.desired < group.max_size for group in groups) and not is_full(world)
     return [pod.key for pod in world.cluster.pods_on("") if world.setting.scaling and can_grow]
 
 
 def old_nodes(world):
-    if not world.cluster.others or had_setback(world) or _is_full(world):
+    if not world.cluster.others or had_setback(world) or is_full(world):
         return []
     newest = world.aws.account.group("cheap").template.version("$Latest").data["ImageId"]
     return [one.name for one in world.aws.datacenter.machines("cheap") if one.image != newest]
@@ -119,14 +119,10 @@ def check_cycles(world):
         raise Broken("a cycle buys one machine for each node", (launched, cluster.created))
 
 
-def _is_full(world):
-    return 0 < world.setting.most_nodes <= asked_for(world)
-
-
 def _waiting(world):
     return (one for one in world.cluster.requests.values() if not one.standing.phase.is_final)
 
 
 def _waits_for_room(world, request):
     """At `--max-nodes-total` no replacement may be bought, and later requests queue behind."""
-    return request.standing.phase in (Phase.PENDING, Phase.INITIALISED) and _is_full(world)
+    return request.standing.phase in (Phase.PENDING, Phase.INITIALISED) and is_full(world)

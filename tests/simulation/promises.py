@@ -7,6 +7,8 @@ from nodeherd.model.keys import RETIRING_TAINT
 from tests.simulation.cluster import PINNED
 from tests.simulation.world import PODS_PER_NODE
 
+_MOST_STEPS_AT_ONCE = 300
+
 
 class Broken(AssertionError):
     def __init__(self, promise, detail):
@@ -81,8 +83,16 @@ def nothing_is_bought_twice(world):
 
 def requests_succeed(world):
     failed = [one.message for one in world.cluster.endings.values() if one.phase is Phase.FAILED]
+    # An evicted pod that a full cluster has no room for keeps its budget spent for good.
+    if is_full(world):
+        failed = [message for message in failed if "PodDisruptionBudget" not in message]
     if failed and not had_setback(world):
         raise Broken("a request that meets only passing faults succeeds", failed)
+
+
+def nothing_spins(world):
+    if world.steps_this_instant > _MOST_STEPS_AT_ONCE:
+        raise Broken("nothing is tried again without a wait", world.exercised.most_common(1))
 
 
 ALWAYS = (
@@ -93,6 +103,7 @@ ALWAYS = (
     capacity_holds,
     nothing_is_bought_twice,
     requests_succeed,
+    nothing_spins,
 )
 
 
@@ -100,6 +111,10 @@ def had_setback(world):
     """Whether a request may fail, and leave old nodes."""
     setbacks = {"no capacity", "bad launch", "lost node", "stopped request"}
     return world.setting.impatient or not setbacks.isdisjoint(world.happened)
+
+
+def is_full(world):
+    return 0 < world.setting.most_nodes <= asked_for(world)
 
 
 def asked_for(world):

@@ -14,7 +14,7 @@ from nodeherd.model.retirement import Retire
 from nodeherd.store.timers import Timers
 from nodeherd_actuator.steps import STEPS, cancel_unmet, drain, retire
 from nodeherd_actuator.work import Done, Step
-from nodeherd_planner.decide.cycle import healing, planning, replacements, retiring
+from nodeherd_planner.decide.cycle import healing, health, planning, replacements, retiring
 from nodeherd_planner.decide.cycle.course import Course
 from nodeherd_planner.decide.disruption.node_budget import NodeBudget
 from nodeherd_planner.decide.fleet import GroupState
@@ -29,6 +29,17 @@ PLAIN = Setting(reporting=False)
 SPARE_NODES = Setting(size=4, budget=1, reporting=False)
 CYCLING = busy_group(size=2, min_size=1, web=5, db=1, concurrency=1, boot_time=8)
 DETACHING = busy_group(size=2, min_size=1, web=5, db=1, concurrency=1, scaling=False)
+CHECKED = Setting(
+    size=4,
+    max_size=4,
+    web=1,
+    db=3,
+    budget=1,
+    observed=True,
+    concurrency=1,
+    health_checks=True,
+    boot_time=8,
+)
 
 TWO_NODES = [("scale", "web", 8), ("wait", 30)]
 THINNED_OUT = [*TWO_NODES, ("scale", "web", 2)]
@@ -43,6 +54,20 @@ LATE_LAUNCHES = [
 ]
 A_CYCLE = [("wait", 2), ("release_image",), *[("wait", 8)] * 3]
 STOPPED_CYCLE = [*A_CYCLE, ("stop_requests", "delete")]
+UNSEEN_DELETION = [
+    ("wait", 1),
+    ("crash", 1, 14),
+    ("lose_double_and_delay_tasks", 0, 1, 0),
+    ("scale", "web", 17),
+    ("scale", "db", 2),
+    ("release_image",),
+    ("wait", 5),
+    ("wait", 13),
+    ("blind_watcher", 90),
+    ("wait", 25),
+    ("stop_requests", "delete"),
+    ("wait", 25),
+]
 
 
 def breaks(promise, story, where=PLAIN):
@@ -193,6 +218,11 @@ def make_no_requests(patch):
 @breaks("every action ends", [("wait", 10), ("throttle", "SetDesiredCapacity", 1), *TWO_NODES])
 def ring_no_timers(patch):
     patch.setattr(Timers, "take_due", lambda *_: [])
+
+
+@breaks("nothing is tried again without a wait", UNSEEN_DELETION, CHECKED)
+def check_health_again_at_once(patch):
+    patch.setattr(health, "_AFTER_UNDO", 0)
 
 
 @breaks("nothing raises an unexpected error", TWO_NODES)

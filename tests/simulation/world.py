@@ -77,6 +77,7 @@ class World:
         # The actions that have ended, by kind.
         self.exercised = Counter()
         self.checks = []
+        self.steps_this_instant = 0
         self._mail = []
 
     def clock(self):
@@ -101,6 +102,7 @@ class World:
         end = self.now + seconds
         while self.now < end:
             self.now += pace
+            self.steps_this_instant = 0
             self.aws.advance()
             self.cluster.advance()
             self._check()
@@ -117,6 +119,7 @@ class World:
             if wakeup.task is not Task.STEP:
                 worker.run()
                 continue
+            self.steps_this_instant += 1
             if (action := worker.run(wakeup.subject)) and action.outcome:
                 self.exercised.update(kinds_of(action))
             self._check()

@@ -6,6 +6,8 @@ from nodeherd.model.ledger import Target
 from nodeherd.model.sizes import settle
 from nodeherd_actuator.work import Done, GiveUp, Wait, Work
 
+_FOR_ROOM = 1.0
+
 
 def advance(work: Work, grow: Grow) -> Done | Wait:
     world, claim = work.world, work.claim
@@ -21,7 +23,11 @@ def advance(work: Work, grow: Grow) -> Done | Wait:
         if live.target_size > wanted and _lately_lowered(target, stale_since):
             # Writing the larger size would buy back what we removed, if this read is stale.
             return Wait(world.read_lag, f"waiting for {grow.group} to show our last removal")
-        if live.target_size >= live.max_size < wanted and not work.action.failures:
+        is_full = live.target_size >= live.max_size
+        # Pods can use a part of their nodes, but a cycle counts on all.
+        if target.size <= live.max_size < wanted and (is_full or grow.cycle):
+            return Wait(_FOR_ROOM, f"waiting for a removal to make room in {grow.group}")
+        if is_full and wanted > live.max_size and not work.action.failures:
             raise GiveUp(f"{grow.group} is at its maximum of {live.max_size}", Outcome.FAILED)
         # Never less than either size: lowering lets the cloud pick machines to terminate.
         size = max(min(wanted, live.max_size), live.target_size)

@@ -101,7 +101,8 @@ def test_the_old_node_is_drained_only_when_all_new_ones_are_ready():
 
 
 def test_a_replacement_that_does_not_launch_is_given_up_for_an_hour():
-    failed = disrupt(SPLIT, memory=buy_live(), now=NOW + 60, **ON)
+    flags = ON | {"scale_down_unneeded_time": "10m"}
+    failed = disrupt(SPLIT, memory=buy_live(), now=NOW + 60, **flags)
     assert (failed.intents, failed.memory.disrupt.replacement) == ((), None)
     assert disrupt(SPLIT, memory=failed.memory, now=NOW + 3659, **ON).intents == ()
     assert bought(disrupt(SPLIT, memory=failed.memory, now=NOW + 3660, **ON)) == {"small": 2}

@@ -6,6 +6,10 @@ from nodeherd.model.actions import Outcome
 from nodeherd.model.cycling_actions import CheckHealth
 from nodeherd.model.nodes import Node
 from nodeherd_planner.decide.cycle.course import Course, Failure
+from nodeherd_planner.decide.disruption.retirements import ended_at
+
+# The actuator knew of a pause or a deletion that the mirror has yet to show.
+_AFTER_UNDO = 2.0
 
 
 def are_healthy(course: Course, nodes: Sequence[Node], *, patient: bool) -> bool:
@@ -22,6 +26,9 @@ def are_healthy(course: Course, nodes: Sequence[Node], *, patient: bool) -> bool
     wanted = CheckHealth(request.key, request.uid, addresses, checks, patient, to_vet)
     last = course.action(lambda i: isinstance(i, CheckHealth) and i.request_uid == request.uid)
     if last and last.outcome is None:
+        return False
+    if last and last.outcome is Outcome.UNDONE and course.now < ended_at(last) + _AFTER_UNDO:
+        course.wake_at(ended_at(last) + _AFTER_UNDO)
         return False
     if last is None or last.intent != wanted or last.outcome is Outcome.UNDONE:
         course.do(wanted)

@@ -94,7 +94,7 @@ class Fleet:
     @property
     def size(self) -> int:
         """Counts every machine that was asked for, since even a failed launch may yet land."""
-        return len(self._nodes) + sum(state.missing for state in self.groups.values())
+        return len(self._nodes) + sum(state.nodeless for state in self.groups.values())
 
     @cached_property
     def totals(self) -> Resources:
@@ -106,9 +106,9 @@ class Fleet:
         """The same, with the machines that `size` adds and the GPUs that have yet to show."""
         totals = Counter(self.totals)
         for state in self.groups.values():
-            if (state.missing or state.starting) and state.template:
+            if (state.nodeless or state.starting) and state.template:
                 share = Counter(share_of_totals(state.template.node))
-                totals.update({name: amount * state.missing for name, amount in share.items()})
+                totals.update({name: amount * state.nodeless for name, amount in share.items()})
                 for name, found in state.states.items():
                     if found is NodeState.STARTING:
                         totals += share - Counter(share_of_totals(self._nodes[name]))

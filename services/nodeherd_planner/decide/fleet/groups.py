@@ -86,6 +86,9 @@ class GroupState:
         self.unregistered = tuple(one for one in members.unregistered if one not in removed)
         # What the target counts, and no Node stands for.
         self.missing = max(0, self.target - len(self.nodes) + len(gone))
+        # With those whose termination is only promised: it may fail, so limits still count them.
+        promised = written.promised if written else {}
+        self.nodeless = self.missing + sum(one in promised for one in members.unregistered)
         self.shortfall = max(0, self.missing - len(self.unregistered))
         self.launches = self._follow(launches)
         patience = provision_time(group, policy.health)

@@ -27,8 +27,9 @@ from nodeherd_planner.decide.scale_down.search import Search
 # Once a minute by default, and more often where nodes may go sooner.
 _SEARCHES_PER_UNNEEDED_TIME = 10
 _SEARCH_INTERVALS = (1.0, 60.0)
-# After a replacement that was bought in vain.
-_BACKOFF = 3600.0
+# After a replacement that was bought in vain: an hour by default.
+_BACKOFF_IN_UNNEEDED_TIMES = 6
+_SHORTEST_BACKOFF = 20.0
 # A node's creation time comes from another clock.
 _CLOCK_SKEW = 60.0
 _LIVE_TRIES = 20
@@ -82,7 +83,9 @@ class Replacer:
         elif now >= self._deadline(current, current.bought_at) or not self._proceed(
             current, old, search
         ):
-            self._current, self._search_at = None, now + _BACKOFF
+            unneeded_time = self._situation.policy.down.scale_down_unneeded_time
+            backoff = max(_BACKOFF_IN_UNNEEDED_TIMES * unneeded_time, _SHORTEST_BACKOFF)
+            self._current, self._search_at = None, now + backoff
         else:
             self._current = replace(current, nodes=tuple(old))
             self._spare_new_nodes(current, current.bought_at)
