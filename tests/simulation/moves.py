@@ -268,7 +268,8 @@ def end_faults(world):
 
 def _ask(world, intent):
     """As Slack's commands do. With no epoch, the person is told to try again."""
-    action_id = f"asked-{world.dice.getrandbits(32)}"
+    # It must sort after every epoch's random id, or a seed would not always play the same.
+    action_id = f"request-{world.dice.getrandbits(32)}"
     with suppress(EpochEnded):
         world.ledger.request(action_id, intent, "a person", world.now)
         world.wake(step_of(action_id))

@@ -83,9 +83,6 @@ def nothing_is_bought_twice(world):
 
 def requests_succeed(world):
     failed = [one.message for one in world.cluster.endings.values() if one.phase is Phase.FAILED]
-    # An evicted pod that a full cluster has no room for keeps its budget spent for good.
-    if is_full(world):
-        failed = [message for message in failed if "PodDisruptionBudget" not in message]
     if failed and not had_setback(world):
         raise Broken("a request that meets only passing faults succeeds", failed)
 
@@ -110,7 +107,12 @@ ALWAYS = (
 def had_setback(world):
     """Whether a request may fail, and leave old nodes."""
     setbacks = {"no capacity", "bad launch", "lost node", "stopped request"}
-    return world.setting.impatient or not setbacks.isdisjoint(world.happened)
+    if world.setting.impatient or not setbacks.isdisjoint(world.happened):
+        return True
+    told = " ".join(one.message for one in world.cluster.endings.values())
+    # An evicted pod that a full cluster has no room for keeps its budget spent for good.
+    no_room = "PodDisruptionBudget" in told and is_full(world)
+    return no_room or ("to be uncordoned" in told and bool(world.cordoned_by_hand))
 
 
 def is_full(world):

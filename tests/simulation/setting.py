@@ -66,7 +66,8 @@ class Setting:
             "scale_down_enabled": self.scale_down,
             "scale_down_unready_time": "10s",
             "replace_with_cheaper": self.replacing,
-            # So that a drain which can never finish ends while the story is watched.
+            # So that a request which can never finish ends while the story is watched.
+            "cnr_scale_up_limit": "10m",
             "default_cns_cycling_expiry": "10m",
             "check_interval": "5s",
             "wait_interval": "2s",

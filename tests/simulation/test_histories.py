@@ -58,5 +58,6 @@ def test_a_soak_goes_on_after_a_failure_and_names_every_seed(store, monkeypatch)
 
 
 def test_a_seed_plays_the_same_every_time(store):
+    store.redis.script_flush()
     first, second = (play_strictly(store, story_of(1), setting_of(1)) for _ in range(2))
     assert (first.now, first.aws.calls) == (second.now, second.aws.calls)

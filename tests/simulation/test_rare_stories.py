@@ -30,6 +30,34 @@ STORIES = {
             ("scale", "web", 9),
         ],
     ),
+    "machines that a blind watcher has not seen are not late": (
+        Setting(web=3, scale_down=False),
+        [("scale", "web", 17), ("wait", 13), *[("blind_watcher", 90), ("wait", 80)] * 2],
+    ),
+    "detaching and a purchase share the limit on nodes": (
+        Setting(
+            size=2,
+            max_size=2,
+            dear_size=1,
+            web=8,
+            db=1,
+            replacing=True,
+            observed=True,
+            concurrency=3,
+            boot_time=8,
+        ),
+        [
+            ("lose_cloud_reply", "SetDesiredCapacity"),
+            ("release_image",),
+            ("scale", "web", 17),
+            ("lose_double_and_delay_tasks", 0.3, 1, 0),
+            ("lose_cloud_reply", "SetDesiredCapacity"),
+            ("scale", "db", 5),
+            ("wait", 13),
+            ("wait", 1),
+            ("run_pinned_pods", 3),
+        ],
+    ),
     "a cycle at its group's maximum waits for a throttled removal": (
         Setting(size=4, web=1, db=3, observed=True, boot_time=8),
         [

@@ -1,12 +1,10 @@
 """A short way to the real Redis. redis-py's pool, retries and parser cost half of a history."""
 
-import hashlib
 import socket
 import weakref
 
 import redis
 from redis.client import Pipeline
-from redis.exceptions import NoScriptError
 
 
 class Wire:
@@ -18,6 +16,13 @@ class Wire:
         self._replies = self._socket.makefile("rb")
         weakref.finalize(self, _close, self._replies, self._socket)
         self.unused_client = redis.Redis(where["host"], where["port"], protocol=2)
+        self._digests = {}
+
+    def load(self, script):
+        """Ahead of its first use, or a new Redis would take more calls and shift every trap."""
+        if script not in self._digests:
+            (self._digests[script],) = self.send([("SCRIPT LOAD", script)])
+        return self._digests[script]
 
     def send(self, commands):
         self._socket.sendall(b"".join(map(_encode, commands)))
@@ -34,9 +39,7 @@ class Wire:
             return int(rest)
         if kind == b"+":
             return rest
-        unknown_script = rest.startswith(b"NOSCRIPT")
-        error = NoScriptError if unknown_script else redis.ResponseError
-        return error(rest.decode() or "Redis has closed the connection")
+        return redis.ResponseError(rest.decode() or "Redis has closed the connection")
 
 
 class WiredRedis(redis.Redis):
@@ -45,22 +48,20 @@ class WiredRedis(redis.Redis):
     def __init__(self, wire, send):
         vars(self).update(vars(wire.unused_client), auto_close_connection_pool=False)
         self.send = send
+        self._wire = wire
 
     def execute_command(self, *command, **options):
         (reply,) = self.send([command])
         return self.convert(command, options, reply)
 
     def register_script(self, script):
-        digest = hashlib.sha1(script.encode()).hexdigest()
+        digest = self._wire.load(script)
         queueing = super().register_script(script)
 
         def run(keys=(), args=(), client=None):
             if client is not None:
                 return queueing(keys, args, client)
-            try:
-                return self.execute_command("EVALSHA", digest, len(keys), *keys, *args)
-            except NoScriptError:
-                return self.execute_command("EVAL", script, len(keys), *keys, *args)
+            return self.execute_command("EVALSHA", digest, len(keys), *keys, *args)
 
         return run
 
@@ -80,12 +81,11 @@ class WiredRedis(redis.Redis):
 class _WiredPipeline(Pipeline):
     def execute(self):
         queued, self.command_stack = self.command_stack, []
-        loads = [("SCRIPT LOAD", script.script) for script in self.scripts]
         commands = [command for command, _ in queued]
         if self.transaction:
-            replies = self.client.send([*loads, ("MULTI",), *commands, ("EXEC",)])[-1]
+            replies = self.client.send([("MULTI",), *commands, ("EXEC",)])[-1]
         else:
-            replies = self.client.send([*loads, *commands])[len(loads) :]
+            replies = self.client.send(commands)
         return [self.client.convert(*q, reply) for q, reply in zip(queued, replies, strict=True)]
 
 

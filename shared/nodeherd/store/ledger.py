@@ -143,7 +143,7 @@ class Ledger:
     ) -> None:
         # The plan checked the cluster's limits and the disruption budget against what it read.
         # They still hold if no other plan, of either scope, has bought or retired since.
-        if any(isinstance(action.intent, Grow) for action in actions):
+        if any(isinstance(action.intent, Grow | Detach) for action in actions):
             self._advance(commit, reading, "purchases")
         if any(isinstance(action.intent, Retire) for action in actions):
             self._advance(commit, reading, "retirements")

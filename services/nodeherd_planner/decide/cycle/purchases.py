@@ -44,10 +44,8 @@ def _settle_raise(
     elif grow or (ledger_lost and size >= note.size):
         # A write that failed may have landed, as may one that a lost ledger held.
         bought = size >= note.size
-    elif may_buy and size + len(swaps) == note.size and _can_grow(course, group, swaps):
-        course.do(Grow(group, len(swaps), course.group(group).target + len(swaps), token))
-        # A plan may hold only one Grow for a group.
-        course.oversight.hold = Keep(NodeReason.WAITING_ITS_TURN, "a cycle is buying nodes")
+    elif may_buy and size + len(swaps) == note.size and _can_buy(course, group, swaps):
+        _buy(course, Grow(group, len(swaps), course.group(group).target + len(swaps), token))
         return
     else:
         bought = False
@@ -56,9 +54,21 @@ def _settle_raise(
     _conclude(course, swaps, bought, grow if may_buy else None)
 
 
-def _can_grow(course: Course, group: str, swaps: list[Swap]) -> bool:
-    allowance = Allowance.of(course.situation, [group])
+def _buy(course: Course, intent: Grow | Detach) -> None:
+    course.do(intent)
+    # Scale-down must not buy from the same allowance, and a plan holds one Grow for a group.
+    course.oversight.hold = Keep(NodeReason.WAITING_ITS_TURN, "a cycle is buying nodes")
+
+
+def _can_buy(course: Course, group: str, swaps: list[Swap]) -> bool:
+    """Asked again, since pods may have taken the room after the swaps were noted."""
+    allowance = Allowance.of(course.situation, None)
+    for intent in course.oversight.intents:
+        if isinstance(intent, Grow | Detach):
+            allowance.spend(intent.group, intent.add if isinstance(intent, Grow) else 1)
     for swap in swaps:
+        if swap.detach:
+            allowance.rooms[group] = 1
         if not (allowance.allows(group) and _is_staying(course, swap)):
             return False
         allowance.spend(group)
@@ -78,8 +88,8 @@ def _settle_detach(course: Course, swap: Swap, may_buy: bool) -> None:
     if not course.counts(swap.group, old.provider_id):
         ours = last is not None or course.was_detached(old)
         _conclude(course, [swap], ours and old.name not in course.oversight.retirements, None)
-    elif last is None and may_buy and _is_staying(course, swap):
-        course.do(wanted)
+    elif last is None and may_buy and _can_buy(course, swap.group, [swap]):
+        _buy(course, wanted)
     else:
         _conclude(course, [swap], False, last if may_buy else None)
 

@@ -24,14 +24,14 @@ def await_replacements(course: Course) -> str:
             by_group[swap.group].append(swap)
     batch = [swap for swaps in by_group.values() for swap in swaps]
     pairs: list[tuple[Swap, Node]] = []
-    starting: list[str] = []
+    idle: list[Node] = []
     for name, swaps in by_group.items():
         arrived = newcomers(course, min(swaps, key=lambda swap: swap.newer_than))
         _expect_enough(course.group(name), swaps, len(arrived))
         pairs += zip(swaps, (node for node in arrived if is_serving(course, node)), strict=False)
-        starting += [node.key for node in arrived if not is_serving(course, node)]
+        idle += [node for node in arrived if not is_serving(course, node)]
     if len(pairs) < len(batch):
-        waits_for = f"{listing(starting)} to be Ready" if starting else "replacements to launch"
+        waits_for = _what_they_lack(idle)
     elif not are_healthy(course, [node for _, node in pairs], patient=True):
         waits_for = f"{listing(node.key for _, node in pairs)} to pass the health checks"
     else:
@@ -43,6 +43,12 @@ def await_replacements(course: Course) -> str:
         raise Failure(f"waited {format_duration(limit)} (--cnr-scale-up-limit) for {waits_for}")
     course.wake_at(deadline)
     return waits_for
+
+
+def _what_they_lack(idle: list[Node]) -> str:
+    if cordoned := [node.key for node in idle if node.cordoned]:
+        return f"{listing(cordoned)} to be uncordoned"
+    return f"{listing(node.key for node in idle)} to be Ready" if idle else "replacements to launch"
 
 
 def newcomers(course: Course, swap: Swap) -> list[Node]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice, takewhile
 
 from nodeherd.model.actions import CancelUnmet, Grow
+from nodeherd.model.cycling_actions import Detach
 from nodeherd.model.groups import CloudPoll, Group, Price
 from nodeherd.model.grow_memory import Backoff, Launches
 from nodeherd.model.keys import PAUSES_CONFIG
@@ -86,14 +87,17 @@ class GroupState:
         self.unregistered = tuple(one for one in members.unregistered if one not in removed)
         # What the target counts, and no Node stands for.
         self.missing = max(0, self.target - len(self.nodes) + len(gone))
-        # With those whose termination is only promised: it may fail, so limits still count them.
+        # What limits count beside Nodes. A termination that is only promised may yet fail.
         promised = written.promised if written else {}
-        self.nodeless = self.missing + sum(one in promised for one in members.unregistered)
+        doomed = sum(one in promised for one in members.unregistered)
+        self.nodeless = self.missing + doomed + len(self._detaching())
         self.shortfall = max(0, self.missing - len(self.unregistered))
         self.launches = self._follow(launches)
         patience = provision_time(group, policy.health)
         since = self.launches.unregistered_since
-        self.overdue = tuple(one for one in self.unregistered if since[one] + patience <= now)
+        self.overdue = tuple(
+            one for one in self.unregistered if since[one] + patience <= self._seen_until
+        )
         self.on_their_way = max(0, self.missing - self.launches.unmet - len(self.overdue))
 
     @cached_property
@@ -197,6 +201,18 @@ class GroupState:
         )
         return list(islice((node for node in usable if not node.cordoned), _SAMPLES))
 
+    def _detaching(self) -> set[str]:
+        """Members that may have been detached since the poll. Each brings a new machine."""
+        ledger, poll = self._snapshot.ledger, self._snapshot.records[CloudPoll].get("cloud")
+        shown_until = poll.started_at - self._policy.health.cloud_read_lag if poll else 0.0
+        return {
+            intent.provider_id
+            for action in (*ledger.actions, *ledger.ended)
+            if isinstance(intent := action.intent, Detach)
+            and intent.provider_id in self._members.instances
+            and (action.ended_at is None or action.ended_at > shown_until)
+        }
+
     def _target(self) -> int:
         read = len(self.nodes) if self.group.target_size is None else self.group.target_size
         written = self._snapshot.ledger.targets.get(self.name)
@@ -220,4 +236,12 @@ class GroupState:
             grows,
             self._policy.health,
             self._now,
+            self._seen_until,
         )
+
+    @property
+    def _seen_until(self) -> float:
+        fresh_at = self._snapshot.ledger.fresh_at
+        if fresh_at is None or self._now - fresh_at <= self._policy.disruption.max_mirror_age:
+            return self._now
+        return fresh_at

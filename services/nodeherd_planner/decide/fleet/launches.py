@@ -24,8 +24,12 @@ def follow_launches(
     ended_grows: Sequence[Action],
     policy: HealthPolicy,
     now: float,
+    seen_until: float,
 ) -> Launches:
-    """`shortfall` is the number of machines that the target counts and the cloud has not made."""
+    """`shortfall` is the number of machines that the target counts and the cloud has not made.
+
+    A machine is late only if it had not come by `seen_until`, up to which the mirror is current.
+    """
     patience = provision_time(group, policy)
     since = {one: before.unregistered_since.get(one, now) for one in unregistered}
     unmet = min(before.unmet, shortfall)
@@ -36,14 +40,15 @@ def follow_launches(
         if action.outcome is Outcome.FAILED
     ]
     late = f"a machine did not become a Node within {format_duration(patience)}"
-    failures += [(seen + patience, late, True) for seen in since.values() if seen + patience <= now]
+    deadlines = (seen + patience for seen in since.values())
+    failures += [(deadline, late, True) for deadline in deadlines if deadline <= seen_until]
     error = group.launch_failure
     if shortfall and error and _is_news(error.at, before):
         failures.append((error.at, f"{error.code}: {error.message}".strip(": "), False))
         unmet = shortfall
     elif shortfall > unmet:
         asked_at = now if before.asked_at is None else before.asked_at
-        if asked_at + patience <= now:
+        if asked_at + patience <= seen_until:
             never = f"the cloud launched no machine within {format_duration(patience)}"
             failures.append((now, never, True))
             asked_at, unmet = None, shortfall

@@ -57,7 +57,8 @@ class Shop:
         offers = [offer for size in sizes if (offer := self.quote(candidates[:size]))]
         if not offers:
             return None
-        best = max(offers, key=lambda offer: offer.gain)
+        # One that buys nothing is sure to save, even if the scheduler lets only a part come true.
+        best = max(offers, key=lambda offer: (not offer.add, offer.gain))
         # Each node must earn its own place, and not ride on what the others save.
         share = self._situation.policy.down.replace_min_saving
         for passenger in best.old:
@@ -90,7 +91,8 @@ class Shop:
         per_hour = lower_bound = 0.0
         if moves.stranded:
             purchase = buy(self._situation, self._mover.simulation, moves.stranded, self._priced)
-            if purchase.unplaced:
+            # Trading a node for its like only packs tighter, and the scheduler undoes that.
+            if purchase.unplaced or any(one.group.name in purchase.add for one in old):
                 return None
             add, per_hour, lower_bound = purchase.add, purchase.per_hour, purchase.lower_bound
             moves.placed += [(pod, purchase.seats[pod.key]) for pod in moves.stranded]
