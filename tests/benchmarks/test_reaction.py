@@ -3,6 +3,7 @@
 import os
 import random
 import statistics
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -67,7 +68,11 @@ def full_lab(request, tmp_path_factory):
     """The contenders share it, since a large one takes minutes to fill."""
     with start_full_lab(tmp_path_factory.mktemp("lab"), request.param) as lab:
         fill(lab)
+        # The cloud and the kubelets are threads of this process, and a call must not wait its turn.
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(0.0002)
         yield lab
+        sys.setswitchinterval(usual)
 
 
 @pytest.fixture

@@ -110,6 +110,9 @@ def check_cycles(world):
     others = happened.keys() - {"new image", "request", "stopped request"}
     if setting.scale_down or others or world.cordoned_by_hand or list(_waiting(world)):
         return
+    # Planners may stall for longer than an impatient request heals. It must then say so.
+    if setting.impatient and any("gave up" in one.message for one in cluster.endings.values()):
+        return
     if (asked := asked_for(world)) != (first := setting.size + (setting.dear_size or 0)):
         raise Broken("a cycle leaves its group at its first size", f"{asked} nodes of {first}")
     launched = len(world.aws.datacenter.machines(terminated=True)) - first

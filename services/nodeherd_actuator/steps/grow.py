@@ -20,7 +20,7 @@ def advance(work: Work, grow: Grow) -> Done | Wait:
         live = world.cloud.look(grow.group, instances=removing)
         looked_at = work.now
         wanted = target.size + _removals_to_come(target, live)
-        if live.target_size > wanted and _lately_lowered(target, stale_since):
+        if max(live.target_size, wanted) > target.size and _lately_lowered(target, stale_since):
             # Writing the larger size would buy back what we removed, if this read is stale.
             return Wait(world.read_lag, f"waiting for {grow.group} to show our last removal")
         is_full = live.target_size >= live.max_size

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from nodeherd.clouds.cloud import AtMinimum, LiveGroup
 from nodeherd.model.actions import RemoveUnregistered
 from nodeherd.model.errors import NotFound
@@ -25,7 +27,8 @@ def terminate(work: Work, live: LiveGroup, provider_id: str, activity: Activity)
 
     def promise(target: Target) -> Target:
         if provider_id in target.removed:
-            return target
+            # Any try may be the one that lands unseen, so reads are stale from the last.
+            return replace(target, removed=target.removed | {provider_id: work.now})
         return promise_removal(target, provider_id, size_of(work, live, target), work.now)
 
     kept_its_size = False

@@ -87,16 +87,27 @@ def _heal_swap(course: Course, swap: Swap) -> str:
         return f"waiting for the retirement of {swap.old.name} to be undone, or to end"
     if (node := course.node_with(swap.replacement)) and node.key in retirements:
         return f"removing the unused replacement {node.key}"
-    deadline = course.progress.healing_since + course.policy.cnr_scale_up_limit
+    deadline = _last_progress(course, swap) + course.policy.cnr_scale_up_limit
     course.wake_at(deadline)
     try:
         waits_for = course.hold_on_healing or _put_back(course, replace(swap, report=None))
-        if waits_for and course.now >= deadline and not course.pause:
+        if waits_for and course.now >= deadline and not (course.pause or _returning(course, swap)):
             raise _Stuck(f"gave up {waits_for}")
     except _Stuck as why:
         _leave(course, swap, str(why))
         return ""
     return waits_for
+
+
+def _last_progress(course: Course, swap: Swap) -> float:
+    """Swaps may have to take turns, so each step that succeeds earns them all more time."""
+    steps = (
+        ended_at(action)
+        for action in course.situation.snapshot.ledger.ended
+        if isinstance(action.intent, Attach | Retire | RemoveUnregistered)
+        and (action.intent.group, action.outcome) == (swap.group, Outcome.DONE)
+    )
+    return max([course.progress.healing_since, *steps])
 
 
 def _put_back(course: Course, swap: Swap) -> str:

@@ -15,6 +15,7 @@ from nodeherd_planner.decide.scale_down.candidates import Candidate
 from nodeherd_planner.decide.situation import Situation
 
 _GOING = (NodeState.LEAVING, NodeState.INTERRUPTED)
+_NOT_SERVING = (*_GOING, NodeState.STARTING)
 
 
 class Floors:
@@ -25,7 +26,7 @@ class Floors:
         self.targets = {name: _settled_target(situation, g) for name, g in fleet.groups.items()}
         # Machines that have yet to come are no reason to let the last working ones go.
         self._nodes = {
-            name: len(group.nodes) - sum(state in _GOING for state in group.states.values())
+            name: len(group.nodes) - sum(state in _NOT_SERVING for state in group.states.values())
             for name, group in fleet.groups.items()
         }
         for name in lent.keys() & self.targets.keys():
