@@ -3,7 +3,7 @@
 import time
 
 from nodeherd.model.wakeups import Wake
-from nodeherd.store.events import take_poll_request
+from nodeherd.store.events import poll_request_key, take_poll_request
 from nodeherd.store.store import Store
 from nodeherd.store.timers import Timers
 from nodeherd_watcher.cloud_poller import CloudPoller
@@ -19,6 +19,8 @@ class Clockwork:
         self._poller = poller
 
     def step(self) -> None:
+        if not self._timers.any_due(time.time(), or_key=poll_request_key(self._store)):
+            return
         for wakeup in self._timers.take_due(time.time()):
             self._wake(wakeup)
         if self._poller and take_poll_request(self._store):

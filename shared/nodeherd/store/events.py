@@ -18,6 +18,7 @@ __all__ = [
     "Fenced",
     "Position",
     "decided_on_event_at",
+    "poll_request_key",
     "request_poll",
     "take_poll_request",
 ]
@@ -34,12 +35,16 @@ def decided_on_event_at(store: Store, decision: str) -> float | None:
     return float(found[0][1][b"at"]) if found else None
 
 
+def poll_request_key(store: Store) -> str:
+    return store.key("poll-requested")
+
+
 @redis_errors()
 def request_poll(store: Store) -> None:
     """Asks the watcher to poll the cloud soon, as after a write to a group."""
-    store.redis.set(store.key("poll-requested"), 1, ex=_REQUEST_SECONDS)
+    store.redis.set(poll_request_key(store), 1, ex=_REQUEST_SECONDS)
 
 
 @redis_errors()
 def take_poll_request(store: Store) -> bool:
-    return bool(store.redis.delete(store.key("poll-requested")))
+    return bool(store.redis.delete(poll_request_key(store)))

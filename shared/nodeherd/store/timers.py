@@ -15,6 +15,10 @@ for _, name in ipairs(due) do redis.call('ZADD', KEYS[1], ARGV[2], name) end
 return due
 """
 
+_ANY_DUE = """
+return redis.call('ZCOUNT', KEYS[1], '-inf', ARGV[1]) + redis.call('EXISTS', KEYS[2])
+"""
+
 
 def timers_key(store: Store) -> str:
     return store.key("timers")
@@ -25,6 +29,7 @@ class Timers:
         self._redis = store.redis
         self.key = timers_key(store)
         self._take_due = store.redis.register_script(_TAKE_DUE)
+        self._any_due = store.redis.register_script(_ANY_DUE)
 
     @redis_errors()
     def set(self, wakeup: Wakeup, at: float) -> None:
@@ -33,6 +38,11 @@ class Timers:
     @redis_errors()
     def clear(self, wakeup: Wakeup) -> None:
         self._redis.zrem(self.key, str(wakeup))
+
+    @redis_errors()
+    def any_due(self, now: float, or_key: str) -> bool:
+        """Whether one is due or that key is set, in one call: an idle watcher does little else."""
+        return bool(self._any_due([self.key, or_key], [now]))
 
     @redis_errors()
     def take_due(self, now: float) -> list[Wakeup]:
