@@ -22,6 +22,8 @@ _OPENINGS = {
     Part.CYCLE: [("release_image",)],
     Part.HEAL: [("release_image",)],
 }
+# Chance alone seldom leaves a node unready for long enough to be removed.
+_LEAVE_UNREADY = [("turn_unready", 1), ("wait", 25), ("wait", 25)]
 
 
 def is_alone(seed):
@@ -80,6 +82,8 @@ def story_of(seed):
     for opening in dict.fromkeys(tuple(_OPENINGS.get(part, ())) for part in sorted(parts)):
         at = dice.randrange(MOVES_PER_STORY // 3)
         story[at:at] = opening
+    if parts >= {Part.INTERRUPT, Part.SCALE_DOWN}:
+        story += _LEAVE_UNREADY
     return story
 
 
