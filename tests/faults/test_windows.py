@@ -48,6 +48,20 @@ def test_an_actuator_frozen_between_its_last_check_and_a_resize(rig, cluster):
     rig.retire(stand_in)
 
 
+def test_a_person_raises_a_group_just_before_our_own_resize(rig, cluster):
+    cluster.rest_at(big=1, small=0)
+    earlier = len(rig.aws.terminations)
+    with call_held(rig.aws, CALLS[Moment.RESIZE], lambda: cluster.scale(big=2)):
+        size = {"AutoScalingGroupName": GROUP, "DesiredCapacity": PEAK}
+        rig.aws.call("autoscaling", "UpdateAutoScalingGroup", size)
+        cluster.scale(big=PEAK)
+        wait_for(lambda: len(ready_pods(rig.api, "big")) == PEAK, "the pods to run", PATIENCE)
+
+    assert wait_for_harm(rig.aws, earlier).chosen_by is Chooser.CLOUD
+    wait_until_none(cluster.unsettled, PATIENCE)
+    assert len(rig.aws.terminations) == earlier + 1
+
+
 def test_a_slow_binding_that_lands_after_the_last_list_of_pods(rig, cluster):
     api, path = rig.api, "/apis/apps/v1/namespaces/default/replicasets/slow"
     cluster.rest_at(big=2, small=0)
