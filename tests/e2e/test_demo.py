@@ -1,3 +1,5 @@
+import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -13,8 +15,8 @@ from tests.support.waiting import wait_for
 PROJECT = Path(__file__).parents[2]
 
 
-def start_demo(*command):
-    return subprocess.Popen([*command, "demo"], stdout=subprocess.PIPE, text=True, cwd="/")
+def start_demo(*flags):
+    return subprocess.Popen([*NODEHERD, "demo", *flags], stdout=subprocess.PIPE, text=True, cwd="/")
 
 
 def descendants_at(demo, words):
@@ -32,18 +34,25 @@ def have_ended(processes):
     return wait_for(lambda: not any(map(alive, processes)), "every process to end", timeout=20)
 
 
-def test_the_demo_comes_true_and_leaves_no_process():
-    with start_demo(*NODEHERD) as demo:
-        started = descendants_at(demo, "Flower shows")
-        story = demo.stdout.read()
-    assert demo.returncode == 0, story
-    assert "The bill fell" in story
+def test_the_demo_comes_true_stays_whole_if_asked_and_leaves_no_process():
+    with start_demo("--keep") as demo:
+        try:
+            started = descendants_at(demo, "Every step came true")
+            use_the_cluster = next(line for line in demo.stdout if "set -a" in line)
+            script = f"{use_the_cluster}{shlex.join(NODEHERD)} status -o json"
+            status = json.loads(subprocess.check_output(["sh", "-c", script]))
+        finally:
+            demo.send_signal(signal.SIGINT)
+            demo.stdout.read()
+    assert demo.returncode == 0
+    kept = {one["service"] for one in status["services"] if one["state"] != "stopped"}
+    assert kept >= {"watcher", "actuator", "janitor"}
     assert len(started) >= 10
     assert have_ended(started)
 
 
 def test_ctrl_c_ends_the_demo_as_a_failure_and_leaves_no_process():
-    with start_demo(*NODEHERD) as demo:
+    with start_demo() as demo:
         started = descendants_at(demo, "Flower shows")
         demo.send_signal(signal.SIGINT)
         demo.stdout.read()

@@ -3,7 +3,7 @@
 import shlex
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import click
@@ -32,8 +32,8 @@ def command(keep: bool) -> None:
         console.print("Starting a real Kubernetes control plane and Redis, with a simulated AWS.")
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nodeherd-demo-")))
         lab = stack.enter_context(Lab(directory, DEFAULT_GROUPS))
-        stage = Stage(lab, console, Board(lab, DEFAULT_GROUPS), [])
-        stack.enter_context(stage.nodeherd("all", FLAGS))
+        stage = stack.enter_context(closing(Stage(lab, console, Board(lab, DEFAULT_GROUPS))))
+        stage.start("all", FLAGS)
         try:
             play(stage)
         except StoryFailed:

@@ -2,9 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from rich.console import Console
@@ -34,7 +33,7 @@ class Stage:
     console: Console
     board: Board
     # The services under way. A step fails at once if one of them ends.
-    running: list[Child]
+    running: list[Child] = field(default_factory=list)
 
     def say(self, text: str) -> None:
         self.console.print(Padding(Text(text), (0, 0, 0, 2), expand=False))
@@ -65,8 +64,7 @@ class Stage:
                 time.sleep(_LOOK_EVERY)
         return value
 
-    @contextmanager
-    def nodeherd(self, service: str, flags: Sequence[str]) -> Iterator[None]:
+    def start(self, service: str, flags: Sequence[str]) -> None:
         """Runs `nodeherd run SERVICE` on the lab, logging to a file in its directory."""
         # The user's own settings could point a service at a real system.
         ours = ("NODEHERD_", "REDIS_")
@@ -78,8 +76,7 @@ class Stage:
             log=self.lab.directory.path / "nodeherd.log",
         )
         self.running.append(child)
-        try:
-            yield
-        finally:
-            self.running.remove(child)
+
+    def close(self) -> None:
+        for child in reversed(self.running):
             child.stop()

@@ -22,7 +22,8 @@ def stranded_job(stage: Stage) -> None:
     url = lab.redis_url.removesuffix("/0") + "/1"
     flags = (f"--resque-url={url}", "--pod-namespace=default", "--pod-selector=app=mailer")
     store = Store.connect(lab.redis_url, CLUSTER_NAME)
-    with stage.nodeherd("janitor", flags), redis.Redis.from_url(url) as resque, store.redis:
+    stage.start("janitor", flags)
+    with redis.Redis.from_url(url) as resque, store.redis:
         pinned = pod_template("mailer", "10m", annotations={AUTOSCALER + "safe-to-evict": "false"})
         create_workload(lab.api, "deployments", "mailer", 2, pinned)
         stage.until(lambda: len(ready_pods(lab.api, "mailer")) == 2, "the workers' pods")
