@@ -20,7 +20,7 @@ def start_demo(*flags):
 
 
 def descendants_at(demo, words):
-    assert any(words in line for line in iter(demo.stdout.readline, ""))
+    assert any(words in line for line in iter(demo.stdout.readline, "")), f"no {words!r}"
     return psutil.Process(demo.pid).children(recursive=True)
 
 
@@ -37,7 +37,8 @@ def have_ended(processes):
 def test_the_demo_comes_true_stays_whole_if_asked_and_leaves_no_process():
     with start_demo("--keep") as demo:
         try:
-            started = descendants_at(demo, "Every step came true")
+            started = descendants_at(demo, "The bill fell")
+            started += descendants_at(demo, "Every step came true")
             use_the_cluster = next(line for line in demo.stdout if "set -a" in line)
             script = f"{use_the_cluster}{shlex.join(NODEHERD)} status -o json"
             status = json.loads(subprocess.check_output(["sh", "-c", script]))
@@ -47,7 +48,7 @@ def test_the_demo_comes_true_stays_whole_if_asked_and_leaves_no_process():
     assert demo.returncode == 0
     kept = {one["service"] for one in status["services"] if one["state"] != "stopped"}
     assert kept >= {"watcher", "actuator", "janitor"}
-    assert len(started) >= 10
+    assert len(set(started)) >= 10
     assert have_ended(started)
 
 
