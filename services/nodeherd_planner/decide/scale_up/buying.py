@@ -13,7 +13,7 @@ from nodeherd_planner.decide.scale_up.one_by_one import (
     favouring,
     lowest_price,
 )
-from nodeherd_planner.decide.scale_up.packing import pack
+from nodeherd_planner.decide.scale_up.packing import pack, tightest_bound
 from nodeherd_planner.decide.scale_up.result import SchedulingResult, best_of
 
 # Further preferences are tried while the pods that they must place add up to no more than this.
@@ -41,8 +41,8 @@ def lower_bound(before: SchedulingResult, after: SchedulingResult, *, prove: boo
     if not served:
         return 0.0
     problem = before.posed.get(frozenset(served.items())) or survey(before, served).problem
-    packing = pack(problem, prove=prove)
-    return min(round(packing.lower_bound, 6), after.per_hour)
+    bound = tightest_bound(problem) if prove else pack(problem).lower_bound
+    return min(round(bound, 6), after.per_hour)
 
 
 def _buy_by_priority(result: SchedulingResult, open_rows: Sequence[int]) -> None:

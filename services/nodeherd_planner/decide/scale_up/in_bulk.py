@@ -29,7 +29,7 @@ def buy_in_bulk(result: SchedulingResult, keys: Collection[str], open_rows: Sequ
         kinds += range(len(offerings.groups), len(offerings.problem.price))
         loader = _Loader(result, offerings, find_similar_groups(result, ranks))
         placements = len(result.placements)
-        loader.load(pack(offerings.problem.only(kinds), prove=False).bins)
+        loader.load(pack(offerings.problem.only(kinds)).bins)
         if len(result.placements) == placements:
             break
 

@@ -86,7 +86,7 @@ def _score(result: SchedulingResult, offerings: Offerings, kind: int, expander: 
         matched = (level for level, pattern in _priorities(text) if pattern.search(name))
         return -max(matched, default=float("-inf"))
     # The others judge what the group would do by itself.
-    bins = pack_greedily(offerings.problem.only([kind]))
+    bins = pack_greedily(alone := offerings.problem.only([kind]), alone.worth)
     pods = offerings.problem.demand - offerings.problem.after(bins).demand
     nodes = sum(one.number for one in bins)
     if expander is Expander.MOST_PODS:

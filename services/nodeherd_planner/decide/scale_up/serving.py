@@ -13,9 +13,6 @@ from nodeherd_planner.decide.scale_up.remembered import place_as_remembered
 from nodeherd_planner.decide.scale_up.result import SchedulingResult, best_of
 from nodeherd_planner.decide.scale_up.size_checks import check_sizes
 
-# The tightest bound can take seconds, which a preview of more pods than this does not spend.
-_MOST_TO_PROVE = 2000
-
 
 @dataclass(frozen=True)
 class Service:
@@ -46,9 +43,7 @@ def serve(result: SchedulingResult, demand: Demand) -> Service:
         if unchained.waiting == best.waiting:
             cheapest_mix = min(best.per_hour, unchained.per_hour)
         result.expanders = expanders
-    bound = lower_bound(
-        result, best, prove=situation.preview and len(result.pods) <= _MOST_TO_PROVE
-    )
+    bound = lower_bound(result, best, prove=situation.preview)
     result.adopt(best)
     check_sizes(result)
     return Service(bound, cheapest_mix, None if result.new_nodes else batch)

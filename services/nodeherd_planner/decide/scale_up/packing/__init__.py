@@ -2,47 +2,67 @@
 
 from functools import lru_cache
 
-import numpy as np
-
-from nodeherd_planner.decide.scale_up.packing.bound import quick_bound
 from nodeherd_planner.decide.scale_up.packing.greedy import pack_greedily
-from nodeherd_planner.decide.scale_up.packing.problem import Bins, Packing, Problem
+from nodeherd_planner.decide.scale_up.packing.problem import Bins, Packing, Problem, Work
+from nodeherd_planner.decide.scale_up.packing.tail import pack_exactly, repack_tail
 
-# Beyond this many items the solver's work outgrows a plan, and the greedy packing stands.
-_MOST_ITEMS = 120
-_CLOSE_ENOUGH = 1.0001
-# In kinds times items. One of this size takes some 25 kB to remember.
+_WORK = 400_000
+_WORK_KEPT_FOR_ROUNDING = 0.6 * _WORK
+_WORK_TO_PROVE = 1_200_000
+# The search stops this close to the lower bound, and a proof when the bound can rise no more.
+_GAP = 3e-3
+_PROOF_GAP = 1e-5
+_ROUNDINGS = 8
+# In kinds times items. One of this size takes up to 100 kB to remember.
 _SMALL = 512
 
 
-def pack(problem: Problem, prove: bool) -> Packing:
-    """`prove` asks for the tightest lower bound, and gives the same bins."""
-    return (_pack_small if problem.most.size <= _SMALL else _pack_large)(problem, prove)
+def pack(problem: Problem) -> Packing:
+    return (_pack_small if problem.most.size <= _SMALL else _pack_large)(problem)
 
 
-def _pack(problem: Problem, prove: bool) -> Packing:
-    if problem.demand.sum() == 1:
-        return _pack_one(problem)
-    greedy = Packing(pack_greedily(problem), quick_bound(problem))
-    left, cost, _ = problem.score(greedy.bins)
-    settled = not left and cost <= greedy.lower_bound * _CLOSE_ENOUGH
-    if settled or not greedy.bins or len(problem.demand) > _MOST_ITEMS:
-        return greedy
-    # HiGHS is slow to import, and a lone pod has no need of it.
-    from nodeherd_planner.decide.scale_up.packing.columns import improve
+def tightest_bound(problem: Problem) -> float:
+    """Spends more work on the bound than `pack` does."""
+    packing = pack(problem)
+    if not packing.columns:
+        return packing.lower_bound
+    from nodeherd_planner.decide.scale_up.packing.columns import Master
 
-    return improve(problem, greedy, prove)
+    work = Work(_WORK_TO_PROVE)
+    master = Master(problem.without_dominated(), packing.columns, packing.values, work)
+    master.relax(_PROOF_GAP)
+    return max(master.bound, packing.lower_bound)
+
+
+def _pack(whole: Problem) -> Packing:
+    work = Work(_WORK)
+    if bins := pack_exactly(whole, work):
+        return Packing(bins, whole.cost(bins), whole.worth)
+    problem = whole.without_dominated()
+    if not problem.most.any():
+        return Packing([], 0.0, problem.worth)
+    # HiGHS is slow to import, and a few pods have no need of it.
+    from nodeherd_planner.decide.scale_up.packing.columns import Master, round_off
+    from nodeherd_planner.decide.scale_up.packing.fluid import fluid_values
+
+    values = fluid_values(problem, work)
+    bins = pack_greedily(problem, values)
+    master = Master(problem, [(kind, load) for kind, load, _ in bins], values, work)
+    master.relax(_GAP, keep=_WORK_KEPT_FOR_ROUNDING)
+    bins = repack_tail(problem, bins, work)
+    for variant in range(_ROUNDINGS):
+        if work.left > 0 and not _is_close(problem, bins, master.bound):
+            rounded = repack_tail(problem, round_off(master, work, variant), work)
+            bins = min(bins, rounded, key=problem.score)
+    return Packing(bins, master.bound, master.values, master.best_columns())
+
+
+def _is_close(problem: Problem, bins: list[Bins], bound: float) -> bool:
+    left, cost, _ = problem.score(bins)
+    return not left and cost <= bound * (1 + _GAP)
 
 
 # Pods that stay pending pose the same problem to plan after plan.
 _pack_large = lru_cache(maxsize=8)(_pack)
 # Each search for a cheaper replacement poses the same hundreds of small ones.
-_pack_small = lru_cache(maxsize=1024)(_pack)
-
-
-def _pack_one(problem: Problem) -> Packing:
-    able = problem.most.any(axis=1) & (problem.limit > 0) & (problem.uses <= problem.budget).all(1)
-    if not able.any():
-        return Packing([], 0.0)
-    kind = int(np.where(able, problem.price, np.inf).argmin())
-    return Packing([Bins(kind, problem.demand, 1)], float(problem.price[kind]))
+_pack_small = lru_cache(maxsize=256)(_pack)

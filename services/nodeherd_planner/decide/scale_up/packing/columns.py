@@ -3,132 +3,118 @@
 A linear program picks the cheapest amounts of the columns known so far, and in doing so puts a
 value on each item. A load worth more than its bin costs is a new column. When there is none, the
 program's cost is the lower bound. Whole amounts are then found by rounding, a few bins at a time.
+
+Every round gives a valid bound, and what rounding leaves is packed greedily. So the work can run
+out at any point, and more of it only makes the answer better.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from nodeherd_planner.decide.scale_up.packing.bound import bound_from, most_held
-from nodeherd_planner.decide.scale_up.packing.greedy import fill
-from nodeherd_planner.decide.scale_up.packing.highs import Program, best_cut_load, best_load
-from nodeherd_planner.decide.scale_up.packing.problem import Bins, Counts, Packing, Problem, Values
-from nodeherd_planner.decide.scale_up.packing.tail import repack_tail
+from nodeherd_planner.decide.scale_up.packing.bound import bound_from
+from nodeherd_planner.decide.scale_up.packing.greedy import pack_greedily
+from nodeherd_planner.decide.scale_up.packing.highs import Program
+from nodeherd_planner.decide.scale_up.packing.knapsack import Knapsack
+from nodeherd_planner.decide.scale_up.packing.problem import Bins, Column, Problem, Values, Work
+from nodeherd_planner.decide.scale_up.packing.tail import is_small
 
-# The work budget. A guess is a greedy fill of one bin, and a search is an exact one.
-_GUESSES = 600
-_DIVE_GUESSES = 20
-_SEARCHES = 42
-_PROOF_SEARCHES = 400
-_BRANCHES = 300
-_PROOF_BRANCHES = 20_000
-# A search over more items than this takes too long to be worth its gain.
-_MOST_ITEMS_TO_SEARCH = 20
+_NARROWEST = 48
+_WIDEST = 48 * 4**4
+_ROUNDS_AFTER_ROUNDING = 4
+_SPARE_COLUMNS = 60
 _TINY = 1e-6
 
-Column = tuple[int, Counts]
 
-
-def improve(problem: Problem, start: Packing, prove: bool) -> Packing:
-    """`prove` spends more on the bound, afterwards, so that it never changes the packing."""
-    master = _Master(problem, [(kind, load) for kind, load, _ in start.bins])
-    small = len(problem.demand) <= _MOST_ITEMS_TO_SEARCH
-    bound = master.relax(_GUESSES, _SEARCHES * small)
-    bound = max(bound, master.bound_with_cut_items())
-    bins = repack_tail(problem, min(start.bins, _dive(master), key=problem.score))
-    if prove and small and not master.solved:
-        bound = max(bound, master.relax(10 * _GUESSES, _PROOF_SEARCHES, _PROOF_BRANCHES))
-    return Packing(bins, max(bound, start.lower_bound))
-
-
-def _dive(root: "_Master") -> list[Bins]:
-    """Fixes the bins that the program is surest of, and solves again for what is left."""
-    bins: list[Bins] = []
-    master = root
-    while taken := master.surest():
-        bins += taken
-        left = master.problem.after(taken)
-        if not left.most.any():
-            break
-        master = _Master(left, master.columns)
-        master.relax(_DIVE_GUESSES, 0)
-    return bins
-
-
-class _Master:
-    def __init__(self, problem: Problem, columns: list[Column]) -> None:
-        self.problem = problem
+class Master:
+    def __init__(
+        self, problem: Problem, columns: Sequence[Column], values: Values, work: Work
+    ) -> None:
+        """`values` is a first guess at what each item is worth."""
+        self.problem, self.values, self.bound = problem, values, 0.0
         self.columns: list[Column] = []
-        # Whether no column is left that would lower the cost.
-        self.solved = False
+        self._work, self._knapsack = work, Knapsack(problem, work)
         self._known: set[tuple[int, bytes]] = set()
         self._items = len(problem.demand)
-        self._uses = np.hstack([np.eye(len(problem.price)), problem.uses / (problem.budget + 1)])
-        ceilings = np.hstack(
-            [-problem.demand, problem.limit, problem.budget / (problem.budget + 1)]
-        )
-        self._program = Program(ceilings)
-        # An item may be left out, at a price above that of any bin.
-        penalties = np.full(self._items, 100 * (problem.price.max() or 1))
-        self._program.add_columns(penalties, -np.eye(self._items, len(ceilings)))
+        self._program = Program(problem.ceilings, work)
+        self._program.add_columns(*problem.left_out(len(problem.ceilings)))
         self._add([(kind, np.minimum(load, problem.most[kind])) for kind, load in columns])
 
     def _add(self, columns: list[Column]) -> bool:
         problem, new = self.problem, []
-        affordable = np.asarray((problem.uses <= problem.budget).all(axis=1))
         for kind, load in columns:
-            if affordable[kind] and (kind, load.tobytes()) not in self._known and load.any():
+            if problem.is_open[kind] and (kind, load.tobytes()) not in self._known and load.any():
                 self._known.add((kind, load.tobytes()))
                 new.append((kind, load))
+        self._work.spend(8 * len(columns))
         if new:
             self.columns += new
             kinds, loads = map(np.array, zip(*new, strict=True))
-            self._program.add_columns(problem.price[kinds], np.hstack([-loads, self._uses[kinds]]))
+            entries = np.hstack([-loads, problem.limits_used[kinds]])
+            self._program.add_columns(problem.price[kinds], entries)
         return bool(new)
 
-    def relax(self, guesses: int, searches: int, branches: int = _BRANCHES) -> float:
-        """Adds columns until none helps or the work is spent. Returns a lower bound."""
-        problem, bound, helped = self.problem, 0.0, True
-        while helped and guesses > 0:
-            savings = self._program.solve()[2]
-            values = savings[: self._items]
-            hurdles = (problem.price + self._uses @ savings[self._items :]) * (1 + _TINY)
-            held = most_held(problem, values)
-            kinds = np.flatnonzero(held > hurdles).tolist()
-            guesses -= len(kinds)
-            loads = [(kind, load) for kind in kinds for load in _guess(problem, kind, values)]
-            helped = self._add([one for one in loads if one[1] @ values > hurdles[one[0]]])
-            if not helped and len(kinds) <= searches:
-                searches -= len(kinds)
-                for kind in kinds:
-                    load, held[kind] = best_load(problem, kind, values, branches)
-                    helped |= bool(load @ values > hurdles[kind]) and self._add([(kind, load)])
-                self.solved = not helped and bool((held <= hurdles * 1.0001).all())
-            bound = max(bound, bound_from(problem, values, held))
-        return bound
+    def relax(self, gap: float, *, keep: float = 0.0, rounds: int = 1000) -> None:
+        """Adds columns until the cost is within `gap` of the bound, or only `keep` work is left."""
+        problem, width, pull = self.problem, _NARROWEST, 1.0
+        for _ in range(rounds):
+            if self._work.left <= keep or width > _WIDEST:
+                return
+            cost, _, savings = self._program.solve()
+            if cost <= self.bound * (1 + gap):
+                return
+            own, hurdles = savings[: self._items], self._hurdles(savings)
+            # The program's own values swing widely, so they are pulled toward the best so far.
+            values = (pull * self.values + (1 - pull) * own) * problem.most.any(axis=0)
+            found = self._knapsack.search(values, hurdles, width)
+            if (bound := bound_from(problem, values, found.held)) > self.bound:
+                self.bound, self.values = bound, values
+            if self._add([one for one in found.columns if one[1] @ own > hurdles[one[0]]]):
+                pull = min(pull, 0.5)
+            elif pull:
+                self.values, pull = values, 0.5 * (pull == 1)
+            elif (found.held <= hurdles).all():
+                return
+            else:
+                width *= 4
 
-    def bound_with_cut_items(self) -> float:
-        """Looser than a search's, and quick at any size."""
-        problem, values = self.problem, self._program.solve()[2][: self._items]
-        held = [best_cut_load(problem, kind, values) for kind in range(len(problem.price))]
-        return bound_from(problem, values, np.array(held))
+    def best_columns(self) -> list[Column]:
+        """Those in use, and those that come closest to paying for their bins."""
+        _, amounts, savings = self._program.solve()
+        kinds, loads = map(np.array, zip(*self.columns, strict=True))
+        gains = loads @ savings[: self._items] - self._hurdles(savings)[kinds]
+        order = np.lexsort((-gains, amounts[self._items :] < _TINY))
+        return [self.columns[index] for index in order[: 2 * self._items + _SPARE_COLUMNS]]
 
-    def surest(self) -> list[Bins]:
+    def _hurdles(self, savings: Values) -> Values:
+        """By kind: what a load must be worth to lower the cost."""
+        problem = self.problem
+        return (problem.price + problem.limits_used @ savings[self._items :]) * (1 + _TINY)
+
+    def surest(self, rank: int) -> tuple[list[Bins], bool]:
+        """The bins to fix, and whether the program's answer has them whole.
+
+        If it has no whole bin, a part of one is rounded up: the largest, at `rank` 0.
+        """
         amounts = self._program.solve()[1][self._items :]
-        if amounts.max(initial=0) < _TINY:
-            return []
         whole = np.floor(amounts + _TINY).astype(np.int64)
-        if not whole.any():
-            whole[amounts.argmax()] = 1
-        return [Bins(*self.columns[index], int(whole[index])) for index in np.flatnonzero(whole)]
+        if whole.any():
+            return [Bins(*self.columns[at], int(whole[at])) for at in np.flatnonzero(whole)], True
+        used = np.argsort(-amounts, kind="stable")[: (amounts > _TINY).sum()]
+        return [Bins(*self.columns[used[rank % len(used)]], 1)] if len(used) else [], False
 
 
-def _guess(problem: Problem, kind: int, values: Values) -> list[Counts]:
-    """Fills a bin by value for size, where a resource counts for more as it runs out."""
-    shares = problem.shares[kind]
+def round_off(root: Master, work: Work, variant: int) -> list[Bins]:
+    """Fixes the bins that the program is surest of, and solves again for what is left.
 
-    def by_largest_share(free: Values) -> Values:
-        return np.asarray(values / (shares / (free + _TINY)).max(axis=1))
-
-    def by_all_shares(free: Values) -> Values:
-        return np.asarray(values / np.sqrt(np.square(shares) @ (free + _TINY) ** -2))
-
-    return [fill(problem, kind, problem.demand, one) for one in (by_largest_share, by_all_shares)]
+    Variants differ in the first bin that they round up.
+    """
+    bins: list[Bins] = []
+    master, left = root, root.problem
+    while True:
+        taken, were_whole = master.surest(variant)
+        bins, left, variant = bins + taken, left.after(taken), variant * were_whole
+        if not (taken and left.most.any()) or work.left <= 0 or is_small(left):
+            return bins + pack_greedily(left, root.values)
+        master = Master(left, master.best_columns(), master.values, work)
+        master.relax(1e-3, rounds=_ROUNDS_AFTER_ROUNDING)

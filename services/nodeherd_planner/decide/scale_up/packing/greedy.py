@@ -9,6 +9,10 @@ from nodeherd_planner.decide.scale_up.packing.problem import Bins, Counts, Probl
 # Scores each item, given the part of each resource that the bin still has free.
 Appeal = Callable[[Values], Values]
 
+# Above 1, it prefers the larger of two items that are equally good, and saves small ones for gaps.
+_LARGE_FIRST = 1.2
+_TINY = 1e-6
+
 
 def fill(problem: Problem, kind: int, available: Counts, appeal: Appeal) -> Counts:
     """One bin's load. Each step takes half of what fits, which leaves room for a better mix."""
@@ -27,17 +31,19 @@ def fill(problem: Problem, kind: int, available: Counts, appeal: Appeal) -> Coun
     return load
 
 
-def pack_greedily(problem: Problem) -> list[Bins]:
-    return _Greedy(problem).run()
+def pack_greedily(problem: Problem, values: Values) -> list[Bins]:
+    """`values` says what each item is worth."""
+    return _Greedy(problem, values).run()
 
 
 class _Greedy:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, values: Values) -> None:
+        # Where free bins hold everything, the values are all zero, and size must decide.
+        self.problem, self.values = problem, values + problem.worth / 1000
+        self.appeal = self.values**_LARGE_FIRST
         self.demand = problem.demand.copy()
         self.limit = problem.limit.copy()
         self.budget = problem.budget.copy()
-        self.choices = np.maximum((problem.most > 0).sum(axis=0), 1)
         # Each kind's last load, and its worth for the price. That only falls as items run out.
         self.loads: dict[int, Counts] = {}
         self.merit = np.full(len(problem.price), np.inf)
@@ -74,6 +80,11 @@ class _Greedy:
 
     def _refill(self, kind: int) -> None:
         problem = self.problem
-        weighted = problem.shares[kind] / self.choices[:, None]
-        load = self.loads[kind] = fill(problem, kind, self.demand, lambda free: weighted @ free)
-        self.merit[kind] = round(float(load @ problem.worth) / (problem.price[kind] or 1), 9)
+        squares = np.square(problem.shares[kind])
+
+        def value_for_size(free: Values) -> Values:
+            """A resource counts for more as it runs out."""
+            return np.asarray(self.appeal / np.sqrt(squares @ (free + _TINY) ** -2))
+
+        load = self.loads[kind] = fill(problem, kind, self.demand, value_for_size)
+        self.merit[kind] = round(float(load @ self.values) / (problem.price[kind] or 1), 9)

@@ -1,5 +1,6 @@
 """A packing problem, and its answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,18 @@ from numpy.typing import NDArray
 
 Counts = NDArray[np.int64]
 Values = NDArray[np.float64]
+# One way to fill a bin: its kind, and how many of each item it holds.
+Column = tuple[int, Counts]
+
+
+@dataclass
+class Work:
+    """A budget that is spent by counting steps. A unit is about a microsecond of a server core."""
+
+    left: float
+
+    def spend(self, units: float) -> None:
+        self.left -= units
 
 
 class Bins(NamedTuple):
@@ -51,6 +64,18 @@ class Problem:
         kept[kinds] = 1
         return replace(self, limit=self.limit * kept, most=self.most * kept[:, None])
 
+    def without_dominated(self) -> "Problem":
+        """Leaves out a kind if there are enough bins that hold as much, and cost no more."""
+        kinds = np.flatnonzero(self.is_open & self.most.any(axis=1))
+        merits = (-self.price[:, None], -self.uses, self.capacity, self.most)
+        # By pair: whether the first is at least as good as the second.
+        covers = np.ones((len(kinds), len(kinds)), bool)
+        for merit in np.hstack(merits)[kinds].T:
+            covers &= merit[:, None] >= merit
+        # Of equals, the first stays.
+        covers &= ~np.tril(covers.T)
+        return self.only(kinds[self.limit[kinds] @ covers < self.demand.sum()].tolist())
+
     def after(self, bins: list[Bins]) -> "Problem":
         """What is left to do once these bins are filled."""
         demand, limit, budget = self.demand.copy(), self.limit.copy(), self.budget.copy()
@@ -71,6 +96,26 @@ class Problem:
         return left, round(self.cost(bins), 9), sum(number for _, _, number in bins)
 
     @cached_property
+    def is_open(self) -> NDArray[np.bool_]:
+        """By kind: whether the limits allow a bin."""
+        return np.asarray((self.limit > 0) & (self.uses <= self.budget).all(axis=1))
+
+    @cached_property
+    def ceilings(self) -> Values:
+        """The rows of a linear program: each item's demand, each kind's limit, each budget."""
+        return np.hstack([-self.demand, self.limit, self.budget / (self.budget + 1)])
+
+    @cached_property
+    def limits_used(self) -> Values:
+        """By kind: what one bin counts in the rows of the limits and the budgets."""
+        return np.hstack([np.eye(len(self.price)), self.uses / (self.budget + 1)])
+
+    def left_out(self, rows: int) -> tuple[Values, Values]:
+        """The costs and entries of columns that leave an item out, which is dearer than any bin."""
+        items = len(self.demand)
+        return np.full(items, 100 * (self.price.max() or 1)), -np.eye(items, rows)
+
+    @cached_property
     def shares(self) -> Values:
         """By kind, item and resource: the part of a bin that one item takes."""
         return np.asarray(self.needs / np.maximum(self.capacity, 1)[:, None, :])
@@ -89,3 +134,6 @@ class Packing:
     bins: list[Bins]
     # No packing of all the items costs less.
     lower_bound: float
+    # What each item is worth, and the loads that were found on the way. A proof goes on from these.
+    values: Values
+    columns: Sequence[Column] = ()

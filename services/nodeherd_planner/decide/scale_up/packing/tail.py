@@ -6,7 +6,7 @@ of the bill.
 
 import numpy as np
 
-from nodeherd_planner.decide.scale_up.packing.problem import Bins, Counts, Problem
+from nodeherd_planner.decide.scale_up.packing.problem import Bins, Counts, Problem, Work
 
 # The work budget: the search tries every part of every subset of the items.
 _MOST_SUBSETS = 600
@@ -14,7 +14,11 @@ _MOST_SUBSETS = 600
 _PER_BIN = 1e-7
 
 
-def repack_tail(problem: Problem, bins: list[Bins]) -> list[Bins]:
+def is_small(problem: Problem) -> bool:
+    return bool(np.log(problem.demand + 1).sum() <= np.log(_MOST_SUBSETS))
+
+
+def repack_tail(problem: Problem, bins: list[Bins], work: Work) -> list[Bins]:
     """Never worse than `bins`."""
     kept = sorted(
         bins, key=lambda one: -(one.load @ problem.worth) / (problem.price[one.kind] + _PER_BIN)
@@ -22,26 +26,31 @@ def repack_tail(problem: Problem, bins: list[Bins]) -> list[Bins]:
     while kept:
         *rest, last = kept
         fewer = [*rest, last._replace(number=last.number - 1)] if last.number > 1 else rest
-        if np.prod(problem.after(fewer).demand + 1.0) > _MOST_SUBSETS:
+        if not is_small(problem.after(fewer)):
             break
         kept = fewer
-    tail = problem.after(kept)
-    if not tail.demand.any() or np.prod(tail.demand + 1.0) > _MOST_SUBSETS:
-        return bins
-    repacked = _cheapest(tail)
-    left = tail.after(repacked)
-    if (left.limit < 0).any() or (left.budget < 0).any():
-        return bins
-    return min(bins, kept + repacked, key=problem.score)
+    repacked = pack_exactly(problem.after(kept), work)
+    return min(bins, kept + repacked, key=problem.score) if repacked else bins
+
+
+def pack_exactly(problem: Problem, work: Work) -> list[Bins]:
+    """Empty if the items are too many, or if their cheapest packing would pass a limit."""
+    if not (problem.most[problem.is_open].any() and is_small(problem)):
+        return []
+    work.spend(30 * float((problem.demand + 1).prod()))
+    bins = _cheapest(problem)
+    left = problem.after(bins)
+    return [] if (left.limit < 0).any() or (left.budget < 0).any() else bins
 
 
 def _cheapest(problem: Problem) -> list[Bins]:
     """Leaves the limits on bins out of account. Empty if some item fits no bin."""
     subsets = _subsets(problem.demand)
-    holds = (subsets[:, None] <= problem.most).all(axis=2)
-    holds &= ((subsets @ problem.needs)[:, None] <= problem.capacity).all(axis=2)
-    prices = np.where(holds, problem.price + _PER_BIN, np.inf)
-    kinds, price = prices.argmin(axis=1), prices.min(axis=1)
+    (able,), (items,) = (problem.is_open & problem.most.any(1)).nonzero(), problem.demand.nonzero()
+    holds = (subsets[:, None, items] <= problem.most[able][:, items]).all(axis=2)
+    holds &= ((subsets @ problem.needs)[:, None] <= problem.capacity[able]).all(axis=2)
+    prices = np.where(holds, problem.price[able] + _PER_BIN, np.inf)
+    kinds, price = able[prices.argmin(axis=1)], prices.min(axis=1)
     loads = np.flatnonzero(np.isfinite(price))[1:]
     # Subsets are numbered so that taking one from another subtracts their numbers.
     cost, first = np.zeros(len(subsets)), np.zeros(len(subsets), np.int64)
