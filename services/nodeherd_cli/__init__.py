@@ -8,3 +8,6 @@ import signal
 # It is here, ahead of every other import, because loading a service takes seconds.
 if os.getpid() == 1:
     signal.signal(signal.SIGTERM, lambda number, _frame: os._exit(128 + number))
+
+# Our matrices are small. With a thread for each core, NumPy only spins and takes memory.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

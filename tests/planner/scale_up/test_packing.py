@@ -74,7 +74,7 @@ def test_a_search_of_any_width_never_understates_what_a_bin_holds(seed, width):
 )
 def test_a_dominated_kind_stays_only_while_the_better_ones_could_run_out(limit, kept):
     problem = problem_of([9], [(1,)], [(4,), (4,), (3,), (8,)], [1, 1, 1.5, 3], limit)
-    assert np.flatnonzero(problem.without_dominated().limit).tolist() == list(kept)
+    assert problem.without_dominated()[1].tolist() == list(kept)
 
 
 @pytest.mark.parametrize("at_most", [None, 1])

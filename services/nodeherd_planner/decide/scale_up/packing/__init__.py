@@ -1,14 +1,20 @@
 """The cheapest way to pack items into bins of several kinds. Knows nothing of Kubernetes."""
 
+from dataclasses import replace
 from functools import lru_cache
 
+import numpy as np
+
 from nodeherd_planner.decide.scale_up.packing.greedy import pack_greedily
-from nodeherd_planner.decide.scale_up.packing.problem import Bins, Packing, Problem, Work
+from nodeherd_planner.decide.scale_up.packing.problem import Bins, Packing, Problem, Values, Work
 from nodeherd_planner.decide.scale_up.packing.tail import pack_exactly, repack_tail
 
-_WORK = 400_000
-_WORK_KEPT_FOR_ROUNDING = 0.6 * _WORK
-_WORK_TO_PROVE = 1_200_000
+# More items have more money at stake, and so earn more work.
+_WORK_FOR_AN_ITEM = 2_500
+_MOST_WORK = 400_000
+_SHARE_FOR_ROUNDING = 0.6
+_WORK_TO_PROVE = 1_000_000
+_WORK_TO_VALUE = 60_000
 # The search stops this close to the lower bound, and a proof when the bound can rise no more.
 _GAP = 3e-3
 _PROOF_GAP = 1e-5
@@ -29,18 +35,34 @@ def tightest_bound(problem: Problem) -> float:
     from nodeherd_planner.decide.scale_up.packing.columns import Master
 
     work = Work(_WORK_TO_PROVE)
-    master = Master(problem.without_dominated(), packing.columns, packing.values, work)
+    master = Master(problem.without_dominated()[0], packing.columns, packing.values, work)
     master.relax(_PROOF_GAP)
     return max(master.bound, packing.lower_bound)
 
 
+@lru_cache(maxsize=1)
+def item_values(problem: Problem) -> Values:
+    """What each item adds to the cost of the cheapest packing, if bins had no limits."""
+    from nodeherd_planner.decide.scale_up.packing.columns import Master
+    from nodeherd_planner.decide.scale_up.packing.fluid import fluid_values
+
+    plenty = np.full_like(problem.limit, problem.demand.sum())
+    unlimited = replace(problem, limit=plenty, uses=problem.uses[:, :0], budget=problem.budget[:0])
+    problem, work = unlimited.without_dominated()[0], Work(_WORK_TO_VALUE)
+    master = Master(problem, [], fluid_values(problem, work), work)
+    master.relax(10 * _GAP)
+    # Scaled so that no bin holds more than it costs, which makes any sum of them a lower bound.
+    return master.values * master.bound / max(float(master.values @ problem.demand), 1e-12)
+
+
 def _pack(whole: Problem) -> Packing:
-    work = Work(_WORK)
+    work = Work(min(_WORK_FOR_AN_ITEM * int(whole.demand.sum()), _MOST_WORK))
+    for_rounding = _SHARE_FOR_ROUNDING * work.left
     if bins := pack_exactly(whole, work):
         return Packing(bins, whole.cost(bins), whole.worth)
-    problem = whole.without_dominated()
-    if not problem.most.any():
-        return Packing([], 0.0, problem.worth)
+    problem, kinds = whole.without_dominated()
+    if not len(kinds):
+        return Packing([], 0.0, whole.worth)
     # HiGHS is slow to import, and a few pods have no need of it.
     from nodeherd_planner.decide.scale_up.packing.columns import Master, round_off
     from nodeherd_planner.decide.scale_up.packing.fluid import fluid_values
@@ -48,12 +70,13 @@ def _pack(whole: Problem) -> Packing:
     values = fluid_values(problem, work)
     bins = pack_greedily(problem, values)
     master = Master(problem, [(kind, load) for kind, load, _ in bins], values, work)
-    master.relax(_GAP, keep=_WORK_KEPT_FOR_ROUNDING)
+    master.relax(_GAP, keep=for_rounding)
     bins = repack_tail(problem, bins, work)
     for variant in range(_ROUNDINGS):
-        if work.left > 0 and not _is_close(problem, bins, master.bound):
+        if (work.left > 0 or not variant) and not _is_close(problem, bins, master.bound):
             rounded = repack_tail(problem, round_off(master, work, variant), work)
             bins = min(bins, rounded, key=problem.score)
+    bins = [one._replace(kind=int(kinds[one.kind])) for one in bins]
     return Packing(bins, master.bound, master.values, master.best_columns())
 
 

@@ -57,8 +57,9 @@ class Master:
     def relax(self, gap: float, *, keep: float = 0.0, rounds: int = 1000) -> None:
         """Adds columns until the cost is within `gap` of the bound, or only `keep` work is left."""
         problem, width, pull = self.problem, _NARROWEST, 1.0
-        for _ in range(rounds):
-            if self._work.left <= keep or width > _WIDEST:
+        for turn in range(rounds):
+            # Without one round there would be no bound at all.
+            if (self._work.left <= keep and turn) or width > _WIDEST:
                 return
             cost, _, savings = self._program.solve()
             if cost <= self.bound * (1 + gap):
@@ -101,7 +102,10 @@ class Master:
         if whole.any():
             return [Bins(*self.columns[at], int(whole[at])) for at in np.flatnonzero(whole)], True
         used = np.argsort(-amounts, kind="stable")[: (amounts > _TINY).sum()]
-        return [Bins(*self.columns[used[rank % len(used)]], 1)] if len(used) else [], False
+        if not len(used):
+            return [], False
+        kind, load = self.columns[used[rank % len(used)]]
+        return [Bins(kind, load, 1)], False
 
 
 def round_off(root: Master, work: Work, variant: int) -> list[Bins]:

@@ -64,8 +64,8 @@ class Problem:
         kept[kinds] = 1
         return replace(self, limit=self.limit * kept, most=self.most * kept[:, None])
 
-    def without_dominated(self) -> "Problem":
-        """Leaves out a kind if there are enough bins that hold as much, and cost no more."""
+    def without_dominated(self) -> tuple["Problem", Counts]:
+        """Drops a kind if enough bins hold as much and cost no more. Also gives the kinds left."""
         kinds = np.flatnonzero(self.is_open & self.most.any(axis=1))
         merits = (-self.price[:, None], -self.uses, self.capacity, self.most)
         # By pair: whether the first is at least as good as the second.
@@ -74,7 +74,15 @@ class Problem:
             covers &= merit[:, None] >= merit
         # Of equals, the first stays.
         covers &= ~np.tril(covers.T)
-        return self.only(kinds[self.limit[kinds] @ covers < self.demand.sum()].tolist())
+        kept = kinds[self.limit[kinds] @ covers < self.demand.sum()]
+        return replace(
+            self,
+            capacity=self.capacity[kept],
+            price=self.price[kept],
+            limit=self.limit[kept],
+            most=self.most[kept],
+            uses=self.uses[kept],
+        ), kept
 
     def after(self, bins: list[Bins]) -> "Problem":
         """What is left to do once these bins are filled."""
