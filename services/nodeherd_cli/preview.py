@@ -7,10 +7,13 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from nodeherd.model.actions import Grow
+from nodeherd.model.groups import Group
 from nodeherd.model.history import PlanInput
 from nodeherd.model.node_verdicts import NodeOutcome, NodeVerdict
 from nodeherd.model.plans import Memory, Plan, Scope
 from nodeherd.model.policy import Policy
+from nodeherd.model.records import Change
+from nodeherd_cli.render.text import hourly, some
 from nodeherd_cli.snapshots.reading import Reading
 from nodeherd_planner.decide.plan import plan
 from nodeherd_planner.decide.scale_up.grow import group_verdicts
@@ -50,7 +53,27 @@ class Preview:
 def make_preview(reading: Reading, policy: Policy, now: float) -> Preview:
     snapshot = Snapshot(reading.records)
     decided = plan(snapshot, Memory(), policy, now, Scope.PREVIEW)
+    if policy.down.replace_with_cheaper:
+        reading.warnings += _unpriced_groups(snapshot, policy, now, decided)
     return Preview(decided, Situation(snapshot, Memory(), policy, now, preview=True), reading)
+
+
+def _unpriced_groups(snapshot: Snapshot, policy: Policy, now: float, decided: Plan) -> list[str]:
+    """Says what replacement would save if the estimates could be trusted."""
+    groups, estimates = snapshot.records[Group], {g.group: g.price for g in decided.groups}
+    unpriced = tuple(groups[name] for name in estimates if groups[name].price is None)
+    if not unpriced:
+        return []
+    snapshot.apply(Change(tuple(replace(one, price=estimates[one.key]) for one in unpriced)))
+    cost, before = plan(snapshot, Memory(), policy, now, Scope.PREVIEW).cost, decided.cost
+    snapshot.apply(Change(unpriced))
+    more = cost.saved_per_hour - cost.added_per_hour - before.saved_per_hour + before.added_per_hour
+    saving = f"about {hourly(more)} an hour" if more > 1e-6 else "nothing"
+    return [
+        f"--replace-with-cheaper leaves out the groups with no price: "
+        f"{some([one.key for one in unpriced])}. At their estimated prices it would save {saving} "
+        "more. Give each a pricePerHour in a --groups file."
+    ]
 
 
 def recorded_preview(reading: Reading, given: PlanInput) -> Preview:

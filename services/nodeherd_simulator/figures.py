@@ -17,6 +17,15 @@ STRETCHES = 240
 
 
 @dataclass(frozen=True)
+class _Unused:
+    """A prepaid node that is not running, and is billed all the same."""
+
+    group: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
 class Bill:
     """Of simulated machines, or of the nodes in a recording."""
 
@@ -25,18 +34,30 @@ class Bill:
 
     @cached_property
     def total(self) -> float:
-        return sum(self._prices[one.group] * (one.end - one.start) for one in self.rentals) / HOUR
+        return sum(self._prices[one.group] * (one.end - one.start) for one in self._billed) / HOUR
 
     @property
     def node_hours(self) -> float:
         return sum(one.end - one.start for one in self.rentals) / HOUR
 
     def per_hour(self) -> Floats:
-        return _mean(self.scenario, self.rentals, [self._prices[r.group] for r in self.rentals])
+        return _mean(self.scenario, self._billed, [self._prices[r.group] for r in self._billed])
 
     def capacity(self, resource: str) -> Floats:
         amounts = [rental.allocatable.get(resource, 0) for rental in self.rentals]
         return _mean(self.scenario, self.rentals, amounts)
+
+    @cached_property
+    def _billed(self) -> list[Rental | _Unused]:
+        billed: list[Rental | _Unused] = [*self.rentals]
+        for group in (one for one in self.scenario.groups if one.prepaid):
+            own = [one for one in self.rentals if one.group == group.key]
+            changes = sorted([(one.start, -1) for one in own] + [(one.end, 1) for one in own])
+            since, unused = self.scenario.start, group.prepaid
+            for at, change in (*changes, (self.scenario.end, 0)):
+                billed += [_Unused(group.key, since, at)] * (unused if at > since else 0)
+                since, unused = at, unused + change
+        return billed
 
     @cached_property
     def _prices(self) -> dict[str, float]:
@@ -78,13 +99,15 @@ class Figures:
         return least_cost_per_hour(scenario.groups, daemons, list(shapes.values()), running)
 
 
-def _mean(scenario: Scenario, spans: Sequence[Stay | Rental], amounts: Sequence[float]) -> Floats:
+def _mean(
+    scenario: Scenario, spans: Sequence[Stay | Rental | _Unused], amounts: Sequence[float]
+) -> Floats:
     return _means(scenario, spans, amounts, [0] * len(spans)).ravel()
 
 
 def _means(
     scenario: Scenario,
-    spans: Sequence[Stay | Rental],
+    spans: Sequence[Stay | Rental | _Unused],
     amounts: Sequence[float],
     series: Sequence[int],
 ) -> Floats:

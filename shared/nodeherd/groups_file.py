@@ -39,6 +39,7 @@ class _Group(Part, frozen=True, forbid_unknown_fields=True):
     target_size: Count | None = None
     price_per_hour: Annotated[float, msgspec.Meta(ge=0, le=MAX_PRICE)] | None = None
     spot: bool = False
+    prepaid: Count = 0
     zones: tuple[Annotated[str, msgspec.Meta(min_length=1)], ...] = ()
     node_selector: Labels | None = None
     template: _Template | None = None
@@ -96,6 +97,7 @@ def _group(entry: _Group) -> Group:
         instance_type=labels.get(INSTANCE_TYPE, ""),
         zones=_zones(entry.zones, labels),
         spot=entry.spot,
+        prepaid=entry.prepaid,
     )
 
 

@@ -72,3 +72,11 @@ def test_blockers_are_ranked_by_money(tmp_path):
         ("$730", "pod default/debug"),
         ("$292", "ReplicaSet default/cache"),
     ]
+
+
+def test_replacement_says_what_it_would_save_on_estimated_prices(tmp_path):
+    groups = [group("general", "16", None), group("small", "4", None)]
+    flags = file_flags(tmp_path, [node("n1", "16"), pod("web", "3", on="n1")], groups)
+    result = run_plan(*flags, "--replace-with-cheaper")
+    assert "No nodes to add or remove" in result.stdout
+    assert "it would save about $0.384 an hour more. Give each a pricePerHour" in result.stderr

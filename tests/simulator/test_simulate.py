@@ -266,3 +266,10 @@ def test_a_group_needs_a_template_and_may_have_its_price_estimated(tmp_path):
     assert "group general: template" in Commands({}).run("simulate", *files, status=2).stderr
     run = simulated(tmp_path, rows, groups=[group(price=None)])
     assert (run.answer["bill"], run.answer["estimated"]) == (0.192, True)
+
+
+def test_prepaid_nodes_are_billed_whether_they_run_or_not(tmp_path):
+    groups = [group("reserved", "4", 0.3, prepaid=2), group("cheap", "4", 0.2)]
+    run = simulated(tmp_path, [Row("web-1", 1800)], "--for=1h", groups=groups)
+    assert [one["group"] for one in run.machines] == ["reserved"]
+    assert run.answer["bill"] == pytest.approx(0.6)

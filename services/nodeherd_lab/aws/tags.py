@@ -35,6 +35,8 @@ def tags_of(group: Group, hardware: Hardware) -> dict[str, str]:
     tags = _DISCOVERY_TAGS | {_TEMPLATE + key: value for key, value in described.items()}
     if group.price:
         tags["nodeherd/price-per-hour"] = repr(group.price.per_hour)
+    if group.prepaid:
+        tags["nodeherd/prepaid"] = str(group.prepaid)
     return tags
 
 

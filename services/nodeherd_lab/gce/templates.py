@@ -2,7 +2,7 @@
 
 import json
 
-from nodeherd.clouds.gce.templates import PRICE_KEY
+from nodeherd.clouds.gce.templates import PREPAID_KEY, PRICE_KEY
 from nodeherd.model.groups import Group
 from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_lab.aws.tags import option_texts
@@ -35,6 +35,8 @@ def properties_of(group: Group, hardware: Hardware) -> Document:
     metadata = {"kube-env": f"AUTOSCALER_ENV_VARS: {json.dumps(_joined(variables, ';'))}\n"}
     if group.price:
         metadata[PRICE_KEY] = str(group.price.per_hour)
+    if group.prepaid:
+        metadata[PREPAID_KEY] = str(group.prepaid)
     return {
         "machineType": machine_type_of(hardware)["name"],
         "metadata": {"items": [{"key": key, "value": value} for key, value in metadata.items()]},

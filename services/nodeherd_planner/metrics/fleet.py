@@ -44,10 +44,11 @@ def _groups(situation: Situation) -> Iterator[Metric]:
     )
     yield gauges(
         "nodeherd_cost_per_hour",
-        "A group's target size times its price.",
+        "A group's target size, or its prepaid nodes if they are more, times its price.",
         "node_group estimated",
         {
-            (one.name, str(one.price.estimated).lower()): one.target * one.price.per_hour
+            (one.name, str(one.price.estimated).lower()): one.price.per_hour
+            * max(one.target, one.group.prepaid)
             for one in groups
         },
     )

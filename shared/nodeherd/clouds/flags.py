@@ -46,6 +46,11 @@ class NamedPrice(Value, frozen=True):
     per_hour: float
 
 
+class NamedCount(Value, frozen=True):
+    name: str
+    nodes: int
+
+
 def parse_named_groups(text: str) -> list[NamedGroup]:
     """Commas may part several. A name may hold commas too, but none before `MIN:MAX:`."""
     return [_parse_named_group(item) for item in re.split(r",\s*(?=[0-9]+:[0-9]+:)", text)]
@@ -84,6 +89,19 @@ def parse_named_price(text: str) -> NamedPrice:
     if not name.strip():
         raise ValueError(f"{text!r} is not NAME=PRICE, such as m5.xlarge=0.192")
     return NamedPrice(name.strip(), parse_price(price))
+
+
+def parse_count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text.strip()):
+        raise ValueError(f"{text!r} is not a number of nodes")
+    return int(text)
+
+
+def parse_named_count(text: str) -> NamedCount:
+    name, _, nodes = text.rpartition("=")
+    if not name.strip():
+        raise ValueError(f"{text!r} is not GROUP=NODES, such as workers=10")
+    return NamedCount(name.strip(), parse_count(nodes))
 
 
 def parse_max_pods(text: str) -> str | int:

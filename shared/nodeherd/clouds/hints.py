@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 import structlog
 
-from nodeherd.clouds.flags import parse_price
+from nodeherd.clouds.flags import NamedCount, parse_count, parse_price
 from nodeherd.model import keys
 from nodeherd.model.durations import parse_duration
 from nodeherd.model.groups import GroupOptions
@@ -86,6 +86,12 @@ class HintReader:
     def price(self, name: str, text: str | None) -> float | None:
         texts = {} if text is None else {name: text}
         return self.each("the price in", texts, lambda _, price: parse_price(price)).get(name)
+
+    def prepaid(self, flags: Sequence[NamedCount], name: str, text: str | None) -> int:
+        """The flag outranks the hint."""
+        texts = {} if text is None else {name: text}
+        hinted = self.each("the number in", texts, lambda _, count: parse_count(count)).get(name, 0)
+        return {one.name: one.nodes for one in flags}.get(self._group, hinted)
 
     def options(self, texts: Mapping[str, str]) -> GroupOptions:
         return msgspec.convert(dict(self.each("the option", texts, _option).values()), GroupOptions)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from nodeherd.clouds.flags import (
     MIG_URL,
+    NamedCount,
     NamedGroup,
     NamedPrice,
     PrefixDiscovery,
@@ -12,6 +13,7 @@ from nodeherd.clouds.flags import (
     parse_discovery,
     parse_endpoint,
     parse_max_pods,
+    parse_named_count,
     parse_named_groups,
     parse_named_price,
 )
@@ -50,6 +52,14 @@ class CloudSettings(Section, frozen=True):
             "What one node of a group, or of an instance type, costs an hour.",
             parse=parse_named_price,
             metavar="NAME=PRICE",
+        ),
+    ] = ()
+    prepaid: Annotated[
+        tuple[NamedCount, ...],
+        setting(
+            "How many nodes of a group a reservation or a Savings Plan pays for.",
+            parse=parse_named_count,
+            metavar="GROUP=NODES",
         ),
     ] = ()
     template_max_pods: Annotated[

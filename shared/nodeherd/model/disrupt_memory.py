@@ -60,6 +60,14 @@ class StandingOffer(Value, frozen=True):
     bought_at: float | None = None
 
 
+class FruitlessSearch(Value, frozen=True):
+    """A search for cheaper nodes that reached the last node, and found no offer."""
+
+    # A digest of the nodes, and of how many pods each had.
+    layout: str
+    at: float
+
+
 class DisruptMemory(Value, frozen=True):
     # By node.
     unneeded_since: dict[str, float] = {}
@@ -74,6 +82,7 @@ class DisruptMemory(Value, frozen=True):
     next_replacement_search_at: float = 0.0
     # How far down the list of dear nodes the last search for a replacement got.
     replacement_cursor: int = 0
+    fruitless_search: FruitlessSearch | None = None
     # By the request, mark or taint that was written.
     expected: dict[str, Expectation] = {}
     # Only 0.1.0 uses this.

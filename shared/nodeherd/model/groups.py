@@ -97,6 +97,8 @@ class Group(Tagged, frozen=True, tag="Group"):
     # Whether an instance can leave the group while it runs, and be put back. A watcher of 0.1.0
     # does not say.
     can_detach: bool | None = None
+    # So many of its nodes are paid for whether they run or not.
+    prepaid: int = 0
 
 
 class CloudPoll(Tagged, frozen=True, tag="CloudPoll"):

@@ -62,3 +62,4 @@ class GroupVerdict(Value, frozen=True):
     price: Price | None = None
     # Why it cannot grow now. Empty if it can.
     held_back: str = ""
+    prepaid: int = 0

@@ -42,7 +42,7 @@ class GroupStatus(Answer, frozen=True):
     ready: int
     unready: int
     on_their_way: int
-    # Of all the machines that its target counts.
+    # Of all the machines that its target counts, or of its prepaid ones if those are more.
     cost_per_hour: float
     held_back: str
 
@@ -156,8 +156,8 @@ def _cheapest_mix_saving(installation: Installation) -> float:
 
 def _group(verdict: GroupVerdict) -> GroupStatus:
     fields = asdict(verdict)
-    price = fields.pop("price")
-    cost = round(verdict.target_size * price.per_hour, 6) if price else 0.0
+    price, paid_for = fields.pop("price"), max(verdict.target_size, fields.pop("prepaid"))
+    cost = round(paid_for * price.per_hour, 6) if price else 0.0
     return GroupStatus(**fields, cost_per_hour=cost)
 
 

@@ -85,3 +85,14 @@ def test_a_price_flag_outranks_the_tag_which_outranks_the_price_list():
         aws.mix({"InstanceType": "a"})
         aws.tag({"nodeherd/price-per-hour": "0.4"})
         assert aws.poll().price == Price(price)
+
+
+@pytest.mark.parametrize(
+    ("tag", "flags", "prepaid"), [("3", [], 3), ("3", ["general=1"], 1), ("3.5", [], 0)]
+)
+def test_prepaid_nodes_come_from_the_flag_or_else_the_tag(tag, flags, prepaid):
+    aws = Account(group(), prepaid=flags)
+    aws.tag({"nodeherd/prepaid": tag})
+    polled = aws.poll()
+    assert polled.prepaid == prepaid
+    assert any("not a number of nodes" in one for one in polled.warnings) == (tag == "3.5")

@@ -89,14 +89,14 @@ def _marked(situation: Situation) -> list[Node]:
 
 
 def _marks_seen(situation: Situation) -> str:
-    return _digest([node.annotations[DISRUPTION_MARK] for node in _marked(situation)])
+    return digest([node.annotations[DISRUPTION_MARK] for node in _marked(situation)])
 
 
 def _writes_marks(intent: Intent) -> bool:
     return isinstance(intent, AnnotateNodes) and bool(intent.marks)
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return str(zlib.crc32(repr(value).encode()))
 
 
@@ -105,13 +105,13 @@ def steer(context: Context) -> Output:
     situation, now = context.situation, context.situation.now
     intents, expected = [], {}
     for key, write in _hints(context):
-        is_write, digest = _writes_hint(key), _digest((write.on, write.off))
+        is_write, seen = _writes_hint(key), digest((write.on, write.off))
         last = situation.memory.disrupt.expected.get(key)
-        if awaited := still_expected(situation, last, digest, is_write, _HINT_LOST_AFTER):
+        if awaited := still_expected(situation, last, seen, is_write, _HINT_LOST_AFTER):
             expected[key] = awaited
         elif not is_in_flight(situation, is_write):
             intents.append(write)
-            expected[key] = Expectation(digest, now)
+            expected[key] = Expectation(seen, now)
         elif last:
             expected[key] = last
     wake_times = [now + 2 * _WHILE_WRITING] if expected else []

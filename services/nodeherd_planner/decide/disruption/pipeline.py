@@ -28,6 +28,7 @@ from nodeherd_planner.decide.disruption.moves import Mover
 from nodeherd_planner.decide.disruption.proposals import Candidate, Proposal
 from nodeherd_planner.decide.disruption.stops import last_changes, unsafe_to_remove
 from nodeherd_planner.decide.disruption.validation import Validation, validate_drains
+from nodeherd_planner.decide.scale_up.result import bought_in
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
 
@@ -44,6 +45,7 @@ def plan_disruptions(
     situation: Situation, simulation: Simulation, placements: Mapping[str, str]
 ) -> Plan:
     """`placements` gives the node of each pod for which the simulation has reserved room."""
+    planned = bought_in(situation, simulation)
     mover, unsafe = Mover(situation, simulation, placements), unsafe_to_remove(situation)
     validation = validate_drains(situation, mover, unsafe, _drain_policy)
     context = _first_context(situation, mover, unsafe, validation)
@@ -60,7 +62,7 @@ def plan_disruptions(
         tuple(_as_if_done(situation, removals) if situation.preview else context.intents),
         {} if situation.preview else validation.approvals,
         nodes=_verdicts(context),
-        cost=_cost(situation, removals),
+        cost=_cost(situation, removals, planned),
         wake_at=None if situation.preview else _wake_at(context),
     )
 
@@ -187,16 +189,20 @@ def _as_if_done(situation: Situation, proposals: list[Proposal]) -> list[Intent]
     ]
 
 
-def _cost(situation: Situation, started: list[Proposal]) -> Cost:
+def _cost(situation: Situation, started: list[Proposal], planned: Counter[str]) -> Cost:
+    """`planned` counts the nodes that the same plan buys for pending pods."""
     groups = situation.fleet.groups
-    added = [groups[one.group].price for proposal in started for one in proposal.replacements]
+    added = Counter(one.group for proposal in started for one in proposal.replacements)
     draining = (one for one in started if one.drains_at_once or situation.preview)
-    saved = [one.group.price for proposal in draining for one in proposal.nodes]
+    saved = Counter(one.group.name for proposal in draining for one in proposal.nodes)
+    sizes = {name: groups[name].target + planned[name] for name in added + saved}
     return Cost(
-        round(sum(price.per_hour for price in added), 6),
-        round(sum(price.per_hour for price in saved), 6),
+        round(sum(groups[name].cost_of(n, sizes[name]) for name, n in added.items()), 6),
+        round(
+            sum(groups[one].cost_of(n, sizes[one] + added[one] - n) for one, n in saved.items()), 6
+        ),
         round(sum(proposal.lower_bound for proposal in started), 6),
-        any(price.estimated for price in (*added, *saved)),
+        any(groups[name].price.estimated for name in sizes),
     )
 
 

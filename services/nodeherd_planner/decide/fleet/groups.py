@@ -172,6 +172,11 @@ class GroupState:
             return self.group.price
         return estimate_price(self.group, self.template.node if self.template else None)
 
+    def cost_of(self, nodes: int, on_top_of: int) -> float:
+        """What so many more nodes add to the bill, for an hour. Prepaid ones add nothing."""
+        unused = max(0, self.group.prepaid - on_top_of)
+        return self.price.per_hour * max(0, nodes - unused)
+
     @property
     def backoff(self) -> Backoff | None:
         """The back-off that is in force."""

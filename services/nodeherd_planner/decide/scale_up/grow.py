@@ -119,6 +119,7 @@ def group_verdicts(fleet: Fleet) -> tuple[GroupVerdict, ...]:
             state.on_their_way + state.starting,
             state.price,
             state.held_back,
+            state.group.prepaid,
         )
         for name, state in fleet.groups.items()
     )

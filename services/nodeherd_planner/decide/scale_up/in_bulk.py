@@ -26,6 +26,8 @@ def buy_in_bulk(result: SchedulingResult, keys: Collection[str], open_rows: Sequ
         ranks = rank_groups(result, offerings)
         best = min(ranks.values(), default=())
         kinds = [kind for kind, name in enumerate(offerings.groups) if ranks[name] == best]
+        # What is paid for already is used whatever the expanders say, if its group is as healthy.
+        kinds += [kind for kind in offerings.prepaid if ranks[offerings.groups[kind]][0] == best[0]]
         kinds += range(len(offerings.groups), len(offerings.problem.price))
         loader = _Loader(result, offerings, find_similar_groups(result, ranks))
         placements = len(result.placements)
@@ -69,7 +71,9 @@ class _Loader:
         able = [
             name
             for name in self.similar_groups[groups[kind]]
-            if self.result.allowance.allows(name) and self._holds(groups.index(name), load)
+            if (kind not in self.offerings.prepaid or self.result.prepaid_room(name))
+            and self.result.allowance.allows(name)
+            and self._holds(groups.index(name), load)
         ]
         if not able:
             return None

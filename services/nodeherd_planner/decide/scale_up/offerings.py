@@ -29,6 +29,8 @@ class Offerings:
     # The first kinds of bin are new nodes of these groups. The rest are these rows, for free.
     groups: list[str]
     rows: list[list[int]]
+    # The kinds that are a group's unused prepaid nodes. Its further nodes are another kind.
+    prepaid: range
 
 
 def survey(
@@ -55,12 +57,18 @@ def survey(
     for index in range(len(groups), len(capacity)):
         if most[index].any():
             free[capacity[index].tobytes() + most[index].tobytes()].append(index)
-    kinds = offered + [indexes[0] for indexes in free.values()]
+    rooms = {name: result.allowance.rooms[name] for name in groups}
+    unused = {name: min(result.prepaid_room(name), room) for name, room in rooms.items()}
+    prepaid = [index for index in offered if unused[groups[index]]]
+    paid = [index for index in offered if rooms[groups[index]] > unused[groups[index]]]
+    kinds = prepaid + paid + [indexes[0] for indexes in free.values()]
     rows = [[open_rows[index - len(groups)] for index in indexes] for indexes in free.values()]
-    groups = [groups[index] for index in offered]
+    groups = [groups[index] for index in prepaid + paid]
     prices = [max(result.fleet.groups[name].price.per_hour, _LEAST_PRICE) for name in groups]
-    limit = _counts([result.allowance.rooms[name] for name in groups] + [len(one) for one in rows])
-    limit = np.minimum(limit, counts.sum())
+    limits = [rooms[name] - unused[name] for name in groups] + [len(one) for one in rows]
+    for kind in range(len(prepaid)):
+        prices[kind], limits[kind] = _LEAST_PRICE, unused[groups[kind]]
+    limit = np.minimum(_counts(limits), counts.sum())
     vectors = [[needs[index].get(resource, 0) for resource in resources] for index in firsts]
     problem = Problem(
         counts,
@@ -71,7 +79,8 @@ def survey(
         most[kinds],
         *_shared_limits(result, groups, limit, int(counts.sum())),
     )
-    return Offerings(problem, [[shapes[i] for i in one] for one in items.values()], groups, rows)
+    alike = [[shapes[i] for i in one] for one in items.values()]
+    return Offerings(problem, alike, groups, rows, range(len(prepaid)))
 
 
 def _limits_itself(shape: Shape) -> bool:

@@ -105,7 +105,7 @@ class _Buyer:
             return []
         order = {
             name: (
-                self.ranks[name],
+                (self.ranks[name][0], not result.prepaid_room(name), *self.ranks[name]),
                 self.preference(name, float(problem.price[kind]), self._unit_price(kind)),
                 name,
             )
@@ -116,7 +116,8 @@ class _Buyer:
             similar
             for name in sorted(order, key=order.__getitem__)
             for similar in sorted(
-                self.similar_groups[name], key=lambda similar: (result.size_of(similar), similar)
+                self.similar_groups[name],
+                key=lambda one: (not result.prepaid_room(one), result.size_of(one), one),
             )
         )
         return list(dict.fromkeys(similar for similar in balanced if similar in order))

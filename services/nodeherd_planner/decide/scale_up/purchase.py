@@ -9,6 +9,8 @@ from nodeherd.model.pods import Pod
 from nodeherd_planner.decide.fleet import Fleet
 from nodeherd_planner.decide.scale_up.buying import buy_for_waiting, lower_bound
 from nodeherd_planner.decide.scale_up.demand import read_demand
+from nodeherd_planner.decide.scale_up.offerings import survey
+from nodeherd_planner.decide.scale_up.packing import item_values
 from nodeherd_planner.decide.scale_up.placing import place_anywhere, place_nominated
 from nodeherd_planner.decide.scale_up.remembered import place_as_remembered
 from nodeherd_planner.decide.scale_up.result import NewNode, SchedulingResult
@@ -65,3 +67,14 @@ def buy(
     bound = lower_bound(result, bought)
     result.adopt(bought)
     return Purchase.of(result, bound)
+
+
+def prices_of_shapes(
+    situation: Situation, simulation: Simulation, pods: Sequence[Pod], groups: Collection[str]
+) -> dict[str, float]:
+    """What one pod of each shape would cost an hour, if all these pods were packed anew."""
+    result = SchedulingResult(situation, simulation, pods, groups)
+    offerings = survey(result, result.waiting)
+    values = item_values(offerings.problem).tolist() if offerings.items else []
+    priced = zip(offerings.items, values, strict=True)
+    return {shape.key: value for shapes, value in priced for shape in shapes}

@@ -82,9 +82,7 @@ def _same_machines(one: Group, other: Group) -> bool:
 def _score(result: SchedulingResult, offerings: Offerings, kind: int, expander: Expander) -> float:
     name = offerings.groups[kind]
     if expander is Expander.PRIORITY:
-        text = result.situation.snapshot.records.config(PRIORITIES_CONFIG).get("priorities", "")
-        matched = (level for level, pattern in _priorities(text) if pattern.search(name))
-        return -max(matched, default=float("-inf"))
+        return -priority_of(result.situation, name)
     # The others judge what the group would do by itself.
     bins = pack_greedily(alone := offerings.problem.only([kind]), alone.worth)
     pods = offerings.problem.demand - offerings.problem.after(bins).demand
@@ -100,6 +98,15 @@ def _score(result: SchedulingResult, offerings: Offerings, kind: int, expander: 
         requests = [shapes[0].requests.get(resource, 0) for shapes in offerings.items]
         waste += 1 - float(pods @ requests) / max(1, nodes * size.get(resource, 0))
     return round(waste, 9)
+
+
+def priority_of(situation: Situation, group: str) -> float:
+    """Higher is preferred. Without the priority expander, all groups are equal."""
+    if Expander.PRIORITY not in situation.policy.up.expanders():
+        return 0.0
+    text = situation.snapshot.records.config(PRIORITIES_CONFIG).get("priorities", "")
+    matched = (level for level, pattern in _priorities(text) if pattern.search(group))
+    return max(matched, default=float("-inf"))
 
 
 @lru_cache(maxsize=1)

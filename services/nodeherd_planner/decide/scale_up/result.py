@@ -70,12 +70,10 @@ class SchedulingResult:
         self.misjudged = False
         # The problems that were posed on the way, by their pods. Attempts share it.
         self.posed: dict[frozenset[tuple[str, int]], Problem] = {}
-        self._bought: Counter[str] = Counter()
-        first_bought = len(situation.snapshot.node_names()) + len(self.fleet.upcoming)
-        for row in range(first_bought, len(simulation)):
-            group = simulation.node(row).key.rpartition(_NEW)[0]
-            if group in self.fleet.groups:
-                self._count(group)
+        self._bought_before = bought_in(situation, simulation)
+        self._bought = self._bought_before.copy()
+        for group, nodes in self._bought.items():
+            self.allowance.spend(group, nodes)
 
     def waiting_shapes(self) -> list[Shape]:
         return [shape for key, shape in self.shapes.items() if self.waiting[key]]
@@ -88,6 +86,9 @@ class SchedulingResult:
     def size_of(self, group: str) -> int:
         spared = len(self.reserve.get(group, ()))
         return self.fleet.groups[group].target + self._bought[group] - spared
+
+    def prepaid_room(self, group: str) -> int:
+        return max(0, self.fleet.groups[group].group.prepaid - self.size_of(group))
 
     def next_zones(self, group: str) -> Iterator[str]:
         """The zone of each node that `open` would give, without end."""
@@ -109,8 +110,10 @@ class SchedulingResult:
 
     @property
     def per_hour(self) -> float:
-        groups = self.fleet.groups
-        return round(sum(groups[node.group].price.per_hour for node in self.new_nodes.values()), 9)
+        groups, before = self.fleet.groups, self._bought_before
+        added = Counter(node.group for node in self.new_nodes.values()).items()
+        costs = (groups[name].cost_of(n, groups[name].target + before[name]) for name, n in added)
+        return round(sum(costs), 9)
 
     def put(self, shape: Shape, row: int, pods: int) -> None:
         self.simulation.place(shape, row, pods)
@@ -195,12 +198,9 @@ class SchedulingResult:
         zone = state.next_zone(state.upcoming + self._bought[group])
         row = add_node(self.simulation, name, self.template(group), zone)
         self.new_nodes[row], self.opened[row] = NewNode(name, group), group
-        self._count(group)
-        return row
-
-    def _count(self, group: str) -> None:
         self._bought[group] += 1
         self.allowance.spend(group)
+        return row
 
     def has_node(self, name: str) -> bool:
         try:
@@ -208,6 +208,13 @@ class SchedulingResult:
         except KeyError:
             return False
         return True
+
+
+def bought_in(situation: Situation, simulation: Simulation) -> Counter[str]:
+    """By group: the nodes that earlier purchases have added to the simulation."""
+    first = len(situation.snapshot.node_names()) + len(situation.fleet.upcoming)
+    groups = (simulation.node(row).key.rpartition(_NEW)[0] for row in range(first, len(simulation)))
+    return Counter(group for group in groups if group in situation.fleet.groups)
 
 
 def best_of(attempts: Iterable[SchedulingResult]) -> SchedulingResult:

@@ -14,7 +14,7 @@ from nodeherd.clouds.aws.eks import Nodegroup, describe_nodegroup, nodegroup_of
 from nodeherd.clouds.aws.groups import Asg, Discovery
 from nodeherd.clouds.aws.hardware import Image, describe_image, describe_type, least_hardware
 from nodeherd.clouds.aws.launches import Launch, Launches
-from nodeherd.clouds.aws.prices import PRICE_TAG, Order, Prices, currency_per_dollar
+from nodeherd.clouds.aws.prices import PREPAID_TAG, PRICE_TAG, Order, Prices, currency_per_dollar
 from nodeherd.clouds.aws.templates import Machine, group_options, next_node, region_of
 from nodeherd.clouds.hints import HintReader, Warnings
 from nodeherd.clouds.lookups import DAY, MINUTE, Answer, Clock, Lookups, Pace
@@ -34,7 +34,7 @@ class Poller:
     def __init__(
         self, settings: CloudSettings, aws: Aws, discovery: Discovery, clock: Clock
     ) -> None:
-        self._max_pods = settings.template_max_pods
+        self._max_pods, self._prepaid = settings.template_max_pods, settings.prepaid
         self._discovery = discovery
         self._lock = threading.Lock()
         self._warnings = Warnings()
@@ -174,6 +174,9 @@ class Poller:
             launch_spec=specs.group,
             updating=eks.updating,
             can_detach=True,
+            prepaid=hints.prepaid(
+                self._prepaid, PREPAID_TAG, (asg.tags | eks.tags).get(PREPAID_TAG)
+            ),
             warnings=self._warnings.of(asg.name),
         )
 

@@ -15,6 +15,7 @@ from nodeherd.clouds.lookups import DAY, HOUR, MINUTE, Clock, Lookups, Pace
 from nodeherd.model.errors import NotFound, Refused
 from nodeherd.model.groups import Price
 
+PREPAID_TAG = "nodeherd/prepaid"
 PRICE_TAG = "nodeherd/price-per-hour"
 # Near enough for an estimate to rank fairly beside a list price.
 _YUAN_PER_DOLLAR = 7.0

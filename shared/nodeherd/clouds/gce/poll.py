@@ -14,6 +14,7 @@ from nodeherd.clouds.gce.groups import Manager, Mig
 from nodeherd.clouds.gce.inventory import Inventory, KnownGroup
 from nodeherd.clouds.gce.location import Location
 from nodeherd.clouds.gce.templates import (
+    PREPAID_KEY,
     PRICE_KEY,
     Launch,
     MachineType,
@@ -35,7 +36,7 @@ class Poller:
     def __init__(
         self, settings: CloudSettings, compute: Compute, discovery: Discovery, clock: Clock
     ) -> None:
-        self._max_pods = settings.template_max_pods
+        self._max_pods, self._prepaid = settings.template_max_pods, settings.prepaid
         self._prices = {price.name: price.per_hour for price in settings.price}
         self._discovery = discovery
         self._inventory = Inventory(compute, discovery, settings.scan_interval, clock)
@@ -130,6 +131,7 @@ class Poller:
             instance_type=names[0],
             instance_types=tuple(names) if len(names) > 1 else (),
             spot=launch.spot,
+            prepaid=hints.prepaid(self._prepaid, PREPAID_KEY, launch.prepaid),
             options=hints.options(launch.env.pairs("autoscaling_options")),
             warnings=self._warnings.of(group.key),
         )

@@ -21,6 +21,7 @@ from nodeherd.model.quantities import (
     parse_quantity,
 )
 
+PREPAID_KEY = "nodeherd-prepaid"
 PRICE_KEY = "nodeherd-price-per-hour"
 
 # The shared-core E2 types have a name in place of their two CPUs.
@@ -111,10 +112,15 @@ class Launch:
     features: _Features
     env: KubeEnv
     price: str | None = None
+    prepaid: str | None = None
 
     def with_metadata(self, metadata: dict[str, str]) -> "Launch":
         env = read_kube_env(metadata["kube-env"]) if "kube-env" in metadata else self.env
-        return replace(self, env=env, price=metadata.get(PRICE_KEY, self.price))
+        price, prepaid = (
+            metadata.get(PRICE_KEY, self.price),
+            metadata.get(PREPAID_KEY, self.prepaid),
+        )
+        return replace(self, env=env, price=price, prepaid=prepaid)
 
 
 def describe_template(compute: Compute, path: str) -> Launch:

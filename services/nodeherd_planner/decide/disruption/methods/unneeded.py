@@ -1,13 +1,14 @@
 """Removes the empty, underused and unready nodes whose pods all fit on the others."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from nodeherd.model.disrupt_memory import NoRoom
 from nodeherd.model.durations import format_duration
-from nodeherd.model.keys import CANDIDATE_TAINT
+from nodeherd.model.keys import CANDIDATE_TAINT, ZONE
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.retirement import Cause
@@ -24,6 +25,7 @@ from nodeherd_planner.decide.disruption.keep import Keep, kept_by
 from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets
 from nodeherd_planner.decide.disruption.proposals import Proposal
 from nodeherd_planner.decide.disruption.stops import cooling_down
+from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.fleet.census import take_census
 from nodeherd_planner.decide.situation import Situation
 
@@ -63,19 +65,46 @@ def _in_order(context: Context, nodes: list[Eligible]) -> list[Eligible]:
     members = take_census(context.situation.snapshot, context.situation.policy.health).members
     outdated = {name for group in members.values() for name in group.outdated}
     outdated.update(old.name for one in context.disruptions.values() for old in one.nodes)
-    return sorted(
-        nodes,
-        key=lambda one: (
-            context.memory.unneeded_since.get(one.name, math.inf),
-            not one.unready,
-            one.name not in outdated,
-            one.mid_job,
-            -one.price,
-            len(one.pods),
-            one.utilization.share if one.pods else 0,
-            one.name,
-        ),
-    )
+
+    def urgency(one: Eligible) -> tuple[float, bool, bool, bool]:
+        since = context.memory.unneeded_since.get(one.name, math.inf)
+        return since, not one.unready, one.name not in outdated, one.mid_job
+
+    def ease(one: Eligible) -> tuple[int, float, str]:
+        return len(one.pods), one.utilization.share if one.pods else 0, one.name
+
+    nodes = sorted(nodes, key=lambda one: (urgency(one), ease(one)))
+    surplus = _zone_surplus(context, nodes)
+    nodes.sort(key=lambda one: (urgency(one), -surplus[one.name]))
+    sizes, saving = dict(context.budgets.minimums.targets), {}
+    for one in nodes:
+        sizes[one.group.name] -= 1
+        saving[one.name] = one.group.cost_of(1, sizes[one.group.name])
+    return sorted(nodes, key=lambda one: (urgency(one), -saving[one.name]))
+
+
+def _zone_surplus(context: Context, nodes: list[Eligible]) -> Counter[str]:
+    """By node: how far its zone is above its group's emptiest, once those before it have gone.
+
+    AWS evens a group's zones out by itself, and ends busy machines to do so.
+    """
+    records = context.situation.snapshot.records[Node]
+    sizes = {
+        group.name: Counter(
+            records[name].labels.get(ZONE)
+            for name in group.nodes
+            if group.states.get(name) is not NodeState.LEAVING
+        )
+        for group in {one.group for one in nodes}
+    }
+    emptiest = {group: min(zones.values()) for group, zones in sizes.items()}
+    surplus: Counter[str] = Counter()
+    for one in nodes:
+        if len(zones := sizes[one.group.name]) > 1:
+            zone = one.node.labels.get(ZONE)
+            surplus[one.name] = zones[zone] - emptiest[one.group.name]
+            zones[zone] -= 1
+    return surplus
 
 
 class _Search:

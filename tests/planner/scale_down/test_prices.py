@@ -1,0 +1,115 @@
+"""What a node really costs, and what a replacement really saves."""
+
+from collections import Counter
+
+import pytest
+
+from nodeherd.model.keys import HOSTNAME, ZONE
+from nodeherd.model.node_verdicts import NodeReason as Reason
+from nodeherd.model.pods import Spread
+from nodeherd.model.selectors import Requirement
+from nodeherd_planner.decide.disruption import offers
+from tests.support.growing import added
+from tests.support.records import NOW, group, node, pod
+from tests.support.shrinking import disrupt, preview, removed, verdict
+
+ON = {"replace_with_cheaper": True}
+DEAR, FAIR = group("dear", price=1.5, max_size=999), group("fair", price=0.768, max_size=999)
+
+
+def busy(count, pool="dear", cpus=(1, 1, 1)):
+    return [
+        [
+            node(f"{pool}{n}", pool),
+            [pod(f"w-{pool}{n}-{i}", cpu, on=f"{pool}{n}") for i, cpu in enumerate(cpus)],
+        ]
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize("nodes", [8, 80, 400])
+def test_overpriced_busy_nodes_save_the_same_share_in_a_cluster_of_any_size(nodes):
+    made = preview(DEAR, FAIR, busy(nodes), **ON)
+    assert (added(made), len(removed(made))) == ({"fair": nodes * 3 // 4}, nodes)
+
+
+def test_a_preview_that_stops_searching_says_so(monkeypatch):
+    cluster = [DEAR, group("tiny", 1, price=0.01), busy(3, cpus=(1, 1, 1, 1))]
+    assert len(removed(preview(cluster, **ON))) == 3
+    monkeypatch.setattr(offers, "_PREVIEW_WORK", 0)
+    assert {one.reason for one in preview(cluster, **ON).nodes} == {Reason.NOT_EXAMINED}
+
+
+def test_a_cluster_at_rest_is_searched_again_when_it_changes_or_after_a_minute():
+    first = disrupt(DEAR, busy(1), **ON)
+    cluster, more = [DEAR, FAIR, busy(1)], pod("w-more", "1m", on="dear0")
+    assert not disrupt(cluster, memory=first.memory, now=NOW + 59, **ON).intents
+    assert disrupt(cluster, more, memory=first.memory, now=NOW + 1, **ON).intents
+    assert disrupt(cluster, memory=first.memory, now=NOW + 60, **ON).intents
+
+
+def test_the_room_of_an_empty_node_is_not_free():
+    """With the empty node, one small node could replace the busy one, but would save far less."""
+    groups = [group("x", 12, price=0.4), group("b", 8, price=0.384), group("c", 2, price=0.1)]
+    pods = [pod(f"w-{n}", 2, on="x0") for n in range(5)]
+    made = preview(groups, node("x0", "x", 12), pods, node("empty", "b", 8), **ON)
+    assert (added(made), removed(made)) == ({}, ["empty"])
+
+
+def test_an_offer_that_has_changed_waits_afresh():
+    flags, cluster = ON | {"scale_down_unneeded_time": "10m"}, [DEAR, FAIR, busy(1)]
+    found = disrupt(cluster, now=NOW - 600, **flags)
+    assert disrupt(cluster, memory=found.memory, **flags).intents
+    changed = disrupt(cluster, group("cheap", price=0.1), memory=found.memory, **flags)
+    assert (changed.intents, verdict(changed, "dear0").until) == ((), NOW + 600)
+    assert "1 of cheap" in verdict(changed, "dear0").message
+
+
+def pending(count, **fields):
+    return [pod(f"web-{n}", 4, labels={"app": "web"}, **fields) for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    "flags", [{}, {"balance_similar_node_groups": True}, {"expander": "least-waste"}]
+)
+@pytest.mark.parametrize("running", [0, 1, 2])
+def test_prepaid_nodes_are_bought_first_and_add_nothing_to_the_bill(running, flags):
+    reserved = group("reserved", memory="16300Mi", price=0.3, prepaid=2)
+    made = preview(
+        reserved, group(), busy(running, "reserved", (4,)), pending(2 - running), **flags
+    )
+    assert added(made) == ({"reserved": 2 - running} if running < 2 else {})
+    assert made.cost.added_per_hour == 0
+
+
+def test_pods_that_are_placed_one_by_one_take_prepaid_nodes_first_too():
+    spread = (Spread(HOSTNAME, 1, (Requirement("app", "In", ("web",)),)),)
+    made = preview(group("reserved", price=0.3, prepaid=2), group(), pending(3, spread=spread))
+    assert (added(made), made.cost.added_per_hour) == ({"reserved": 2, "general": 1}, 0.2)
+
+
+def test_a_prepaid_node_goes_last():
+    cluster = [
+        group("reserved", price=0.3, prepaid=1),
+        group(),
+        busy(2, "reserved", (1,)),
+        busy(1, "general", (1,)),
+    ]
+    made = preview(cluster)
+    assert removed(made) == ["general0", "reserved0"]
+    assert made.cost.saved_per_hour == 0.5
+
+
+def test_load_moves_onto_unused_prepaid_nodes_and_never_off_them():
+    reserved, cheap = group("reserved", price=0.3, prepaid=2), group("cheap", price=0.1)
+    made = preview(reserved, cheap, busy(1, "reserved", (3,)), busy(2, "cheap", (3,)), **ON)
+    assert (added(made), removed(made)) == ({"reserved": 1}, ["cheap0"])
+    assert (made.cost.added_per_hour, made.cost.saved_per_hour) == (0, 0.1)
+
+
+@pytest.mark.parametrize(("minimum", "left"), [(6, [1, 2, 3]), (5, [1, 2, 2]), (3, [1, 1, 1])])
+def test_removals_even_a_groups_zones_out(minimum, left):
+    zones = "abbcccc"
+    nodes = [node(f"n{n}", labels={ZONE: zone}) for n, zone in enumerate(zones)]
+    gone = removed(preview(group(min_size=minimum), nodes))
+    assert sorted(Counter(z for n, z in enumerate(zones) if f"n{n}" not in gone).values()) == left
