@@ -3,13 +3,16 @@
 import pytest
 from msgspec.structs import replace
 
-from nodeherd.model.actions import Outcome, SoftTaint
+from nodeherd.model.actions import Grow, Outcome, SoftTaint
 from nodeherd.model.keys import CANDIDATE_TAINT, DELAY_DELETION, RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.plans import Plan, Scope
 from nodeherd.model.retirement import retirement_mark
 from nodeherd.model.selectors import Taint
+from nodeherd.store.locks import ActionLock
 from nodeherd_lab.faults import ALWAYS
+from nodeherd_planner.decision import plan_from
 from tests.simulation.world import World
+from tests.support.growing import added
 
 TERMINATE = "TerminateInstanceInAutoScalingGroup"
 
@@ -54,6 +57,23 @@ def test_a_grow_never_lowers_a_size_that_a_person_raised_meanwhile(world):
     set_size(world, DesiredCapacity=5)
     run_until(world, lambda: ended(world))
     assert world.aws.desired("cheap") == 5
+
+
+def test_a_plan_between_a_refused_purchase_and_its_end_does_not_repeat_it(world, monkeypatch):
+    world.aws.faults.fail("SetDesiredCapacity", "AccessDenied", "No.", 403, times=ALWAYS)
+    end, bought_meanwhile = ActionLock.end, []
+
+    def plan_and_end(lock, action):
+        if isinstance(action.intent, Grow):
+            look = world._planners[Scope.GROW].look(Scope.GROW)
+            made = plan_from(look.snapshot, look.input)
+            bought_meanwhile.append((action.intent.group, added(made)))
+        end(lock, action)
+
+    monkeypatch.setattr(ActionLock, "end", plan_and_end)
+    world.cluster.apps["web"].replicas = 8
+    refused, bought = run_until(world, lambda: bought_meanwhile)[0]
+    assert refused not in bought
 
 
 def test_a_write_costs_one_look_at_its_group_and_a_drain_one_more(world):

@@ -1,7 +1,7 @@
 """Raises a group to the size that the ledger holds for it."""
 
 from nodeherd.clouds.cloud import LiveGroup
-from nodeherd.model.actions import Grow, Outcome
+from nodeherd.model.actions import GIVING_UP, Grow, Outcome
 from nodeherd.model.ledger import Target
 from nodeherd.model.sizes import settle
 from nodeherd_actuator.work import Done, GiveUp, Wait, Work
@@ -43,6 +43,8 @@ def advance(work: Work, grow: Grow) -> Done | Wait:
 
 
 def undo(work: Work, grow: Grow, _why: str) -> bool:
+    # Or a plan would see neither the purchase nor its failure, and try the same group at once.
+    work.reach(GIVING_UP)
     work.withdraw_pending_write(grow.group, work.action.id)
     return True
 

@@ -118,6 +118,8 @@ class Outcome(StrEnum):
 # The stages that code outside a step reads. Their spelling is stored.
 # The action met a pause.
 PAUSED = "paused"
+# A purchase is about to withdraw its pending write, and end.
+GIVING_UP = "giving up"
 # The cloud has accepted the termination of a retirement's machine.
 TERMINATED = "terminated"
 # The cloud refused to terminate the machine. The action fails, unless an earlier attempt may have

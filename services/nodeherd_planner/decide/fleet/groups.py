@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice, takewhile
 
-from nodeherd.model.actions import CancelUnmet, Grow
+from nodeherd.model.actions import GIVING_UP, Action, CancelUnmet, Grow
 from nodeherd.model.cycling_actions import Detach
 from nodeherd.model.groups import CloudPoll, Group, InstanceState, Price
 from nodeherd.model.grow_memory import Backoff, Launches
@@ -202,6 +202,8 @@ class GroupState:
             return f"backed off: {self.backoff.message}"
         if self.cancelling:
             return "its failed launches are being cancelled"
+        if any(GIVING_UP in one.stages for one in self._grows(self._snapshot.ledger.actions)):
+            return "its last purchase is being given up"
         if self.target >= self.group.max_size:
             return f"at its maximum size of {self.group.max_size}"
         if not (self.group.template or self.nodes or self.template):
@@ -303,19 +305,17 @@ class GroupState:
             return written.size
         return read
 
+    def _grows(self, actions: Iterable[Action]) -> list[Action]:
+        return [a for a in actions if isinstance(a.intent, Grow) and a.intent.group == self.name]
+
     def _follow(self, before: Launches) -> Launches:
-        grows = [
-            action
-            for action in self._snapshot.ledger.ended
-            if isinstance(action.intent, Grow) and action.intent.group == self.name
-        ]
         return follow_launches(
             self.group,
             before,
             self.shortfall,
             self.unregistered,
             self.node_that_could_be,
-            grows,
+            self._grows(self._snapshot.ledger.ended),
             self._policy.health,
             self._now,
             self._seen_until,
