@@ -52,6 +52,7 @@ def test_the_demo_comes_true_stays_whole_if_asked_and_leaves_no_process():
     assert have_ended(started)
 
 
+@pytest.mark.soak
 def test_ctrl_c_ends_the_demo_as_a_failure_and_leaves_no_process():
     with start_demo() as demo:
         started = descendants_at(demo, "Flower shows")

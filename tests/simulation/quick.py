@@ -1,4 +1,4 @@
-"""The histories of `make test`. Three files share them, since xdist hands out whole files."""
+"""The histories of `make test`. Two files share them, since xdist hands out whole files."""
 
 from collections import Counter
 

@@ -90,7 +90,8 @@ def story_of(seed):
         at = dice.randrange(MOVES_PER_STORY // 3)
         story[at:at] = opening
     if parts >= {Part.INTERRUPT, Part.SCALE_DOWN}:
-        story += _LEAVE_UNREADY
+        # At the end, a pause or a fault often keeps that node.
+        story = _LEAVE_UNREADY + story if seed % 2 else story + _LEAVE_UNREADY
     return story
 
 
