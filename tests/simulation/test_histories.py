@@ -1,6 +1,5 @@
 """`SEEDS=2000-2999 make soak` plays a range of histories, and `SEEDS=17` shrinks one."""
 
-import gc
 import os
 import time
 from collections import Counter
@@ -43,8 +42,6 @@ def test_no_guarantee_breaks_in_many_histories(store):
     seeds, before = soak_seeds(), cpu_seconds(store)
     if len(seeds) == 1:
         check_seed(store, seeds[0])
-    # Or the collector walks all that pytest has loaded, again and again.
-    gc.freeze()
     failures, counts, shares = soak(store, seeds)
     each = (cpu_seconds(store) - before) / len(seeds)
     print("", *(f"{count:9,}  {name}" for name, count in sorted(counts.items())), sep="\n")

@@ -1,5 +1,6 @@
 """`nodeherd simulate`."""
 
+import gc
 import shlex
 import time
 from contextlib import ExitStack
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from nodeherd_simulator.figures import Figures
     from nodeherd_simulator.run import Scenario
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _PROGRESS_EVERY = 10.0
 
 _EXAMPLES = """\b
@@ -149,6 +151,8 @@ def _play_all(
     from nodeherd_simulator.figures import Figures
     from nodeherd_simulator.run import own_store, play
 
+    # A large cluster is many objects and little garbage.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     runs = []
     progress = _Progress(scenario.end - scenario.start)
     with own_store() as store:

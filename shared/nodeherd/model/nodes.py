@@ -32,7 +32,7 @@ class Node(Tagged, frozen=True, tag="Node"):
     internal_ip: str = ""
 
     def has_taint(self, key: str) -> bool:
-        return any(taint.key == key for taint in self.taints)
+        return bool(self.taints) and any(taint.key == key for taint in self.taints)
 
     def could_be(self, provider_id: str) -> bool:
         """False only with proof that it is another machine: the same cloud's id for another name.

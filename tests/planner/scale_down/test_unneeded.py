@@ -4,15 +4,19 @@ import pytest
 
 from nodeherd.model.groups import GroupOptions
 from nodeherd.model.node_verdicts import NodeReason as Reason
+from nodeherd.model.plans import Memory, Scope
 from nodeherd.model.pods import PodTerm
 from nodeherd.model.quantities import GPU
+from nodeherd.model.records import Change
 from nodeherd.model.selectors import Requirement, Taint
 from nodeherd_planner.decide.disruption import candidates
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.methods import unneeded as search
+from nodeherd_planner.decide.plan import plan
+from nodeherd_planner.decide.snapshot import Snapshot
 from tests.support.cycling import pool
-from tests.support.records import NOW, group, node, pod, resources
-from tests.support.shrinking import disrupt, preview, removed, verdict
+from tests.support.records import NOW, group, node, pod, records_of, resources
+from tests.support.shrinking import disrupt, policy_of, preview, removed, verdict
 
 SPARE = node("spare", pool="other", cpu=64, memory="256Gi")
 PAIR = [group(), node("n1"), node("n2"), pod("a", on="n1"), pod("b", on="n2")]
@@ -193,3 +197,20 @@ def test_with_little_work_allowed_every_node_still_gets_its_turn(monkeypatch):
         made = disrupt(cluster, memory=made.memory)
     assert removed(made) == ["z"]
     assert verdict(made, "n0").reason is Reason.NO_PLACE_TO_MOVE_PODS
+
+
+def test_a_node_is_measured_again_when_its_pods_its_size_the_settings_or_the_time_change():
+    snapshot = Snapshot(records_of(group(), node("n1"), node("n2"), pod("a", 3, on="n1")))
+
+    def is_busy(now=NOW, **flags):
+        made = plan(snapshot, Memory(), policy_of(**flags), now, Scope.PREVIEW)
+        return verdict(made, "n1").reason is Reason.BUSY
+
+    assert is_busy()
+    assert not is_busy(scale_down_utilization_threshold=0.8)
+    assert is_busy()
+    snapshot.apply(Change((node("n1", cpu=8),)))
+    assert not is_busy()
+    snapshot.apply(Change(tuple(pod("b", 3, on="n1", deleted_at=NOW))))
+    assert is_busy()
+    assert not is_busy(NOW + 60)

@@ -27,7 +27,7 @@ class Utilization(NamedTuple):
 
 
 class UtilizationMeter:
-    """Visits every pod of the cluster in each plan, so it reads each shape only once."""
+    """Is asked about every node in each plan, so it measures only those that have changed."""
 
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
@@ -35,6 +35,18 @@ class UtilizationMeter:
         self._requests: dict[str, tuple[int, int, int] | None] = {}
 
     def measure(self, node: Node, policy: ScaleDownPolicy) -> Utilization:
+        snapshot = self._situation.snapshot
+        settings = policy, self._situation.policy.up.expendable_pods_priority_cutoff
+        if (note := snapshot.indexes.notes.get(node.key)) and note[0] == settings:
+            used: Utilization = note[1]
+            return used
+        used = self._measure(node, policy)
+        # A terminating pod stops counting with time alone.
+        if all(pod.deleted_at is None for pod in snapshot.unsorted_pods_on(node.key)):
+            snapshot.indexes.notes[node.key] = settings, used
+        return used
+
+    def _measure(self, node: Node, policy: ScaleDownPolicy) -> Utilization:
         has_cpu, has_memory = node.allocatable.get(CPU, 0), node.allocatable.get(MEMORY, 0)
         cpu = memory = gpus = 0
         occupied, known, now = False, self._requests, self._situation.now

@@ -1,7 +1,7 @@
 """What a snapshot keeps up to date, record by record, so that no plan has to scan all pods."""
 
 from collections import Counter, defaultdict
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Indexes:
         self.attachments_by_node: dict[str, dict[str, Attachment]] = {}
         self.volumes_by_claim: dict[str, dict[str, Volume]] = {}
         self.free_volumes_by_class: dict[str, dict[str, Volume]] = {}
+        # By node: what a plan has worked out from it and its pods. Dropped when either changes.
+        self.notes: dict[str, tuple[object, Any]] = {}
         self.census = Census(records[Namespace])
         self.disks = DiskIndex(records, self.pods_by_node, self.attachments_by_node)
         self._usage = Usage()
@@ -88,8 +90,10 @@ class Indexes:
     def _count(self, record: Record, sign: int) -> None:
         match record:
             case Pod():
+                self.notes.pop(record.node, None)
                 self._count_pod(record, sign)
             case Node():
+                self.notes.pop(record.key, None)
                 self._table = None
                 self._slots.mention(record.key, sign)
                 self.disks.forget_node(record.key)
