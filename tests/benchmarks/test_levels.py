@@ -36,6 +36,7 @@ def time_to_rest(contender, lab, meter, pods, began):
     """Until the last change before a long pause in which every pod runs. None if it never rests."""
     pause = 2 * WAIT + contender.longest_pause
     while time.time() < began + LONGEST_LEVEL:
+        meter.check()
         changed_at = max(meter.last_change(), began)
         if running_pods(lab) == pods and time.time() > changed_at + pause:
             return changed_at - began

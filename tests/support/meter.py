@@ -16,31 +16,39 @@ _WATCH_SECONDS = 24 * 3600
 
 @contextmanager
 def watching(api, path, handle):
-    """Calls `handle(object, is_deleted)` from a thread, for each change during the block."""
+    """Calls `handle(object, is_deleted)` from a thread, for each change during the block.
+
+    Yields a function that fails if changes are being missed.
+    """
     version = api.get(path, {"limit": "1"})["metadata"]["resourceVersion"]
     query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": str(_WATCH_SECONDS)}
     over = threading.Event()
 
     def follow():
-        try:
-            for line in api.lines(path, query, _WATCH_SECONDS):
-                event = msgspec.json.decode(line)
-                if over.is_set() or event["type"] == "ERROR":
-                    return
-                handle(event["object"], event["type"] == "DELETED")
-        except (Unavailable, msgspec.DecodeError):
-            if not over.is_set():
-                raise
+        # In a burst the API server drops a watcher that lags, which then goes on where it was.
+        while not over.is_set():
+            try:
+                for line in api.lines(path, query, _WATCH_SECONDS):
+                    event = msgspec.json.decode(line)
+                    if over.is_set() or event["type"] == "ERROR":
+                        return
+                    handle(event["object"], event["type"] == "DELETED")
+                    query["resourceVersion"] = event["object"]["metadata"]["resourceVersion"]
+            except (Unavailable, msgspec.DecodeError):
+                over.wait(0.1)
 
     # It is not waited for: its read ends only with the next event, or with the API server.
     thread = threading.Thread(target=follow, daemon=True)
     thread.start()
+
+    def check():
+        assert thread.is_alive(), f"the watch of {path} ended early"
+
     try:
-        yield
+        yield check
+        check()
     finally:
-        is_watching = thread.is_alive()
         over.set()
-        assert is_watching, f"the watch of {path} ended early"
 
 
 def conditions_of(document):
@@ -121,5 +129,5 @@ def _overlap(start, end, since):
 @contextmanager
 def metering(lab, groups):
     meter = Meter(lab, groups)
-    with watching(lab.api, PODS, meter.observe):
+    with watching(lab.api, PODS, meter.observe) as meter.check:
         yield meter
