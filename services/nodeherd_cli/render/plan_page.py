@@ -20,7 +20,7 @@ def plan_page(preview: Preview) -> str:
         headline=headline(preview),
         at=datetime.fromtimestamp(preview.situation.now, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         cost=cost,
-        spend=sum(preview.prices.get(group.group, 0.0) * group.target_size for group in groups),
+        spend=sum(preview.prices.get(g.group, 0.0) * max(g.target_size, g.prepaid) for g in groups),
         estimated=any(group.price and group.price.estimated for group in groups),
         added=preview.added.total(),
         removed=len(preview.removed),

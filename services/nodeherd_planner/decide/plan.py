@@ -53,7 +53,8 @@ def _together(grown: Plan, disrupted: Plan) -> Plan:
         else:
             grows[intent.group] = intent
     up, down = grown.cost, disrupted.cost
-    cheapest = up.cheapest_mix_per_hour
+    if (cheapest := up.cheapest_mix_per_hour) is not None:
+        cheapest = round(cheapest + down.added_per_hour, 6)
     return replace(
         disrupted,
         memory=Memory(grown.memory.grow, disrupted.memory.disrupt),
@@ -65,6 +66,6 @@ def _together(grown: Plan, disrupted: Plan) -> Plan:
             added_per_hour=round(up.added_per_hour + down.added_per_hour, 6),
             lower_bound_per_hour=round(up.lower_bound_per_hour + down.lower_bound_per_hour, 6),
             estimated=up.estimated or down.estimated,
-            cheapest_mix_per_hour=cheapest and round(cheapest + down.added_per_hour, 6),
+            cheapest_mix_per_hour=cheapest,
         ),
     )

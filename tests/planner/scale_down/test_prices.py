@@ -6,7 +6,7 @@ import pytest
 
 from nodeherd.model.keys import HOSTNAME, ZONE
 from nodeherd.model.node_verdicts import NodeReason as Reason
-from nodeherd.model.pods import Spread
+from nodeherd.model.pods import PodTerm, Spread
 from nodeherd.model.selectors import Requirement
 from nodeherd_planner.decide.disruption import offers
 from tests.support.growing import added
@@ -113,3 +113,24 @@ def test_removals_even_a_groups_zones_out(minimum, left):
     nodes = [node(f"n{n}", labels={ZONE: zone}) for n, zone in enumerate(zones)]
     gone = removed(preview(group(min_size=minimum), nodes))
     assert sorted(Counter(z for n, z in enumerate(zones) if f"n{n}" not in gone).values()) == left
+
+
+def test_a_preview_of_many_replacements_leaves_the_prepaid_nodes():
+    reserved = group("reserved", price=1.0, prepaid=10)
+    made = preview(reserved, group(price=0.3), busy(30, "reserved", (3,)), **ON)
+    assert (added(made), len(removed(made))) == ({"general": 20}, 20)
+
+
+def test_a_pod_that_keeps_its_like_out_of_its_zone_can_move_to_a_cheaper_node_there():
+    def zonal(name, zone, cpu, price):
+        return group(name, cpu, price=price, labels={ZONE: zone})
+
+    groups = [
+        zonal("big-a", "a", 16, 0.8),
+        zonal("big-b", "b", 16, 0.8),
+        zonal("small", "a", 4, 0.2),
+    ]
+    apart = PodTerm(ZONE, (Requirement("app", "In", ("db",)),), ("default",))
+    lone = pod("db-1", 3, on="n1", labels={"app": "db"}, anti_affinity=(apart,))
+    made = preview(groups, node("n1", "big-a", 16, labels={ZONE: "a"}), lone, **ON)
+    assert (added(made), removed(made)) == ({"small": 1}, ["n1"])

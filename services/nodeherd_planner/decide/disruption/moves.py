@@ -85,13 +85,18 @@ class Mover:
     def has_room_for(self, pod: Pod) -> bool:
         return pod.key in self.destinations or pod.key in self._placed_already
 
-    def attempt(self, nodes: Sequence[str], *, give_up_early: bool = False) -> Moves:
-        """Drain the nodes in the simulation. The caller then rolls back, or calls `commit`."""
+    def attempt(
+        self, nodes: Sequence[str], *, give_up_early: bool = False, repeatable: bool = False
+    ) -> Moves:
+        """Drain the nodes in the simulation. The caller then rolls back, or calls `commit`.
+
+        A `repeatable` attempt gives the same moves when it is made again after its rollback.
+        """
         simulation, moves, waiting = self.simulation, Moves(nodes), self._batches(nodes)
         rows = [simulation.row_of(name) for name in nodes]
         self._cover_new_rows()
         # Rows that an attempt only tried must not draw the pods of the next.
-        if not self._committed:
+        if repeatable or not self._committed:
             self._last_row.clear()
         self._committed = False
         for row in rows:

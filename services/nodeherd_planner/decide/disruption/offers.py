@@ -8,6 +8,7 @@ from itertools import accumulate, islice
 
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
+from nodeherd.model.pods import Shape
 from nodeherd.model.retirement import Cause
 from nodeherd_planner.decide.disruption.candidates import Eligible, Screen
 from nodeherd_planner.decide.disruption.context import Context
@@ -59,8 +60,8 @@ class Search:
             for name, state in groups.items()
             if state.group.price
         }
-        # By shape: one pod's share of the cheapest mix. Known once `offers` has been called.
-        self._prices: dict[str, float] = {}
+        # By shape: the least that one pod can cost on new nodes. `offers` fills it in.
+        self._floors: dict[str, float] = {}
         self._declined: set[object] = set()
         self._work = 0
         # If it runs out of work: where the next search is to go on, and the wasteful nodes left.
@@ -112,7 +113,10 @@ class Search:
         pods = [pod for one in nodes for pod in one.pods]
         simulation, each = self._mover.simulation, self._policy.replace_cost_per_pod
         prices = prices_of_shapes(self._situation, simulation, pods, self._priorities)
-        self._prices = prices
+        # Prepaid room costs less, and a running pod's rules may close groups that its move opens.
+        shapes, groups = self._situation.snapshot.records[Shape], self._situation.fleet.groups
+        if not any(one.target < one.group.prepaid for one in groups.values()):
+            self._floors = {key: prices[key] for key in prices if simulation.is_simple(shapes[key])}
         costs = {n.name: [prices.get(p.shape, math.inf) + each for p in n.pods] for n in nodes}
         return {one.name: round(self._saving([one]) - sum(costs[one.name]), 9) for one in nodes}
 
@@ -138,7 +142,8 @@ class Search:
         """The offer for as many of these nodes as can go together, to within a half."""
         budgets, allowed = self._budgets.copy(), []
         for one in nodes:
-            if not (budgets.minimums.refuses([one]) or budgets.overdrawn([one])):
+            saves = budgets.minimums.targets[one.group.name] > one.group.group.prepaid
+            if saves and not (budgets.minimums.refuses([one]) or budgets.overdrawn([one])):
                 budgets.minimums.take([one])
                 budgets.spend(Proposal(Cause.REPLACED, NodeReason.REPLACED, "", [one]))
                 allowed.append(one)
@@ -172,12 +177,12 @@ class Search:
             return None
         moved = sum(len(one.pods) for one in old)
         self._work += moved
-        moves = self._mover.attempt([one.name for one in old])
+        moves = self._mover.attempt([one.name for one in old], repeatable=True)
         gain = saving - self._saving(self._would_have_gone(moves))
         gain -= moved * self._policy.replace_cost_per_pod
         least = saving * self._policy.replace_min_saving - 1e-9
         # Packing is slow, and no packing costs less than its pods' prices.
-        if gain - sum(self._prices.get(pod.shape, 0.0) for pod in moves.stranded) < least:
+        if gain - sum(self._floors.get(pod.shape, 0.0) for pod in moves.stranded) < least:
             return None
         if not moves.stranded:
             return Offer(old, moves, {}, 0.0, 0.0, round(gain, 9))

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from nodeherd.model.actions import Grow
 from nodeherd.model.pods import Pod
@@ -75,6 +77,9 @@ def prices_of_shapes(
     """What one pod of each shape would cost an hour, if all these pods were packed anew."""
     result = SchedulingResult(situation, simulation, pods, groups)
     offerings = survey(result, result.waiting)
-    values = item_values(offerings.problem).tolist() if offerings.items else []
+    # A few prepaid nodes do not make all pods free.
+    listed = np.array([situation.fleet.groups[name].price.per_hour for name in offerings.groups])
+    problem = replace(offerings.problem, price=np.maximum(offerings.problem.price, listed))
+    values = item_values(problem).tolist() if offerings.items else []
     priced = zip(offerings.items, values, strict=True)
     return {shape.key: value for shapes, value in priced for shape in shapes}

@@ -116,9 +116,10 @@ class Poller:
             updating=manager.updating,
             can_detach=False,
         )
-        if launch is None:
-            return replace(group, price=self._price(group.key, None, []))
         hints = HintReader(group.key, self._warnings)
+        prepaid = hints.prepaid(self._prepaid, PREPAID_KEY, launch.prepaid if launch else None)
+        if launch is None:
+            return replace(group, price=self._price(group.key, None, []), prepaid=prepaid)
         names = _machine_types(manager, launch)
         machines = {name: types.get((mig.location, name)) for name in names}
         stated = hints.price(PRICE_KEY, launch.price)
@@ -131,7 +132,7 @@ class Poller:
             instance_type=names[0],
             instance_types=tuple(names) if len(names) > 1 else (),
             spot=launch.spot,
-            prepaid=hints.prepaid(self._prepaid, PREPAID_KEY, launch.prepaid),
+            prepaid=prepaid,
             options=hints.options(launch.env.pairs("autoscaling_options")),
             warnings=self._warnings.of(group.key),
         )
