@@ -148,6 +148,8 @@ class Karpenter(Contender):
     policy: str | None = None
 
     paths = ("KARPENTER", "KARPENTER_CRDS")
+    # Once it has found nothing to consolidate, it may not look again for five minutes.
+    longest_pause = 320
 
     @contextmanager
     def prepared(self, lab, wait):
