@@ -8,6 +8,7 @@ from statistics import mode
 
 import click
 
+from nodeherd.model.policy.recommended import RECOMMENDED
 from nodeherd.model.setting import Section
 from nodeherd.runtime.flags import Flag
 from nodeherd_cli.compat import cluster_autoscaler, cyclops
@@ -16,13 +17,15 @@ from nodeherd_cli.main import main
 from nodeherd_cli.settings_command import SettingsCommand
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGES = ("settings.md", "from-cluster-autoscaler.md", "from-cyclops.md")
+PAGES = ("settings.md", "from-cluster-autoscaler.md", "from-cyclops.md", "recommended.yaml")
 
 _BLOCK = re.compile(r"(<!-- make docs: ([a-z-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def current(page: str) -> str:
     """The page, with each of its marked blocks written afresh."""
+    if page == "recommended.yaml":
+        return _recommended()
     text = (DOCS / page).read_text(encoding="utf-8")
     return _BLOCK.sub(lambda block: f"{block[1]}\n{_WRITERS[block[2]]()}\n\n{block[3]}", text)
 
@@ -37,6 +40,14 @@ def subcommands(group: click.Group = main, above: str = "") -> dict[str, click.C
         if isinstance(command, click.Group):
             found |= subcommands(command, f"{above}{name} ")
     return found
+
+
+def _recommended() -> str:
+    head = "# The recommended settings, for `--config`. scale-down.md says what they do.\n"
+    return head + "".join(
+        f"\n# {why}\n{name.replace('_', '-')}: {str(value).lower()}\n"
+        for name, (value, why) in RECOMMENDED.items()
+    )
 
 
 def _settings() -> str:

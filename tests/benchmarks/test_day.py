@@ -7,7 +7,13 @@ import pytest
 
 from nodeherd_lab.workloads import scale
 from tests.support.bursts import apply, daemon_sets, priced_groups, resized, seeded_deployments
-from tests.support.contenders import DEFAULT_WAIT, FASTEST_AUTOSCALER, REPLACING, for_each, running
+from tests.support.contenders import (
+    DEFAULT_WAIT,
+    FASTEST_AUTOSCALER,
+    RECOMMENDED,
+    for_each,
+    running,
+)
 from tests.support.meter import metering
 
 pytestmark = pytest.mark.bench
@@ -25,13 +31,13 @@ def replicas(deployment, number, hour):
     return round(deployment["spec"]["replicas"] * (0.2 + 0.8 * wave))
 
 
-@for_each(REPLACING, FASTEST_AUTOSCALER)
+@for_each(RECOMMENDED, FASTEST_AUTOSCALER)
 def test_a_day(contender, start_lab, figure):
     groups, deployments = priced_groups(), seeded_deployments("day")
     lab = start_lab(groups, BOOT_TIME)
     for workload in daemon_sets() + [resized(one, 0) for one in deployments]:
         apply(lab, workload)
-    is_ours = contender is REPLACING
+    is_ours = contender is RECOMMENDED
     flags = [*SHORT_TIMERS, *(["--cloud-read-lag=300ms"] if is_ours else [])]
     with running(contender, lab, *flags, wait=WAIT), metering(lab, groups) as meter:
         began = time.time()

@@ -1,5 +1,6 @@
 """A workload that changes size a few times. After each change, the cluster is left to rest."""
 
+import os
 import statistics
 import time
 from itertools import accumulate
@@ -25,9 +26,10 @@ from tests.support.traces import Simulated, csv_of, rows_following
 pytestmark = pytest.mark.bench
 
 BOOT_TIME = 20
-WAIT = 10
+WAIT = 3
+DRAINS = 4
 # A contender that is still moving pods by then is measured as it stands.
-LONGEST_LEVEL = 1200
+LONGEST_LEVEL = int(os.environ.get("LONGEST_LEVEL", "1200"))
 # A simulated level lasts this much longer than the lab's, since it may take other steps to rest.
 LEEWAY = 60
 
@@ -89,7 +91,7 @@ def test_levels(case, contender, start_lab, tmp_path, figure):
     for workload in daemon_sets() + [resized(one, 0) for one in levels[0].deployments]:
         apply(lab, workload)
     costs, lengths = [], []
-    with running(contender, lab, wait=WAIT) as child, metering(lab, groups) as meter:
+    with running(contender, lab, wait=WAIT, drains=DRAINS) as child, metering(lab, groups) as meter:
         for level in levels:
             began = time.time()
             for one in level.deployments:
@@ -112,7 +114,7 @@ def test_levels(case, contender, start_lab, tmp_path, figure):
                 f"{total_megabytes(contender.processes(lab, child)):.0f} MB",
             )
     if isinstance(contender, Nodeherd):
-        with contender.prepared(lab, WAIT) as timers:
+        with contender.prepared(lab, WAIT, DRAINS) as timers:
             simulated = simulated_costs(levels, lengths, [*contender.flags, *timers], tmp_path)
         figure(
             f"Simulated cost at rest over the bound, beside the lab's, `{case}`: {contender.name}",

@@ -17,7 +17,7 @@ from tests.support.contenders import (
     FASTEST_AUTOSCALER,
     KARPENTER,
     OURS,
-    REPLACING,
+    RECOMMENDED,
     for_each,
     milliseconds,
     running,
@@ -112,7 +112,7 @@ def ask_for_node(contender, lab, name, cpu, group_name):
 
 
 # Karpenter comes last, since its NodeClaims stay behind on the shared lab.
-@for_each(OURS, REPLACING, AUTOSCALER, FASTEST_AUTOSCALER, KARPENTER)
+@for_each(OURS, RECOMMENDED, AUTOSCALER, FASTEST_AUTOSCALER, KARPENTER)
 def test_a_lone_pod(contender, lab, figure):
     nodes, dice = lab.cloud.desired("general"), random.Random(1)
 

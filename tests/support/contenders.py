@@ -18,6 +18,7 @@ from nodeherd.store.store import Store
 from nodeherd_cli.supervisor import NODEHERD
 from nodeherd_lab.aws.tags import AUTO_DISCOVERY
 from nodeherd_lab.crds import install_crds
+from scripts.write_docs import DOCS
 from tests.support import kwok
 from tests.support.meter import conditions_of
 from tests.support.waiting import wait_for
@@ -59,12 +60,13 @@ class Contender:
     longest_pause = 60
 
     @contextmanager
-    def prepared(self, lab, wait):
-        """Yields the flags that give it this wait before removal."""
-        yield [
+    def prepared(self, lab, wait, drains=None):
+        """Yields the flags that give it this wait before removal, and so many drains at once."""
+        timers = [
             f"--{timer}={round(1000 * default * wait / DEFAULT_WAIT)}ms"
             for timer, default in _TIMERS.items()
         ]
+        yield [*timers, f"--max-drain-parallelism={drains}"] if drains else timers
 
     def next_purchase(self, lab, after):
         return next_resize(lab.cloud, after)
@@ -148,17 +150,21 @@ class Karpenter(Contender):
     policy: str | None = None
 
     paths = ("KARPENTER", "KARPENTER_CRDS")
-    # Once it has found nothing to consolidate, it may not look again for five minutes.
-    longest_pause = 320
 
     @contextmanager
-    def prepared(self, lab, wait):
+    def prepared(self, lab, wait, drains=None):
         install_crds(lab.api, Path(os.environ["KARPENTER_CRDS"]))
         policy = {"consolidationPolicy": self.policy} if self.policy else {}
+        if drains:
+            # The others remove up to ten nodes at once, if they are empty.
+            policy["budgets"] = [
+                {"nodes": str(drains), "reasons": ["Underutilized"]},
+                {"nodes": "10"},
+            ]
         kwok.create_node_pool(lab, {"consolidateAfter": f"{wait:.0f}s"} | policy)
         types = lab.directory.path / "instance-types.json"
         types.write_text(json.dumps(kwok.instance_types(lab)))
-        with kwok.machines_for_node_claims(lab):
+        with kwok.machines_for_node_claims(lab), kwok.kept_looking(lab):
             yield [f"--instance-types-file-path={types}"]
         # It outlives a panic but stops working, which would pass for a poor result.
         assert "Observed a panic" not in (lab.directory.path / f"{self.name}.log").read_text()
@@ -188,12 +194,12 @@ def _start_peer(name, command, lab):
 
 
 OURS = Nodeherd()
-REPLACING = Nodeherd("nodeherd-replacing", ("--replace-with-cheaper",))
+RECOMMENDED = Nodeherd("nodeherd-recommended", (f"--config={DOCS / 'recommended.yaml'}",))
 AUTOSCALER = ClusterAutoscaler("cluster-autoscaler")
 FASTEST_AUTOSCALER = ClusterAutoscaler("cluster-autoscaler-fastest", _FASTEST)
 KARPENTER = Karpenter("karpenter")
 BALANCED_KARPENTER = Karpenter("karpenter-balanced", policy="Balanced")
-FIELD = (OURS, REPLACING, AUTOSCALER, KARPENTER, BALANCED_KARPENTER)
+FIELD = (OURS, RECOMMENDED, AUTOSCALER, KARPENTER, BALANCED_KARPENTER)
 
 
 def for_each(*contenders):
@@ -213,8 +219,8 @@ def for_each(*contenders):
 
 
 @contextmanager
-def running(contender, lab, *flags, wait=DEFAULT_WAIT):
-    with contender.prepared(lab, wait) as settings:
+def running(contender, lab, *flags, wait=DEFAULT_WAIT, drains=None):
+    with contender.prepared(lab, wait, drains) as settings:
         child = contender.launch(lab, [*settings, *flags])
         try:
             contender.wait_until_ready(lab, child)

@@ -4,9 +4,13 @@ That provider creates a bare Node for each NodeClaim. Here each NodeClaim also b
 the lab's datacenter, whose kubelet finds the Node, turns it Ready and runs its pods.
 """
 
+import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from itertools import cycle
 
 from nodeherd.model import keys
 from nodeherd.model.quantities import CPU, MEMORY
@@ -15,6 +19,7 @@ from nodeherd_lab.datacenter import Chooser
 from nodeherd_lab.hardware import exact_quantities
 from tests.support.meter import conditions_of, watching
 
+_TOUCH_EVERY = 10
 NODE_POOL = "/apis/karpenter.sh/v1/nodepools/default"
 _NODE_CLAIMS = "/apis/karpenter.sh/v1/nodeclaims"
 _NODE_CLASSES = "/apis/karpenter.kwok.sh/v1alpha1/kwoknodeclasses"
@@ -64,6 +69,28 @@ def create_node_pool(lab, disruption):
     _create(lab, _NODE_CLASSES, "KWOKNodeClass", {"nodeRegistrationDelay": delay})
     pools = NODE_POOL.removesuffix("/default")
     _create(lab, pools, "NodePool", {"template": {"spec": template}, "disruption": disruption})
+
+
+@contextmanager
+def kept_looking(lab):
+    """Once Karpenter has found nothing to consolidate, it may not look again for five minutes.
+
+    Any change to a NodePool ends that wait, and the weight of a lone pool has no other effect.
+    """
+    over = threading.Event()
+
+    def touch():
+        weights = cycle((1, 2))
+        while not over.wait(_TOUCH_EVERY):
+            lab.api.patch(NODE_POOL, {"spec": {"weight": next(weights)}})
+
+    with ThreadPoolExecutor(1) as pool:
+        touching = pool.submit(touch)
+        try:
+            yield
+        finally:
+            over.set()
+        touching.result()
 
 
 def _create(lab, path, kind, spec):

@@ -6,7 +6,7 @@ from nodeherd.model.actions import Grow, Intent
 from nodeherd.model.plans import Memory, Plan, Scope
 from nodeherd.model.policy import Policy
 from nodeherd_planner.decide.disruption.pipeline import plan_disruptions
-from nodeherd_planner.decide.disruption.reservation import reserve_replacements
+from nodeherd_planner.decide.disruption.reservation import planned_room, reserve_replacements
 from nodeherd_planner.decide.preemption import free_expendable_room
 from nodeherd_planner.decide.scale_up import place_pending, plan_scale_up
 from nodeherd_planner.decide.scale_up.holds import release_only
@@ -24,7 +24,7 @@ def plan(snapshot: Snapshot, memory: Memory, policy: Policy, now: float, scope: 
     simulation = situation.fleet.simulation(without_evicted=scope is Scope.GROW)
     reserved = reserve_replacements(situation, simulation, draining=scope is Scope.GROW)
     if scope is Scope.DISRUPT:
-        placed = place_pending(situation, simulation)
+        placed = place_pending(situation, simulation, planned_room(situation))
         free_expendable_room(situation, simulation)
         return with_status(situation, plan_disruptions(situation, simulation, reserved | placed))
     if scope is Scope.GROW and not policy.up.scaling:

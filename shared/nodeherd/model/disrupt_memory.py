@@ -52,7 +52,7 @@ class StandingOffer(Value, frozen=True):
     """Nodes that cheaper ones could replace, if that is still so after the unneeded time."""
 
     nodes: tuple[str, ...]
-    # How many nodes to buy, by group.
+    # How many nodes to buy, by group. It has every group that the offer has counted on so far.
     add: dict[str, int]
     message: str
     found_at: float
@@ -66,6 +66,31 @@ class FruitlessSearch(Value, frozen=True):
     # A digest of the nodes, and of how many pods each had.
     layout: str
     at: float
+
+
+class PlannedMoves(Value, frozen=True):
+    """Where the pods of a replacement's old nodes are to go."""
+
+    nodes: tuple[str, ...]
+    # By node, and then by shape: how many pods it is to have in the end, with those that it had.
+    loads: dict[str, dict[str, int]]
+    # The same for the machines that are not Ready yet, by their replacement's number.
+    new_loads: tuple[dict[str, int], ...] = ()
+
+
+class Turn(Value, frozen=True):
+    """Pods of planned moves that are evicted together."""
+
+    # Their UIDs.
+    pods: tuple[str, ...]
+    # The nodes that are to take them, and those that a soft taint is to keep them off.
+    open: tuple[str, ...]
+    closed: tuple[str, ...]
+    # Their namespaces and owners, each with how many pods it had.
+    workloads: tuple[tuple[str, Owner, int], ...]
+    since: float
+    # None until the taints are in place, and the pods may go.
+    ends_at: float | None = None
 
 
 class DisruptMemory(Value, frozen=True):
@@ -83,6 +108,8 @@ class DisruptMemory(Value, frozen=True):
     # How far down the list of dear nodes the last search for a replacement got.
     replacement_cursor: int = 0
     fruitless_search: FruitlessSearch | None = None
+    moves: PlannedMoves | None = None
+    turn: Turn | None = None
     # By the request, mark or taint that was written.
     expected: dict[str, Expectation] = {}
     # Only 0.1.0 uses this.

@@ -8,7 +8,7 @@ from nodeherd.model.keys import HOSTNAME, ZONE
 from nodeherd.model.node_verdicts import NodeReason as Reason
 from nodeherd.model.pods import PodTerm, Spread
 from nodeherd.model.selectors import Requirement
-from nodeherd_planner.decide.disruption import offers
+from nodeherd_planner.decide.disruption import search
 from tests.support.growing import added
 from tests.support.records import NOW, group, node, pod
 from tests.support.shrinking import disrupt, preview, removed, verdict
@@ -36,7 +36,7 @@ def test_overpriced_busy_nodes_save_the_same_share_in_a_cluster_of_any_size(node
 def test_a_preview_that_stops_searching_says_so(monkeypatch):
     cluster = [DEAR, group("tiny", 1, price=0.01), busy(3, cpus=(1, 1, 1, 1))]
     assert len(removed(preview(cluster, **ON))) == 3
-    monkeypatch.setattr(offers, "_PREVIEW_WORK", 0)
+    monkeypatch.setattr(search, "_PREVIEW_WORK", 0)
     assert {one.reason for one in preview(cluster, **ON).nodes} == {Reason.NOT_EXAMINED}
 
 

@@ -1,13 +1,14 @@
 """Which nodes scale-down might remove, each judged by itself."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 
 import msgspec
 
 from nodeherd.model.actions import Outcome
 from nodeherd.model.groups import Group
-from nodeherd.model.keys import HOSTNAME, RETIREMENT_MARK, RETIRING_TAINT
+from nodeherd.model.keys import HOSTNAME, RETIREMENT_MARK, RETIRING_TAINT, ZONE
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
@@ -31,6 +32,7 @@ from nodeherd_planner.decide.disruption.stops import (
 )
 from nodeherd_planner.decide.disruption.utilization import Utilization, UtilizationMeter
 from nodeherd_planner.decide.fleet import GroupState, NodeState
+from nodeherd_planner.decide.situation import Situation
 
 _KARPENTER_LABEL = "karpenter.sh/nodepool"
 
@@ -52,7 +54,10 @@ class Screen:
         self._meter = UtilizationMeter(situation)
         self._evictable: set[Hashable] = set()
         self._ended = ended_drains(situation)
-        self._spared = {**context.unrecovered, **spared_nodes(context, but_for)}
+        moves = context.memory.moves
+        receives = Keep(NodeReason.RECEIVES_PODS, "it is to receive the pods of a replaced node")
+        self._spared = dict.fromkeys(moves.loads if moves else (), receives)
+        self._spared |= {**context.unrecovered, **spared_nodes(context, but_for)}
         self._volumes = local_volumes(situation)
         groups = situation.fleet.groups
         self._policies = {n: _own_policy(g.group, situation.policy.down) for n, g in groups.items()}
@@ -152,6 +157,17 @@ class Screen:
         message = f"its last removal ended {ended.outcome}: {ended.message}"
         keep = Keep(NodeReason.BACKED_OFF, message, until=until)
         return keep if self._situation.now < until else None
+
+
+def zone_sizes(
+    situation: Situation, group: GroupState, without: Collection[str] = ()
+) -> Counter[str | None]:
+    """How many of the group's nodes in each zone are not leaving."""
+    return Counter(
+        situation.snapshot.records[Node][name].labels.get(ZONE)
+        for name in group.nodes
+        if group.states.get(name) is not NodeState.LEAVING and name not in without
+    )
 
 
 def _own_policy(group: Group, policy: ScaleDownPolicy) -> ScaleDownPolicy:

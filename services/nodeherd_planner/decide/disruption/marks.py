@@ -132,10 +132,13 @@ def _hints(context: Context) -> Iterator[tuple[str, SoftTaint | AnnotateNodes]]:
     if situation.policy.up.scaling and not (context.unsafe or situation.fleet.not_leader):
         leaving = {v.node for v in context.verdicts.values() if v.outcome is NodeOutcome.REMOVE}
         next_to_go = [name for one, name in old if one.cause.activity is Activity.SCALE_DOWN]
+        memory = context.memory
+        next_to_go += [*(memory.turn.closed if memory.turn else ()), *memory.unneeded_since]
+        next_to_go += memory.offer.nodes if memory.offer else ()
         yield from _soft_taint(
             situation,
             CANDIDATE_TAINT,
-            [name for name in (*next_to_go, *context.memory.unneeded_since) if name not in leaving],
+            [name for name in dict.fromkeys(next_to_go) if name in nodes and name not in leaving],
             (n for g in situation.fleet.groups.values() for n in g.nodes if n not in leaving),
             situation.policy.down.max_bulk_soft_taint_count,
         )

@@ -1,6 +1,6 @@
 """Finds room for the pods of nodes that leave, so that no two count on the same room."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,6 +12,7 @@ from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_planner.decide.disruption.pods import needs_room, reschedulable_pods
+from nodeherd_planner.decide.disruption.reservation import planned_room
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
@@ -27,10 +28,12 @@ class Moves:
     nodes: Sequence[str]
     placed: list[tuple[Pod, str]] = field(default_factory=list)
     stranded: list[Pod] = field(default_factory=list)
+    # By shape and node: the planned room that these moves take up.
+    as_planned: Counter[tuple[str, str]] = field(default_factory=Counter)
 
 
 class Mover:
-    """Pods go only to Ready nodes: where they were to go before, else to the tightest fit.
+    """Pods go only to Ready nodes: as planned, or as in the last plan, else to the tightest fit.
 
     `placements` gives the node of each pod for which the simulation has room reserved already.
     """
@@ -52,6 +55,13 @@ class Mover:
         self._shapes = shapes = situation.snapshot.records[Shape]
         self._ease = cache(lambda key: _ease(shapes[key]))
         self._hints = situation.memory.disrupt.destinations
+        planned, pods = situation.memory.disrupt.moves, situation.snapshot.records[Pod]
+        self._planned_nodes = frozenset(planned.nodes if planned else ())
+        self._planned_room = planned_room(situation)
+        # By shape and node: how much of that room has been given out.
+        self._given = Counter(
+            (pods[key].shape, node) for key, node in placements.items() if planned
+        )
         self._rows = {
             name: row
             for row, name in enumerate(situation.snapshot.node_names())
@@ -86,15 +96,29 @@ class Mover:
         return pod.key in self.destinations or pod.key in self._placed_already
 
     def attempt(
-        self, nodes: Sequence[str], *, give_up_early: bool = False, repeatable: bool = False
+        self,
+        nodes: Sequence[str],
+        *,
+        give_up_early: bool = False,
+        repeatable: bool = False,
+        shunning: Iterable[str] = (),
     ) -> Moves:
         """Drain the nodes in the simulation. The caller then rolls back, or calls `commit`.
 
         A `repeatable` attempt gives the same moves when it is made again after its rollback.
         """
+        self._cover_new_rows()
+        ranks = self._rank
+        if shunned := [self._rows[name] for name in shunning]:
+            self._rank = ranks.copy()
+            self._rank[shunned] = np.inf
+        moves = self._attempt(nodes, give_up_early, repeatable)
+        self._rank = ranks
+        return moves
+
+    def _attempt(self, nodes: Sequence[str], give_up_early: bool, repeatable: bool) -> Moves:
         simulation, moves, waiting = self.simulation, Moves(nodes), self._batches(nodes)
         rows = [simulation.row_of(name) for name in nodes]
-        self._cover_new_rows()
         # Rows that an attempt only tried must not draw the pods of the next.
         if repeatable or not self._committed:
             self._last_row.clear()
@@ -137,6 +161,7 @@ class Mover:
         """A node that is to receive pods from a drain under way must stay. Others may yet go."""
         self._committed = True
         self.vacated.update(moves.nodes)
+        self._given += moves.as_planned
         for name in moves.nodes:
             self.incoming.pop(name, None)
         for pod, name in moves.placed:
@@ -193,7 +218,10 @@ class Mover:
         while pods:
             self.searches += 1
             hint = self._hints.get(pods[0].key, "")
-            if hint in self._rows and (room := self._room_on(shape, row := self._rows[hint])):
+            if planned := self._planned_for(pods[0], shape, moves):
+                row, count = planned[0], min(planned[1], len(pods))
+                moves.as_planned[shape.key, self.simulation.node(row).key] += count
+            elif hint in self._rows and (room := self._room_on(shape, row := self._rows[hint])):
                 pods.sort(key=lambda pod: self._hints.get(pod.key) != hint)
                 count = min(room, sum(self._hints.get(pod.key) == hint for pod in pods))
             else:
@@ -205,8 +233,19 @@ class Mover:
             moves.placed += zip(pods[:count], repeat(name))
             del pods[:count]
 
+    def _planned_for(self, pod: Pod, shape: Shape, moves: Moves) -> tuple[int, int] | None:
+        """A row with planned room left for the shape, and how many pods that is for."""
+        if pod.node not in self._planned_nodes:
+            return None
+        for name, pods in self._planned_room.get(shape.key, Counter()).items():
+            left = pods - self._given[shape.key, name] - moves.as_planned[shape.key, name]
+            if left > 0 and (room := self._room_on(shape, self._rows[name])):
+                return self._rows[name], min(left, room)
+        return None
+
     def _room_on(self, shape: Shape, row: int) -> int:
-        return self.simulation.room_on(shape, row) if row < len(self._rank) else 0
+        usable = row < len(self._rank) and self._rank[row] < np.inf
+        return self.simulation.room_on(shape, row) if usable else 0
 
     def _tightest(self, shape: Shape, pods: int) -> tuple[int, int]:
         """A row, and how many of the pods it takes."""

@@ -108,6 +108,7 @@ def _first_context(
             situation.memory.disrupt,
             last=last_changes(situation),
             evicted=brake.followed,
+            turn=validation.turn,
             expected={},
         ),
         unsafe,

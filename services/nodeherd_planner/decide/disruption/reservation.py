@@ -1,6 +1,6 @@
-"""Keeps each replacement for the pods of the node that it replaces, in every plan of each scope."""
+"""Keeps room for the pods of the nodes that are being replaced."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -42,6 +42,24 @@ def reserve_replacements(
                             placements |= dict.fromkeys(pods[:count], name)
                         del pods[:count]
     return placements
+
+
+def planned_room(situation: Situation) -> dict[str, Counter[str]]:
+    """By shape, and then by Ready node: how many pods of the planned moves have yet to land."""
+    records, moves = situation.snapshot.records, situation.memory.disrupt.moves
+    room: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, load in moves.loads.items() if moves else ():
+        if name in records[Node] and name not in situation.fleet.states:
+            for shape, pods in (Counter(load) - load_of(situation, name)).items():
+                if shape in records[Shape]:
+                    room[shape][name] = pods
+    return dict(room)
+
+
+def load_of(situation: Situation, node: str) -> Counter[str]:
+    """Its pods by shape, without those that are terminating."""
+    pods = situation.snapshot.unsorted_pods_on(node)
+    return Counter(pod.shape for pod in pods if pod.deleted_at is None)
 
 
 def _new_nodes(situation: Situation, one: Replacement) -> Iterator[str]:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from nodeherd.model.disrupt_memory import Turn
 from nodeherd.model.durations import format_duration
 from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.node_verdicts import NodeOutcome, NodeReason, NodeVerdict
@@ -24,6 +25,7 @@ from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.moves import Mover
 from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets
 from nodeherd_planner.decide.disruption.pods import ends_with_node, reschedulable_pods
+from nodeherd_planner.decide.disruption.turns import take_turns
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.situation import Situation
 
@@ -43,6 +45,7 @@ class Validation:
     # These two are by action id.
     approvals: dict[str, Approval] = field(default_factory=dict)
     stalled_since: dict[str, float] = field(default_factory=dict)
+    turn: Turn | None = None
     wake_times: list[float] = field(default_factory=list)
 
 
@@ -62,6 +65,11 @@ class _Result:
         if until is not None:
             self.until = min(until, self.until or until)
 
+    def hold_back(self, uids: frozenset[str], cause: str) -> None:
+        if any(pod.uid in uids for pod in self.approved):
+            self.approved = [pod for pod in self.approved if pod.uid not in uids]
+            self.wait(cause)
+
 
 def validate_drains(
     situation: Situation,
@@ -71,8 +79,14 @@ def validate_drains(
 ) -> Validation:
     drains, found = drains_under_way(situation), Validation(PodBudgets(situation.snapshot))
     validator = _Validator(situation, mover, found.pod_budgets, list(drains.values()))
+    results = {name: validator.examine(one, policy_of(one.intent)) for name, one in drains.items()}
+    allowed = {name: one.approved for name, one in results.items() if one.approved and not unsafe}
+    turns = take_turns(situation, drains, allowed)
+    found.turn, found.wake_times = turns.turn, list(turns.wake_times)
     for name, drain in drains.items():
-        result = validator.examine(drain, policy_of(drain.intent))
+        result = results[name]
+        before = _last_approval(situation, drain).approved
+        result.hold_back(turns.waiting.difference(before), "the pods evicted before to land")
         # A bad image's empty replacements may go, or the cluster would stay unhealthy for good.
         exempt = drain.intent.is_unused_replacement and not reschedulable_pods(situation, name)
         delay = None if exempt and unsafe and unsafe.reason is not NodeReason.STALE_VIEW else unsafe
@@ -135,7 +149,7 @@ class _Validator:
             budget.key
             for drain in drains
             for pod in reschedulable_pods(situation, drain.node.key)
-            if pod.uid in self._last_approval(drain).approved
+            if pod.uid in _last_approval(self._situation, drain).approved
             and (budget := budgets.charged_for(pod))
         )
 
@@ -156,7 +170,7 @@ class _Validator:
         return self._approve(drain, mark, policy)
 
     def _abort_reason(self, drain: Drain, policy: DrainPolicy) -> str:
-        last = self._last_approval(drain)
+        last = _last_approval(self._situation, drain)
         if drain.node.uid != drain.intent.node_uid:
             return last.abort_reason or "another Node has taken its name"
         if cause := last.abort_reason or self._first_failure(policy.aborts, drain):
@@ -185,7 +199,10 @@ class _Validator:
         return ""
 
     def _approve(self, drain: Drain, mark: RetirementMark, policy: DrainPolicy) -> _Result:
-        situation, before = self._situation, frozenset(self._last_approval(drain).approved)
+        situation, before = (
+            self._situation,
+            frozenset(_last_approval(self._situation, drain).approved),
+        )
         pods = [
             pod for pod in situation.snapshot.pods_on(drain.node.key) if not ends_with_node(pod)
         ]
@@ -235,6 +252,7 @@ class _Validator:
     def _is_ours(self, pod: Pod) -> bool:
         return _OWN_LABEL in self._situation.snapshot.shape_of(pod).labels.items()
 
-    def _last_approval(self, drain: Drain) -> Approval:
-        approvals = self._situation.snapshot.ledger.approvals
-        return (drain.action and approvals.get(drain.action.id)) or Approval(0.0)
+
+def _last_approval(situation: Situation, drain: Drain) -> Approval:
+    approvals = situation.snapshot.ledger.approvals
+    return (drain.action and approvals.get(drain.action.id)) or Approval(0.0)

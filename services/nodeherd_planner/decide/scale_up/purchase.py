@@ -1,8 +1,9 @@
 """Placing and buying, for any scope."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from nodeherd_planner.decide.scale_up.buying import buy_for_waiting, lower_bound
 from nodeherd_planner.decide.scale_up.demand import read_demand
 from nodeherd_planner.decide.scale_up.offerings import survey
 from nodeherd_planner.decide.scale_up.packing import item_values
-from nodeherd_planner.decide.scale_up.placing import place_anywhere, place_nominated
+from nodeherd_planner.decide.scale_up.placing import place_anywhere, place_by_quota, place_nominated
 from nodeherd_planner.decide.scale_up.remembered import place_as_remembered
 from nodeherd_planner.decide.scale_up.result import NewNode, SchedulingResult
 from nodeherd_planner.decide.scheduling import Simulation
@@ -38,18 +39,31 @@ class Purchase:
     def add(self) -> dict[str, int]:
         return dict(Counter(sorted(node.group for node in self.nodes)))
 
+    def placed(self, pods: Iterable[Pod]) -> list[tuple[Pod, str]]:
+        return [(pod, self.placements[pod.key]) for pod in pods]
+
     def grows(self, fleet: Fleet) -> tuple[Grow, ...]:
         return tuple(
             Grow(group, add, fleet.groups[group].target + add) for group, add in self.add.items()
         )
 
 
-def place_pending(situation: Situation, simulation: Simulation) -> dict[str, str]:
-    """Places waiting pods in room that exists or is on its way. Returns each one's node."""
+def place_pending(
+    situation: Situation, simulation: Simulation, planned: Mapping[str, Counter[str]]
+) -> dict[str, str]:
+    """Places waiting pods in room that exists or is on its way. Returns each one's node.
+
+    `planned` is the room that was set aside for the successors of evicted pods, by shape and node.
+    """
     demand = read_demand(situation, simulation)
     result = SchedulingResult(situation, simulation, demand.asking + demand.patient)
     place_nominated(result)
     place_as_remembered(result)
+    quotas = {
+        shape: Counter({simulation.row_of(name): pods for name, pods in nodes.items()})
+        for shape, nodes in planned.items()
+    }
+    place_by_quota(result, quotas)
     # The scheduler too avoids the unneeded nodes, which are soft-tainted.
     if unneeded := [one for one in situation.memory.disrupt.unneeded_since if result.has_node(one)]:
         place_anywhere(result, [simulation.row_of(name) for name in unneeded])
@@ -62,11 +76,20 @@ def buy(
     simulation: Simulation,
     pods: Sequence[Pod],
     groups: Collection[str] | None = None,
+    open_rows: Sequence[int] = (),
+    spare_rows: Mapping[str, list[int]] | None = None,
+    *,
+    with_bound: bool = True,
 ) -> Purchase:
-    """Adds the cheapest nodes for these pods to the simulation, and places the pods."""
+    """Adds the cheapest nodes for these pods to the simulation, and places the pods.
+
+    The room of `open_rows` is free. `spare_rows`, by group, are used in place of new nodes.
+    """
     result = SchedulingResult(situation, simulation, pods, groups)
-    bought = result.attempt(buy_for_waiting)
-    bound = lower_bound(result, bought)
+    for group, rows in (spare_rows or {}).items():
+        result.set_aside(group, rows)
+    bought = result.attempt(partial(buy_for_waiting, open_rows=open_rows))
+    bound = lower_bound(result, bought) if with_bound else 0.0
     result.adopt(bought)
     return Purchase.of(result, bound)
 

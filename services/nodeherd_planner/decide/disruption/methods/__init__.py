@@ -5,8 +5,7 @@ from nodeherd_planner.decide.disruption.methods import cheaper, outdated, unneed
 # An earlier method has the first claim on budgets, and on room for pods.
 METHODS = (
     outdated.METHOD,
-    cheaper.PURCHASES_FIRST,
-    unneeded.METHOD,
     cheaper.METHOD,
+    unneeded.METHOD,
     unregistered.METHOD,
 )

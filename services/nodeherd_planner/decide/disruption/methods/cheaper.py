@@ -3,13 +3,19 @@
 An offer is found, must stand for the unneeded time, and is then proposed. Live, one runs at a time.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace as replace_fields
 
 from msgspec.structs import replace
 
 from nodeherd.model.cycling import Replacement, Stage
-from nodeherd.model.disrupt_memory import DisruptMemory, FruitlessSearch, StandingOffer
+from nodeherd.model.disrupt_memory import (
+    DisruptMemory,
+    FruitlessSearch,
+    PlannedMoves,
+    StandingOffer,
+)
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.retirement import Cause
@@ -26,9 +32,13 @@ from nodeherd_planner.decide.disruption.drains import drain_rules
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.machine import new_replacement
 from nodeherd_planner.decide.disruption.marks import awaited_marks, digest
-from nodeherd_planner.decide.disruption.offers import Offer, Search
+from nodeherd_planner.decide.disruption.offers import Appraiser, Offer
+from nodeherd_planner.decide.disruption.pods import reschedulable_pods
 from nodeherd_planner.decide.disruption.proposals import Proposal
+from nodeherd_planner.decide.disruption.reservation import load_of
+from nodeherd_planner.decide.disruption.search import Search
 from nodeherd_planner.decide.disruption.stops import cooling_down
+from nodeherd_planner.decide.fleet.census import take_census
 from nodeherd_planner.decide.situation import Situation
 
 # Once a minute by default, and more often where nodes may go sooner.
@@ -40,24 +50,49 @@ _SHORTEST_BACKOFF = 20.0
 _WORTH_WAITING_FOR = (NodeReason.NOT_ENOUGH_PDB, NodeReason.STALE_VIEW, NodeReason.RECEIVES_PODS)
 
 
-def propose(context: Context, *, only_purchases: bool = False) -> Output:
-    situation, memory, now = context.situation, context.memory, context.situation.now
+def propose(context: Context) -> Output:
+    situation, now = context.situation, context.situation.now
     own = [one for one in context.disruptions.values() if one.cause is Cause.REPLACED]
+    context = replace_fields(context, memory=_with_moves_followed(context, own))
+    memory = context.memory
     if not situation.policy.down.replace_with_cheaper or own:
         return _stand_by(context, failed=any(one.progress.failure for one in own))
-    calm = situation.preview or not (context.blocked or context.drains or awaited_marks(situation))
+    moving = memory.moves or any(reschedulable_pods(situation, name) for name in context.drains)
+    calm = situation.preview or not (context.blocked or moving or awaited_marks(situation))
     if memory.offer is None and not (calm and now >= memory.next_replacement_search_at):
-        return Output(wake_times=[memory.next_replacement_search_at])
+        return Output(wake_times=[memory.next_replacement_search_at], memory=memory)
     if memory.offer and memory.offer.bought_at is not None:
         # After an upgrade, the last release's watcher holds the Lease for a while.
         calm = calm and not situation.fleet.not_leader
         return _take_over(context, memory.offer, memory.offer.bought_at) if calm else Output()
+    search = Search(context)
     if situation.preview:
-        return _preview(context, Search(context), only_purchases)
-    return _follow(context, memory if memory.offer else _look_for_offer(context), calm)
+        proposals = [_take(context, search, offer)[0] for offer in search.offers()]
+        stopped = Keep(NodeReason.NOT_EXAMINED, "the search for cheaper nodes stopped before it")
+        return Output(proposals, dict.fromkeys(search.unexamined, stopped))
+    memory = memory if memory.offer else _look_for_offer(context, search)
+    return _follow(context, search, memory, calm)
 
 
-def _look_for_offer(context: Context) -> DisruptMemory:
+def _with_moves_followed(context: Context, own: Sequence[Disruption]) -> DisruptMemory:
+    """Names the new nodes in the planned moves once they are Ready, and forgets finished moves."""
+    situation, memory, moves = context.situation, context.memory, context.memory.moves
+    if moves is None:
+        return memory
+    if not (own or awaited_marks(situation) or context.drains.keys() & moves.nodes):
+        return replace(memory, moves=None, turn=None)
+    names = take_census(situation.snapshot, situation.policy.health).node_by_provider_id
+    arrived = {
+        names[one.provider_id]: moves.new_loads[one.number]
+        for disruption in own
+        for one in disruption.replacements
+        if one.stage is Stage.READY and one.provider_id in names
+        if one.number < len(moves.new_loads)
+    }
+    return replace(memory, moves=replace(moves, loads=moves.loads | arrived))
+
+
+def _look_for_offer(context: Context, search: Search) -> DisruptMemory:
     """A cluster at rest is searched only at the longest interval."""
     situation, memory, now = context.situation, context.memory, context.situation.now
     (shortest, longest), snapshot = _SEARCH_INTERVALS, situation.snapshot
@@ -66,54 +101,61 @@ def _look_for_offer(context: Context) -> DisruptMemory:
     layout = digest([(name, len(snapshot.pods_on(name))) for name in snapshot.node_names()])
     if (last := memory.fruitless_search) and last.layout == layout and now < last.at + longest:
         return memory
-    found = next((search := Search(context)).offers(), None)
+    found = next(search.offers(), None)
     return replace(
         memory,
         offer=found and _standing(found, now),
-        replacement_cursor=search.cursor,
+        replacement_cursor=0 if found else search.cursor,
         fruitless_search=None if found or search.cursor else FruitlessSearch(layout, now),
     )
 
 
-def _preview(context: Context, search: Search, only_purchases: bool) -> Output:
-    wanted = (offer for offer in search.offers() if offer.add or not only_purchases)
-    proposals = [_take(context, search, offer) for offer in wanted]
-    stopped = Keep(NodeReason.NOT_EXAMINED, "the search for cheaper nodes stopped before it")
-    return Output(proposals, {} if only_purchases else dict.fromkeys(search.unexamined, stopped))
+def _follow(context: Context, search: Search, memory: DisruptMemory, calm: bool) -> Output:
+    """Proposes the offer in `memory` once it has stood for long enough.
 
-
-def _follow(context: Context, memory: DisruptMemory, calm: bool) -> Output:
-    """Proposes the offer in `memory` once it has stood, unchanged, for long enough."""
+    It waits afresh if it has come to count on another group.
+    """
     standing, now = memory.offer, context.situation.now
     over = Output(
         wake_times=[memory.next_replacement_search_at], memory=replace(memory, offer=None)
     )
-    if standing is None:
+    if standing is None or not (old := search.appraiser.examine(standing.nodes)):
         return over
-    if len(old := (search := Search(context)).examine(standing.nodes)) < len(standing.nodes):
-        return over
+    standing = replace(standing, nodes=tuple(one.name for one in old))
     if calm and now >= _due_at(context, old, standing.found_at):
-        if (offer := search.quote(old)) is None:
+        if (offer := search.requote(old)) is None:
             return over
-        if offer.add != standing.add:
-            standing = _standing(offer, now)
+        if not offer.groups.issubset(standing.add):
+            standing = _standing(offer, now, standing.add)
         if now >= _due_at(context, old, standing.found_at):
-            return Output([_take(context, search, offer)], memory=over.memory)
+            proposal, moves = _take(context, search, offer)
+            return Output([proposal], memory=replace(memory, offer=None, moves=moves))
     message, due = f"{standing.message}, if that stays so", _due_at(context, old, standing.found_at)
     keep = Keep(NodeReason.NOT_UNNEEDED_LONG_ENOUGH, message, until=due)
     return Output(kept=dict.fromkeys(standing.nodes, keep), memory=replace(memory, offer=standing))
 
 
-def _standing(offer: Offer, now: float) -> StandingOffer:
-    return StandingOffer(tuple(one.name for one in offer.old), offer.add, str(offer), now)
+def _standing(offer: Offer, now: float, earlier_groups: Iterable[str] = ()) -> StandingOffer:
+    add = dict.fromkeys(sorted(offer.groups.union(earlier_groups)), 0) | offer.purchase.add
+    return StandingOffer(tuple(one.name for one in offer.old), add, str(offer), now)
 
 
-def _take(context: Context, search: Search, offer: Offer) -> Proposal:
-    launches = _launches(context.situation, offer.old, offer.add)
+def _take(context: Context, search: Search, offer: Offer) -> tuple[Proposal, PlannedMoves]:
+    situation, offer = context.situation, search.appraiser.take(offer)
+    launches = _launches(situation, offer.old, offer.purchase.add)
     why = Cause.REPLACED, NodeReason.REPLACED, str(offer)
-    proposal = Proposal(*why, offer.old, launches, lower_bound=offer.lower_bound)
-    search.take(offer, proposal)
-    return proposal
+    proposal = Proposal(*why, offer.old, launches, lower_bound=offer.purchase.lower_bound)
+    search.appraiser.spend(proposal)
+    incoming: dict[str, Counter[str]] = defaultdict(Counter)
+    for pod, node in offer.moves.placed:
+        incoming[node][pod.shape] += 1
+    in_launch_order = sorted(offer.purchase.nodes, key=lambda node: node.group)
+    new_loads = tuple(dict(incoming.pop(node.name, {})) for node in in_launch_order)
+    loads = {
+        node: {shape: pods + load_of(situation, node)[shape] for shape, pods in load.items()}
+        for node, load in incoming.items()
+    }
+    return proposal, PlannedMoves(tuple(offer.moves.nodes), loads, new_loads)
 
 
 def _stand_by(context: Context, *, failed: bool) -> Output:
@@ -128,7 +170,7 @@ def _stand_by(context: Context, *, failed: bool) -> Output:
 def _take_over(context: Context, offer: StandingOffer, bought_at: float) -> Output:
     """For a purchase of release 0.1.0, which noted it only in its memory."""
     memory = replace(context.memory, offer=None)
-    if len(old := Search(context).examine(offer.nodes)) < len(offer.nodes):
+    if len(old := Appraiser(context).examine(offer.nodes)) < len(offer.nodes):
         return Output(memory=memory)
     # A Node's creation time is cut to the second.
     bought = {"stage": Stage.BOUGHT, "newer_than": bought_at - 1}
@@ -142,14 +184,6 @@ def _launches(
 ) -> list[Replacement]:
     groups = sorted(Counter(add).elements())
     return [new_replacement(situation, old[0], *one) for one in enumerate(groups)]
-
-
-def _purchases_first(context: Context) -> Output:
-    """When the timers count as expired, one plan both buys and removes.
-
-    Purchases then go first, or the plan might remove the very node that one could have used.
-    """
-    return propose(context, only_purchases=True) if context.situation.preview else Output()
 
 
 def _due_at(context: Context, old: Sequence[Eligible], found_at: float) -> float:
@@ -192,4 +226,3 @@ def _spare(disruption: Disruption) -> tuple[Keep, Keep]:
 METHOD = Method(
     propose, (Cause.REPLACED,), replace=ReplacePolicy(False, _timeout, _propose_drain, _spare)
 )
-PURCHASES_FIRST = Method(_purchases_first)

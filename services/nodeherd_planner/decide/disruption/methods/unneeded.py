@@ -12,7 +12,7 @@ from nodeherd.model.keys import CANDIDATE_TAINT, ZONE
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.retirement import Cause
-from nodeherd_planner.decide.disruption.candidates import Eligible, Screen
+from nodeherd_planner.decide.disruption.candidates import Eligible, Screen, zone_sizes
 from nodeherd_planner.decide.disruption.context import Context, Method, Output
 from nodeherd_planner.decide.disruption.drains import (
     SCALE_DOWN_CHECKS,
@@ -25,7 +25,6 @@ from nodeherd_planner.decide.disruption.keep import Keep, kept_by
 from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets
 from nodeherd_planner.decide.disruption.proposals import Proposal
 from nodeherd_planner.decide.disruption.stops import cooling_down
-from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.fleet.census import take_census
 from nodeherd_planner.decide.situation import Situation
 
@@ -33,13 +32,17 @@ from nodeherd_planner.decide.situation import Situation
 LIVE_WORK = 1_000
 PREVIEW_WORK = 1_000_000
 _GO_ON_AFTER = 2.0
+# The search for cheaper nodes gives these reasons, and leaves the nodes to be removed meanwhile.
+_UNDECIDED = (NodeReason.NOT_EXAMINED, NodeReason.NOT_UNNEEDED_LONG_ENOUGH)
+# A drain waits for a replacement for one more unneeded time, and at least this long.
+_LEAST_WAIT_FOR_REPLACEMENT = 120.0
 
 
 def propose(context: Context) -> Output:
     situation, screen, search = context.situation, Screen(context), _Search(context)
     eligible, kept = [], {}
     for name in situation.snapshot.node_names():
-        if name not in context.verdicts:
+        if name not in context.verdicts or context.verdicts[name].reason in _UNDECIDED:
             found = screen.examine(situation.snapshot.records[Node][name])
             if isinstance(found, Keep):
                 kept[name] = found
@@ -54,7 +57,7 @@ def propose(context: Context) -> Output:
         wake_times.append(now + _GO_ON_AFTER)
     return Output(
         list(_paced(context, search.unneeded, since)),
-        kept | search.kept,
+        {name: why for name, why in (kept | search.kept).items() if name not in context.verdicts},
         wake_times=wake_times,
         memory=replace(context.memory, unneeded_since=since, no_room=search.no_room),
     )
@@ -88,15 +91,8 @@ def _zone_surplus(context: Context, nodes: list[Eligible]) -> Counter[str]:
 
     AWS evens a group's zones out by itself, and ends busy machines to do so.
     """
-    records = context.situation.snapshot.records[Node]
-    sizes = {
-        group.name: Counter(
-            records[name].labels.get(ZONE)
-            for name in group.nodes
-            if group.states.get(name) is not NodeState.LEAVING
-        )
-        for group in {one.group for one in nodes}
-    }
+    groups = {one.group for one in nodes}
+    sizes = {group.name: zone_sizes(context.situation, group) for group in groups}
     emptiest = {group: min(zones.values()) for group, zones in sizes.items()}
     surplus: Counter[str] = Counter()
     for one in nodes:
@@ -181,6 +177,12 @@ def _paced(context: Context, nodes: list[Eligible], since: dict[str, float]) -> 
         if situation.now < due and not (wait and wait.until and wait.until > due):
             message = f"it must stay so for {format_duration(one.wait)}"
             wait = Keep(NodeReason.NOT_UNNEEDED_LONG_ENOUGH, message, until=due)
+        # Its pods might otherwise be moved twice, or take the room that was planned for others.
+        until = due + max(one.wait, _LEAST_WAIT_FOR_REPLACEMENT)
+        replacing = (context.memory.offer or context.memory.moves) and not one.unready
+        if one.pods and replacing and situation.now < until and not wait:
+            message = "a replacement with cheaper nodes goes first"
+            wait = Keep(NodeReason.WAITING_ITS_TURN, message, until=until)
         # Otherwise the scheduler would send its pods to the emptiest nodes: the next to go.
         until = situation.deadline(since[one.name], SOFT_TAINT_WAIT)
         others = policy.max_bulk_soft_taint_count and len(untainted) > (one.name in untainted)

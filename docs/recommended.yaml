@@ -1,0 +1,13 @@
+# The recommended settings, for `--config`. scale-down.md says what they do.
+
+# Retire any node whose pods would cost less elsewhere.
+replace-with-cheaper: true
+
+# A lower share saves a little more, for many more evictions.
+replace-min-saving: 0.05
+
+# Old and new nodes are both paid for until the drains end.
+max-drain-parallelism: 4
+
+# Evictions wait until their soft taints are in place.
+max-bulk-soft-taint-count: 50
