@@ -107,9 +107,10 @@ class Meter:
         return sum(_overlap(pod.created_at, pod.waited_until, since) for pod in pods)
 
     def last_change(self):
-        """When a pod last came, started or went, or a machine was launched or terminated."""
+        """When a pod last came, started or went, or a machine was launched, ready or ended."""
         machines = self._lab.datacenter.machines(terminated=True)
         instants = [at for one in machines for at in (one.launched_at, one.terminated_at)]
+        instants += [one.ready_at for one in machines if one.ready_at < one.terminated_at]
         return max(at for at in (self._pod_changed_at, *instants) if at < math.inf)
 
     def describe(self, since, hour):

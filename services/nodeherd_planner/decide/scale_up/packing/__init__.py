@@ -6,7 +6,14 @@ from functools import lru_cache
 import numpy as np
 
 from nodeherd_planner.decide.scale_up.packing.greedy import pack_greedily
-from nodeherd_planner.decide.scale_up.packing.problem import Bins, Packing, Problem, Values, Work
+from nodeherd_planner.decide.scale_up.packing.problem import (
+    Bins,
+    Column,
+    Packing,
+    Problem,
+    Values,
+    Work,
+)
 from nodeherd_planner.decide.scale_up.packing.tail import pack_exactly, repack_tail
 
 # More items have more money at stake, and so earn more work.
@@ -19,6 +26,9 @@ _WORK_TO_VALUE = 60_000
 _GAP = 3e-3
 _PROOF_GAP = 1e-5
 _ROUNDINGS = 8
+# More bins than any problem needs, and the whole number that stands for the largest of a demand.
+_PLENTY = 10**8
+_PARTS = 10_000
 # In kinds times items. One of this size takes up to 100 kB to remember.
 _SMALL = 512
 
@@ -46,13 +56,35 @@ def item_values(problem: Problem) -> Values:
     from nodeherd_planner.decide.scale_up.packing.columns import Master
     from nodeherd_planner.decide.scale_up.packing.fluid import fluid_values
 
-    plenty = np.full_like(problem.limit, problem.demand.sum())
-    unlimited = replace(problem, limit=plenty, uses=problem.uses[:, :0], budget=problem.budget[:0])
-    problem, work = unlimited.without_dominated()[0], Work(_WORK_TO_VALUE)
+    problem, work = _without_limits(problem), Work(_WORK_TO_VALUE)
     master = Master(problem, [], fluid_values(problem, work), work)
     master.relax(10 * _GAP)
-    # Scaled so that no bin holds more than it costs, which makes any sum of them a lower bound.
-    return master.values * master.bound / max(float(master.values @ problem.demand), 1e-12)
+    return master.proof
+
+
+def lower_bounds(problem: Problem, demands: Values) -> Values:
+    """For each row of `demands`, which may hold parts of items. No bin may be free."""
+    from nodeherd_planner.decide.scale_up.packing.columns import Master
+    from nodeherd_planner.decide.scale_up.packing.fluid import fluid_values
+
+    problem, work = _without_limits(problem), Work(_WORK_TO_PROVE)
+    proofs, columns = np.zeros((1, len(problem.demand))), list[Column]()
+    for demand in demands[demands.any(axis=1)]:
+        posed = replace(problem, demand=np.ceil(demand * _PARTS / demand.max()).astype(np.int64))
+        work.left = max(work.left, 0) + _WORK_TO_VALUE
+        best = proofs[(proofs @ posed.demand).argmax()]
+        master = Master(posed, columns, best if best.any() else fluid_values(posed, work), work)
+        master.bound = float(best @ posed.demand)
+        master.relax(_GAP / 3)
+        proofs = np.vstack([proofs, master.proof])
+        columns = master.best_columns() if master.columns else []
+    return np.asarray((demands @ proofs.T).max(axis=1))
+
+
+def _without_limits(problem: Problem) -> Problem:
+    plenty = np.full_like(problem.limit, _PLENTY)
+    unlimited = replace(problem, limit=plenty, uses=problem.uses[:, :0], budget=problem.budget[:0])
+    return unlimited.without_dominated()[0]
 
 
 def _pack(whole: Problem) -> Packing:

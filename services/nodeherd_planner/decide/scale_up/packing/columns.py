@@ -32,6 +32,9 @@ class Master:
     ) -> None:
         """`values` is a first guess at what each item is worth."""
         self.problem, self.values, self.bound = problem, values, 0.0
+        # The values that gave the bound, scaled to add up to it. If bins have no limits, no load
+        # is then worth more than its bin, so they give a bound for any other demand too.
+        self.proof = np.zeros(len(values))
         self.columns: list[Column] = []
         self._work, self._knapsack = work, Knapsack(problem, work)
         self._known: set[tuple[int, bytes]] = set()
@@ -70,6 +73,7 @@ class Master:
             found = self._knapsack.search(values, hurdles, width)
             if (bound := bound_from(problem, values, found.held)) > self.bound:
                 self.bound, self.values = bound, values
+                self.proof = values * bound / float(values @ problem.demand)
             if self._add([one for one in found.columns if one[1] @ own > hurdles[one[0]]]):
                 pull = min(pull, 0.5)
             elif pull:
