@@ -3,8 +3,8 @@
 # Retire any node whose pods would cost less elsewhere.
 replace-with-cheaper: true
 
-# A lower share saves a little more, for many more evictions.
-replace-min-saving: 0.05
+# Shrinking ReplicaSets empty whole nodes, which spares evictions.
+set-pod-deletion-cost: true
 
 # Old and new nodes are both paid for until the drains end.
 max-drain-parallelism: 4

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 from nodeherd.kube.cluster import LiveNode, NodeEdit
 from nodeherd.kube.kinds import KINDS
 from nodeherd.model.actions import KubeEvent, Nomination
+from nodeherd.model.cycling_actions import DeletionCost
 from nodeherd.model.errors import Conflict
+from nodeherd.model.keys import DELETION_COSTS
 from nodeherd.model.nodes import Node
-from nodeherd.model.pods import Pod
+from nodeherd.model.pods import Pod, has_foreign_deletion_cost
 from nodeherd.model.records import Config, Listed, Record
 from nodeherd_simulator.controllers import DaemonSets, DisruptionBudgets, Workloads
 from nodeherd_simulator.cycling import ModelCycling
@@ -88,6 +90,11 @@ class ModelCluster(ModelCycling):
             pod = self.pods.get(nomination.pod)
             if pod and not (pod.node or pod.nominated_node):
                 self.put(replace(pod, nominated_node=nomination.node))
+
+    def set_deletion_cost(self, wanted: DeletionCost) -> None:
+        if (pod := self.pods.get(wanted.pod)) and not has_foreign_deletion_cost(pod.annotations):
+            costs = dict.fromkeys(DELETION_COSTS, wanted.cost)
+            self.put(replace(pod, annotations=_merged(pod.annotations, costs)))
 
     def record(self, event: KubeEvent, event_id: str, now: float) -> None:
         """Events are for people, and nothing in the model reads them."""

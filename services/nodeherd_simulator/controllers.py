@@ -9,14 +9,13 @@ from msgspec.structs import replace
 
 from nodeherd.kube.kinds import KINDS
 from nodeherd.kube.pod_budgets import BudgetSpec, covers, with_status
+from nodeherd.model.keys import DELETION_COST
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Owner, Pod, Shape
 from nodeherd.model.records import Record
 from nodeherd.model.workloads import Controller, DaemonSet, PodDisruptionBudget
 from nodeherd_planner.decide.scheduling import runs_on
 from nodeherd_simulator.objects import Objects
-
-DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
 @dataclass(eq=False)

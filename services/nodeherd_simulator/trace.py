@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from nodeherd.kube.pod_budgets import BudgetSpec
 from nodeherd.model.base import Value
+from nodeherd.model.keys import DELETION_COSTS
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.records import Record
@@ -55,5 +56,5 @@ def template_of(pod: Pod) -> Pod:
         owner=pod.owner,
         grace_period=0,
         local_volumes=pod.local_volumes,
-        annotations=pod.annotations,
+        annotations={k: text for k, text in pod.annotations.items() if k not in DELETION_COSTS},
     )

@@ -6,14 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from nodeherd.kube.convert import Converter
-from nodeherd.model.keys import CANDIDATE_TAINT, HOLD_TAINT, ZONE
+from nodeherd.model.keys import CANDIDATE_TAINT, DELETION_COST, HOLD_TAINT, ZONE
 from nodeherd.model.pods import Pod
 from nodeherd.model.selectors import Taint
 from nodeherd_lab.control_plane import ControlPlane
 from nodeherd_lab.workloads import PODS, create_workload, pod_template
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_simulator.cluster import ModelCluster
-from nodeherd_simulator.controllers import DELETION_COST, deletion_order
+from nodeherd_simulator.controllers import deletion_order
 from nodeherd_simulator.scores import Scorer
 from tests.support import manifests
 from tests.support.records import NOW, flatten, node, pod

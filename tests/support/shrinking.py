@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from nodeherd.model.actions import Action, Grow, Outcome, SetConfig, SoftTaint
-from nodeherd.model.cycling_actions import AnnotateNodes
+from nodeherd.model.cycling_actions import Annotate
 from nodeherd.model.cycling_spec import CycleRules
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.keys import DISRUPTION_MARK, HOSTNAME, RETIREMENT_MARK, RETIRING_TAINT
@@ -143,7 +143,7 @@ class World:
                     for name in (*intent.on, *intent.off):
                         taints = (intent.taint,) if name in intent.on else ()
                         nodes[name] = replace(nodes[name], taints=taints)
-                case AnnotateNodes():
+                case Annotate():
                     nodes |= {name: annotated(nodes[name], intent) for name in intent.marks}
                 case Grow():
                     self._grow(intent)

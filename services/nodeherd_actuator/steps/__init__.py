@@ -13,7 +13,7 @@ from nodeherd.model.actions import (
     SoftTaint,
 )
 from nodeherd.model.cycling_actions import (
-    AnnotateNodes,
+    Annotate,
     Attach,
     CancelRequest,
     CheckHealth,
@@ -55,7 +55,7 @@ STEPS: dict[type, Step[Any]] = {
     ResumeWork: Step(pauses.change),
     Retire: Step(retire.advance, retire.undo),
     SetConfig: Step(inform.set_config),
-    AnnotateNodes: Step(cycle.annotate_nodes),
+    Annotate: Step(cycle.annotate),
     SoftTaint: Step(inform.soft_taint),
     UpdateRequest: Step(cycle.update_request),
     WriteStatus: Step(status.write_status),

@@ -8,7 +8,7 @@ from nodeherd.kube.cluster import NodeEdit
 from nodeherd.model.actions import Outcome
 from nodeherd.model.cycling import HOME_GROUP
 from nodeherd.model.cycling_actions import (
-    AnnotateNodes,
+    Annotate,
     Attach,
     CancelRequest,
     CheckHealth,
@@ -144,15 +144,17 @@ def check_health(work: Work, intent: CheckHealth) -> Done | Wait:
     return Wait(BETWEEN_CHECKS, f"waiting for {node} to pass {field}: {miss}")
 
 
-def annotate_nodes(work: Work, intent: AnnotateNodes) -> Done | Wait:
+def annotate(work: Work, intent: Annotate) -> Done | Wait:
     cluster = work.world.cluster
+    if intent.costs:
+        return some_of(work, intent.costs, cluster.set_deletion_cost, "deletion costs")
 
-    def annotate(name: str) -> None:
+    def write(name: str) -> None:
         live = cluster.node(name)
         if live and name in intent.marks:
             cluster.edit_node(live, NodeEdit(annotations={DISRUPTION_MARK: intent.marks[name]}))
         elif live:
             set_scale_down_disabled(cluster, live, on=name in intent.on)
 
-    result = some_of(work, (*intent.on, *intent.off, *intent.marks), annotate, "annotations")
+    result = some_of(work, (*intent.on, *intent.off, *intent.marks), write, "annotations")
     return Done(intent.message) if intent.message and isinstance(result, Done) else result

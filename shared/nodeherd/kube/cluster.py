@@ -22,10 +22,11 @@ from nodeherd.kube.permissions import NOMINATING, denied_verbs
 from nodeherd.model.actions import KubeEvent, Nomination
 from nodeherd.model.base import Value
 from nodeherd.model.cycling import CYCLOPS_FINALIZER
+from nodeherd.model.cycling_actions import DeletionCost
 from nodeherd.model.errors import Conflict, Forbidden, NotFound, Refused
-from nodeherd.model.keys import RETIREMENT_MARK, RETIRING_TAINT
+from nodeherd.model.keys import DELETION_COST, DELETION_COSTS, RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.nodes import Node
-from nodeherd.model.pods import Pod
+from nodeherd.model.pods import Pod, has_foreign_deletion_cost
 from nodeherd.model.retirement import RetirementMark
 from nodeherd.model.selectors import Taint
 
@@ -77,6 +78,9 @@ class Cluster(CyclingCluster, Protocol):
 
         Raises Forbidden only if we may nominate no pod at all.
         """
+
+    def set_deletion_cost(self, wanted: DeletionCost) -> None:
+        """Does nothing to a pod that is gone, or whose cost someone else has set."""
 
     def record(self, event: KubeEvent, event_id: str, now: float) -> None:
         """Write an Event. A repeat with the same id adds none."""
@@ -216,6 +220,17 @@ class KubeCluster(KubeCycling):
             raise
         except (Conflict, InternalError, Refused):
             pass  # If it is still wanted, the next round writes it.
+
+    def set_deletion_cost(self, wanted: DeletionCost) -> None:
+        # After a conflict, a later plan asks again if there is still need.
+        with suppress(Conflict, NotFound):
+            live = self._api.get(path := _pod_path(wanted.pod))["metadata"]
+            found = live.get("annotations") or {}
+            differs = live["uid"] == wanted.uid and found.get(DELETION_COST) != wanted.cost
+            if differs and not has_foreign_deletion_cost(found):
+                annotations = dict.fromkeys(DELETION_COSTS, wanted.cost)
+                edit = {"resourceVersion": live["resourceVersion"], "annotations": annotations}
+                self._api.patch(path, {"metadata": edit})
 
     def record(self, event: KubeEvent, event_id: str, now: float) -> None:
         namespace, _, name = event.key.rpartition("/")

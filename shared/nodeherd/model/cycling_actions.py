@@ -1,6 +1,6 @@
 """The writes that only cycling makes. It grows groups and retires nodes as everything else does."""
 
-from nodeherd.model.base import Tagged
+from nodeherd.model.base import Tagged, Value
 from nodeherd.model.cycling import NewRequest, RequestStatus
 from nodeherd.model.cycling_spec import Call, HealthCheck
 from nodeherd.model.keys import AUTOSCALER
@@ -62,7 +62,14 @@ class CheckHealth(Tagged, frozen=True, tag="CheckHealth"):
     to_vet: tuple[Call, ...] = ()
 
 
-class AnnotateNodes(Tagged, frozen=True, tag="ShieldNodes"):
+class DeletionCost(Value, frozen=True):
+    pod: str
+    uid: str
+    # None removes ours.
+    cost: str | None
+
+
+class Annotate(Tagged, frozen=True, tag="ShieldNodes"):
     # The nodes that gain and lose scale-down-disabled, which keeps another autoscaler off them.
     on: tuple[str, ...] = ()
     off: tuple[str, ...] = ()
@@ -70,6 +77,7 @@ class AnnotateNodes(Tagged, frozen=True, tag="ShieldNodes"):
     marks: dict[str, str | None] = {}
     # For history, when these marks begin a disruption or give one up.
     message: str = ""
+    costs: tuple[DeletionCost, ...] = ()
 
 
 CycleIntent = (
@@ -79,7 +87,7 @@ CycleIntent = (
     | CreateRequest
     | DeleteRequest
     | Detach
-    | AnnotateNodes
+    | Annotate
     | UpdateRequest
 )
 
@@ -100,6 +108,8 @@ def describe_cycling(intent: CycleIntent) -> str:
             return f"attach {intent.node} to {intent.group}"
         case CheckHealth():
             return f"check the health of nodes: {len(intent.addresses)}"
-        case AnnotateNodes():
+        case Annotate() if intent.costs:
+            return f"set the deletion costs of pods: {len(intent.costs)}"
+        case Annotate():
             nodes = len(intent.on) + len(intent.off) + len(intent.marks)
             return intent.message or f"annotate nodes: {nodes}"

@@ -110,6 +110,8 @@ class DisruptMemory(Value, frozen=True):
     fruitless_search: FruitlessSearch | None = None
     moves: PlannedMoves | None = None
     turn: Turn | None = None
+    # None while no pod has a deletion cost of ours.
+    deletion_costs_due_at: float | None = None
     # By the request, mark or taint that was written.
     expected: dict[str, Expectation] = {}
     # Only 0.1.0 uses this.

@@ -19,7 +19,7 @@ from nodeherd.model.actions import (
     describe,
 )
 from nodeherd.model.base import Value
-from nodeherd.model.cycling_actions import AnnotateNodes, CheckHealth, UpdateRequest
+from nodeherd.model.cycling_actions import Annotate, CheckHealth, UpdateRequest
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.ledger import LedgerView
 from nodeherd.model.plans import Memory, Plan, Scope
@@ -102,7 +102,7 @@ def is_routine(intent: Intent) -> bool:
         return intent.name != PAUSES_CONFIG
     if isinstance(intent, UpdateRequest):
         return not (intent.standing.phase.is_final or intent.discard)
-    if isinstance(intent, AnnotateNodes):
+    if isinstance(intent, Annotate):
         return not intent.message
     return isinstance(intent, CheckHealth | HoldNodes | Nominate | Report | SoftTaint | WriteStatus)
 

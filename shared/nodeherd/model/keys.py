@@ -24,11 +24,16 @@ CANDIDATE_TAINT = "DeletionCandidateOfClusterAutoscaler"
 HOLD_TAINT = f"startup-taint.{AUTOSCALER}nodeherd"
 RETIREMENT_MARK = "nodeherd/retirement"
 DISRUPTION_MARK = "nodeherd/disruption"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+# A copy of the cost that we wrote. Any other cost is someone else's.
+OUR_DELETION_COST = "nodeherd/deletion-cost"
+DELETION_COSTS = frozenset((DELETION_COST, OUR_DELETION_COST))
 
 # Prefixes of the annotations that records keep. Any other could hold a secret.
 READ_ANNOTATIONS = (
     AUTOSCALER,
     DELAY_DELETION,
+    DELETION_COST,
     DO_NOT_DISRUPT,
     "cyclops.atlassian.com/",
     "nodeherd/",

@@ -1,10 +1,12 @@
 """Pods, and the shapes that pods which schedule alike share."""
 
 import hashlib
+from collections.abc import Mapping
 
 import msgspec
 
 from nodeherd.model.base import Tagged, Value
+from nodeherd.model.keys import DELETION_COST, OUR_DELETION_COST
 from nodeherd.model.quantities import Resources
 from nodeherd.model.selectors import Labels, NodeTerm, Selector, Toleration
 
@@ -135,3 +137,7 @@ class Pod(Tagged, frozen=True, tag="Pod"):
     @property
     def name(self) -> str:
         return self.key.partition("/")[2]
+
+
+def has_foreign_deletion_cost(annotations: Mapping[str, str]) -> bool:
+    return annotations.get(DELETION_COST) not in (None, annotations.get(OUR_DELETION_COST))

@@ -3,7 +3,7 @@
 import pytest
 
 from nodeherd.model.actions import Action, Grow, Outcome
-from nodeherd.model.cycling_actions import AnnotateNodes
+from nodeherd.model.cycling_actions import Annotate
 from nodeherd.model.disrupt_memory import DisruptMemory, StandingOffer
 from nodeherd.model.disruptions import disruption_mark
 from nodeherd.model.node_verdicts import NodeReason as Reason
@@ -85,7 +85,7 @@ def test_nothing_is_replaced(parts, flags):
 
 
 def stored(made, old):
-    [write] = intents(made, AnnotateNodes)
+    [write] = intents(made, Annotate)
     return annotated(old, write)
 
 

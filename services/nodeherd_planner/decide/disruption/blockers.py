@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 
 from nodeherd.model.durations import parse_duration
-from nodeherd.model.keys import AUTOSCALER, DO_NOT_DISRUPT
+from nodeherd.model.keys import AUTOSCALER, DELETION_COSTS, DO_NOT_DISRUPT
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import DEFAULT_SCHEDULER, Pod
@@ -58,7 +58,11 @@ def pod_blocker(situation: Situation, budgets: PodBudgets, pod: Pod) -> Keep | N
 
 def cache_key(pod: Pod) -> Hashable | None:
     """Pods with the same key get the same answer from `pod_blocker`. None is never cached."""
-    if pod.annotations or pod.local_volumes or pod.deleted_at is not None:
+    if (
+        not DELETION_COSTS.issuperset(pod.annotations)
+        or pod.local_volumes
+        or pod.deleted_at is not None
+    ):
         return None
     # A system pod's age counts.
     age = pod.created_at if pod.key.startswith("kube-system/") else None

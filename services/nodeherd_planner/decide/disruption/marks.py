@@ -13,7 +13,7 @@ from nodeherd.model.cycling import WAITING_TAINT, CyclopsLock, NodeGroup
 from nodeherd.model.cycling_actions import (
     SCALE_DOWN_DISABLED,
     SCALE_DOWN_DISABLED_MARKER,
-    AnnotateNodes,
+    Annotate,
 )
 from nodeherd.model.disrupt_memory import Expectation
 from nodeherd.model.disruptions import DISRUPTION_VERSION, DisruptionMark, disruption_mark
@@ -77,7 +77,7 @@ def save(context: Context) -> Output:
             news += [f"gave up that {one.message}: {why}" for why in one.progress.failure]
     if not marks:
         return Output()
-    write = AnnotateNodes(marks=dict(sorted(marks.items())), message="; ".join(news))
+    write = Annotate(marks=dict(sorted(marks.items())), message="; ".join(news))
     expected = {DISRUPTION_MARK: Expectation(_marks_seen(situation), situation.now)}
     return Output(intents=[write], wake_times=soon, expected=expected)
 
@@ -93,7 +93,7 @@ def _marks_seen(situation: Situation) -> str:
 
 
 def _writes_marks(intent: Intent) -> bool:
-    return isinstance(intent, AnnotateNodes) and bool(intent.marks)
+    return isinstance(intent, Annotate) and bool(intent.marks)
 
 
 def digest(value: object) -> str:
@@ -120,11 +120,11 @@ def steer(context: Context) -> Output:
 
 def _writes_hint(key: str) -> Callable[[Intent], bool]:
     if key == SCALE_DOWN_DISABLED_MARKER:
-        return lambda intent: isinstance(intent, AnnotateNodes) and not intent.marks
+        return lambda intent: isinstance(intent, Annotate) and bool(intent.on or intent.off)
     return lambda intent: isinstance(intent, SoftTaint) and intent.taint.key == key
 
 
-def _hints(context: Context) -> Iterator[tuple[str, SoftTaint | AnnotateNodes]]:
+def _hints(context: Context) -> Iterator[tuple[str, SoftTaint | Annotate]]:
     situation, nodes = context.situation, context.situation.snapshot.records[Node]
     going_on = [one for one in context.disruptions.values() if not one.progress.failure]
     old = [(one, old.name) for one in going_on for old in one.nodes if context.node_of(old)]
@@ -153,7 +153,7 @@ def _hints(context: Context) -> Iterator[tuple[str, SoftTaint | AnnotateNodes]]:
             name for name, node in nodes.items() if SCALE_DOWN_DISABLED_MARKER in node.annotations
         }
         if on or ours - wanted:
-            yield SCALE_DOWN_DISABLED_MARKER, AnnotateNodes(tuple(on), tuple(sorted(ours - wanted)))
+            yield SCALE_DOWN_DISABLED_MARKER, Annotate(tuple(on), tuple(sorted(ours - wanted)))
 
 
 def _soft_taint(

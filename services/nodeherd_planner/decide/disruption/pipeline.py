@@ -21,6 +21,7 @@ from nodeherd_planner.decide.disruption import machine, marks, observers, reques
 from nodeherd_planner.decide.disruption.admission import Budgets, admit
 from nodeherd_planner.decide.disruption.brake import check_brake
 from nodeherd_planner.decide.disruption.context import Context, Output
+from nodeherd_planner.decide.disruption.deletion_costs import steer_replica_sets
 from nodeherd_planner.decide.disruption.drains import DrainPolicy, drain_rules
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.methods import METHODS
@@ -36,7 +37,7 @@ _METHOD_OF = {cause: method for method in METHODS for cause in method.causes}
 _POLICIES = {cause: method.replace for cause, method in _METHOD_OF.items() if method.replace}
 _DECISIONS = (machine.advance, *(method.propose for method in METHODS))
 # A preview makes none of these writes.
-_UPKEEP = (requests.save, observers.create_requests, marks.save, marks.steer)
+_UPKEEP = (requests.save, observers.create_requests, marks.save, marks.steer, steer_replica_sets)
 # For changes that publish no event.
 _SOON = 2.0
 

@@ -68,6 +68,11 @@ def paused(situation: Situation, activity: Activity, group: str) -> Keep | None:
     return None
 
 
+def look_again_after(situation: Situation) -> float:
+    """For work on the whole cluster: a minute by default, and less where nodes may go sooner."""
+    return min(max(situation.policy.down.scale_down_unneeded_time / 10, 1.0), 60.0)
+
+
 def ended_at(action: Action) -> float:
     return action.created_at if action.ended_at is None else action.ended_at
 

@@ -118,7 +118,9 @@ def _expiry(situation: Situation, node: Node) -> float:
     policy = situation.policy.up
     scaling = policy.scaling and not situation.fleet.not_leader
     wanted = scaling and policy.nominate_pods and policy.max_node_hold > 0
-    return node.created_at + _OLDEST if wanted else situation.now
+    # One that has turned ready behind the hold has shown that it needs nothing that is kept off.
+    longest = _OLDEST + policy.max_node_hold * _is_due(situation, node)
+    return node.created_at + longest if wanted else situation.now
 
 
 def _is_due(situation: Situation, node: Node) -> bool:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from nodeherd.model.pods import Shape
 from nodeherd.model.quantities import PODS
 from nodeherd_planner.decide.fleet.arrivals import add_node
+from nodeherd_planner.decide.scale_up.allowance import THIS_PLAN
 from nodeherd_planner.decide.scale_up.packing.problem import Counts, Problem
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
 from nodeherd_planner.decide.scheduling import runs_on
@@ -168,7 +169,8 @@ def _shared_limits(
     result: SchedulingResult, groups: Sequence[str], limit: Counts, pods: int
 ) -> tuple[Counts, Counts]:
     """Only those that could be reached."""
-    shared = result.allowance.shared
+    # The next plan buys what this one may not, so that limit must not favour large nodes.
+    shared = {name: left for name, left in result.allowance.shared.items() if name != THIS_PLAN}
     uses = np.zeros((len(limit), len(shared)), np.int64)
     for kind, name in enumerate(groups):
         used = result.allowance.uses(name)

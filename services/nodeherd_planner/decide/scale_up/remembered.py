@@ -10,8 +10,8 @@ from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scale_up.placing import place_by_quota
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
 
-# About 100 KB. Past it nothing is kept, and the packing is worked out again.
-_MOST_ENTRIES = 5000
+# About 500 KB. Past it nothing is kept, and the packing is worked out again.
+_MOST_ENTRIES = 25_000
 
 
 def place_as_remembered(result: SchedulingResult) -> None:

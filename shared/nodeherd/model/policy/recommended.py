@@ -7,7 +7,10 @@ from nodeherd.model.policy import Policy
 # By field of the scale-down policy: the value, and why.
 RECOMMENDED: dict[str, tuple[bool | float, str]] = {
     "replace_with_cheaper": (True, "Retire any node whose pods would cost less elsewhere."),
-    "replace_min_saving": (0.05, "A lower share saves a little more, for many more evictions."),
+    "set_pod_deletion_cost": (
+        True,
+        "Shrinking ReplicaSets empty whole nodes, which spares evictions.",
+    ),
     "max_drain_parallelism": (4, "Old and new nodes are both paid for until the drains end."),
     "max_bulk_soft_taint_count": (50, "Evictions wait until their soft taints are in place."),
 }

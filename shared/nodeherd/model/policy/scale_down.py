@@ -91,3 +91,6 @@ class ScaleDownPolicy(Section, frozen=True):
     replace_cost_per_pod: Annotated[
         float, setting("What a replacement must save besides, per hour, for each pod moved.", ge=0)
     ] = 0.001
+    set_pod_deletion_cost: Annotated[
+        bool, setting("Annotate pods, so that shrinking ReplicaSets empty whole nodes.")
+    ] = False

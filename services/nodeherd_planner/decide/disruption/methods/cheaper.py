@@ -37,13 +37,11 @@ from nodeherd_planner.decide.disruption.pods import reschedulable_pods
 from nodeherd_planner.decide.disruption.proposals import Proposal
 from nodeherd_planner.decide.disruption.reservation import load_of
 from nodeherd_planner.decide.disruption.search import Search
-from nodeherd_planner.decide.disruption.stops import cooling_down
+from nodeherd_planner.decide.disruption.stops import cooling_down, look_again_after
 from nodeherd_planner.decide.fleet.census import take_census
 from nodeherd_planner.decide.situation import Situation
 
-# Once a minute by default, and more often where nodes may go sooner.
-_SEARCHES_PER_UNNEEDED_TIME = 10
-_SEARCH_INTERVALS = (1.0, 60.0)
+_SEARCH_INTERVAL_AT_REST = 60.0
 # After a replacement that was bought in vain: an hour by default.
 _BACKOFF_IN_UNNEEDED_TIMES = 6
 _SHORTEST_BACKOFF = 20.0
@@ -93,13 +91,11 @@ def _with_moves_followed(context: Context, own: Sequence[Disruption]) -> Disrupt
 
 
 def _look_for_offer(context: Context, search: Search) -> DisruptMemory:
-    """A cluster at rest is searched only at the longest interval."""
     situation, memory, now = context.situation, context.memory, context.situation.now
-    (shortest, longest), snapshot = _SEARCH_INTERVALS, situation.snapshot
-    pause = situation.policy.down.scale_down_unneeded_time / _SEARCHES_PER_UNNEEDED_TIME
-    memory = replace(memory, next_replacement_search_at=now + min(max(pause, shortest), longest))
+    snapshot, last = situation.snapshot, memory.fruitless_search
+    memory = replace(memory, next_replacement_search_at=now + look_again_after(situation))
     layout = digest([(name, len(snapshot.pods_on(name))) for name in snapshot.node_names()])
-    if (last := memory.fruitless_search) and last.layout == layout and now < last.at + longest:
+    if last and last.layout == layout and now < last.at + _SEARCH_INTERVAL_AT_REST:
         return memory
     found = next(search.offers(), None)
     return replace(
