@@ -44,8 +44,11 @@ def tell(work: Work, event: KubeEvent) -> None:
 
 
 def nominate(work: Work, intent: Nominate) -> Done | Wait:
+    # Each step reads and saves the whole list, so a long one takes larger steps.
+    per_step = max(_WRITES_PER_STEP, min(len(intent.nominations) // 20, 250))
+    write = work.world.cluster.nominate
     try:
-        return in_steps(work, intent.nominations, work.world.cluster.nominate, "nominations")
+        return in_steps(work, intent.nominations, write, "nominations", per_step)
     except Forbidden:
         return Done("may not write pods/status, so the scheduler gets no hints", Outcome.UNDONE)
 

@@ -44,6 +44,9 @@ class Snapshot:
         """For sums. The order follows history, so no decision may depend on it."""
         return self.indexes.pods_by_node.get(node, {}).values()
 
+    def count_pods_on(self, node: str) -> int:
+        return len(self.indexes.pods_by_node.get(node, ()))
+
     def unbound_pods(self) -> list[Pod]:
         return self.pods_on("")
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import msgspec
 
@@ -78,7 +79,7 @@ class Screen:
         policy = self._policies[group.name]
         used = self._meter.measure(node, policy)
         if used.is_busy and not even_if_busy:
-            return Keep(NodeReason.BUSY, f"{used}, above the threshold of {used.threshold:.0%}")
+            return _busy(used)
         pods = reschedulable_pods(situation, node.key)
         if keep := self._blocked(node, pods) or self._backed_off(node):
             return keep
@@ -157,6 +158,12 @@ class Screen:
         message = f"its last removal ended {ended.outcome}: {ended.message}"
         keep = Keep(NodeReason.BACKED_OFF, message, until=until)
         return keep if self._situation.now < until else None
+
+
+@lru_cache(maxsize=8192)
+def _busy(used: Utilization) -> Keep:
+    """Most nodes get this verdict, in plan after plan."""
+    return Keep(NodeReason.BUSY, f"{used}, above the threshold of {used.threshold:.0%}")
 
 
 def zone_sizes(

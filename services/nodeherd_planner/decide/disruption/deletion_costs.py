@@ -6,6 +6,7 @@ mostly that of a hash, which never changes, and a pod is seldom written twice.
 
 import zlib
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 from msgspec.structs import replace
@@ -13,13 +14,14 @@ from msgspec.structs import replace
 from nodeherd.model.actions import Intent, Outcome
 from nodeherd.model.cycling_actions import Annotate, DeletionCost
 from nodeherd.model.keys import DELETION_COST
-from nodeherd.model.pods import Pod, has_foreign_deletion_cost
+from nodeherd.model.pods import Owner, Pod, Shape, has_foreign_deletion_cost
 from nodeherd_planner.decide.disruption.context import Context, Output
 from nodeherd_planner.decide.disruption.stops import ended_at, look_again_after, scale_down_stopped
 from nodeherd_planner.decide.expectations import is_in_flight
 from nodeherd_planner.decide.fleet import GroupState
 
 _PODS_PER_ACTION = 500
+_BETWEEN_FULL_ACTIONS = 20.0
 _AFTER_FAILURE = 600.0
 # All costs are negative, so a pod that has none, such as one on an unmanaged node, goes last.
 _BAND = 1_000_000
@@ -28,22 +30,23 @@ _BAND = 1_000_000
 def steer_replica_sets(context: Context) -> Output:
     situation, memory, now = context.situation, context.memory, context.situation.now
     due_at, wanted = memory.deletion_costs_due_at, situation.policy.down.set_pod_deletion_cost
-    if (due_at is None and not wanted) or context.unsafe:
+    if context.unsafe or not (wanted if due_at is None else now >= due_at):
         return Output()
-    if due_at is not None and now < due_at:
-        return Output(wake_times=[due_at])
-    due_at = now + look_again_after(situation)
     failed = any(
         one.outcome is Outcome.FAILED and now < ended_at(one) + _AFTER_FAILURE
         for one in situation.snapshot.ledger.ended
         if _writes_costs(one.intent)
     )
     if failed or is_in_flight(situation, _writes_costs):
-        return Output(wake_times=[due_at], memory=replace(memory, deletion_costs_due_at=due_at))
-    if changes := tuple(islice(_changes(context), _PODS_PER_ACTION)):
-        memory = replace(memory, deletion_costs_due_at=due_at)
-        return Output(intents=[Annotate(costs=changes)], wake_times=[due_at], memory=memory)
-    return Output(memory=replace(memory, deletion_costs_due_at=due_at if wanted else None))
+        return Output()
+    pause = look_again_after(situation)
+    if not (changes := tuple(islice(_changes(context), _PODS_PER_ACTION))):
+        return Output(memory=replace(memory, deletion_costs_due_at=now + pause if wanted else None))
+    due_at = now + (
+        min(pause, _BETWEEN_FULL_ACTIONS) if len(changes) == _PODS_PER_ACTION else pause
+    )
+    memory = replace(memory, deletion_costs_due_at=due_at)
+    return Output(intents=[Annotate(costs=changes)], wake_times=[due_at], memory=memory)
 
 
 def _writes_costs(intent: Intent) -> bool:
@@ -60,18 +63,20 @@ def _changes(context: Context) -> Iterator[DeletionCost]:
         if pod.annotations and has_foreign_deletion_cost(pod.annotations)
     }
 
-    def is_steered(pod: Pod) -> bool:
-        if not (pod.owner and pod.owner.kind == "ReplicaSet"):
+    @cache
+    def is_steered(owner: Owner | None, shape_key: str) -> bool:
+        shape = snapshot.records[Shape][shape_key]
+        # A ReplicaSet ignores spread when it shrinks, and our order could leave it more skewed.
+        if owner is None or owner.kind != "ReplicaSet" or shape.spread:
             return False
-        # A ReplicaSet ignores spread when it shrinks, and ours could leave it more skewed.
-        alone = snapshot.pods_of(pod.namespace, pod.owner) < 2
-        return not (alone or snapshot.shape_of(pod).spread or (pod.namespace, pod.owner) in ordered)
+        workload = shape.namespace, owner
+        return snapshot.pods_of(*workload) > 1 and workload not in ordered
 
     for group in situation.fleet.groups.values():
         for name in () if scale_down_stopped(situation, group.name) else sorted(group.nodes):
             cost = _cost(context, group, name)
             for pod in snapshot.pods_on(name):
-                wanted = cost if is_steered(pod) else None
+                wanted = cost if is_steered(pod.owner, pod.shape) else None
                 differs = pod.ready and pod.annotations.get(DELETION_COST) != wanted
                 if differs and not has_foreign_deletion_cost(pod.annotations):
                     yield DeletionCost(pod.key, pod.uid, wanted)

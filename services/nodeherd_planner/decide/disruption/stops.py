@@ -69,8 +69,8 @@ def paused(situation: Situation, activity: Activity, group: str) -> Keep | None:
 
 
 def look_again_after(situation: Situation) -> float:
-    """For work on the whole cluster: a minute by default, and less where nodes may go sooner."""
-    return min(max(situation.policy.down.scale_down_unneeded_time / 10, 1.0), 60.0)
+    """For work on the whole cluster: 200 s by default, and less where nodes may go sooner."""
+    return min(max(situation.policy.down.scale_down_unneeded_time / 3, 1.0), 200.0)
 
 
 def ended_at(action: Action) -> float:

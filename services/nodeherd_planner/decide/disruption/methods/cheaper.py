@@ -41,6 +41,7 @@ from nodeherd_planner.decide.disruption.stops import cooling_down, look_again_af
 from nodeherd_planner.decide.fleet.census import take_census
 from nodeherd_planner.decide.situation import Situation
 
+# A cluster that has not changed is searched once in an unneeded time, and no more often than this.
 _SEARCH_INTERVAL_AT_REST = 60.0
 # After a replacement that was bought in vain: an hour by default.
 _BACKOFF_IN_UNNEEDED_TIMES = 6
@@ -94,8 +95,9 @@ def _look_for_offer(context: Context, search: Search) -> DisruptMemory:
     situation, memory, now = context.situation, context.memory, context.situation.now
     snapshot, last = situation.snapshot, memory.fruitless_search
     memory = replace(memory, next_replacement_search_at=now + look_again_after(situation))
-    layout = digest([(name, len(snapshot.pods_on(name))) for name in snapshot.node_names()])
-    if last and last.layout == layout and now < last.at + _SEARCH_INTERVAL_AT_REST:
+    layout = digest([(name, snapshot.count_pods_on(name)) for name in snapshot.node_names()])
+    at_rest = max(situation.policy.down.scale_down_unneeded_time, _SEARCH_INTERVAL_AT_REST)
+    if last and last.layout == layout and now < last.at + at_rest:
         return memory
     found = next(search.offers(), None)
     return replace(
