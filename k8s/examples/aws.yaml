@@ -10,6 +10,11 @@ autoDiscovery:
 
 extraArgs:
   balance-similar-node-groups: true
+  # The settings of docs/recommended.yaml.
+  replace-with-cheaper: true
+  set-pod-deletion-cost: true
+  max-drain-parallelism: 4
+  max-bulk-soft-taint-count: 50
 
 flowSchema:
   create: true

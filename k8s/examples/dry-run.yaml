@@ -10,6 +10,13 @@ awsRegion: eu-west-1
 autoDiscovery:
   - asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/prod
 
+extraArgs:
+  # The settings of docs/recommended.yaml.
+  replace-with-cheaper: true
+  set-pod-deletion-cost: true
+  max-drain-parallelism: 4
+  max-bulk-soft-taint-count: 50
+
 # Give this role iam/aws-watcher.json alone, which allows no write.
 watcher:
   replicas: 1

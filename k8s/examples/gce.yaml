@@ -13,6 +13,11 @@ extraArgs:
   # GKE's control plane holds this Lease even with its autoscaling off. Remove the line on a cluster
   # that is not GKE, where its holder would be a Cluster Autoscaler to yield to.
   ignore-lease: kube-system/cluster-autoscaler
+  # The settings of docs/recommended.yaml.
+  replace-with-cheaper: true
+  set-pod-deletion-cost: true
+  max-drain-parallelism: 4
+  max-bulk-soft-taint-count: 50
 
 flowSchema:
   create: true

@@ -60,12 +60,13 @@ cluster:
   # To nominate a pod to the node that was bought for it.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
+  {{- $costs := eq (toString (index $v.extraArgs "set-pod-deletion-cost")) "true" }}
+  {{- if or (and $v.scaling.enabled $costs) (and $v.cycling.enabled $v.cycling.removePodLabels) }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
   {{- if $v.cycling.enabled }}
   - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [get, create, patch, delete]}
   - {apiGroups: [atlassian.com], resources: [cyclenodestatuses], verbs: [list, create, patch, delete]}
-  {{- if $v.cycling.removePodLabels }}
-  - {apiGroups: [""], resources: [pods], verbs: [patch]}
-  {{- end }}
   {{- if hasKey $v.extraArgs "unhealthy-pod-termination-after" }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   {{- end }}

@@ -15,6 +15,7 @@ from nodeherd.model.policy import Policy
 from nodeherd.model.records import Change
 from nodeherd_cli.render.text import hourly, some
 from nodeherd_cli.snapshots.reading import Reading
+from nodeherd_planner.decide.advice import recommended_saving
 from nodeherd_planner.decide.plan import plan
 from nodeherd_planner.decide.scale_up.grow import group_verdicts
 from nodeherd_planner.decide.situation import Situation
@@ -26,6 +27,8 @@ class Preview:
     plan: Plan
     situation: Situation
     reading: Reading
+    # An hour, beyond what this plan saves. None if it was not worked out.
+    recommended_saving: float | None = 0.0
 
     @cached_property
     def added(self) -> Counter[str]:
@@ -55,7 +58,9 @@ def make_preview(reading: Reading, policy: Policy, now: float) -> Preview:
     decided = plan(snapshot, Memory(), policy, now, Scope.PREVIEW)
     if policy.down.replace_with_cheaper:
         reading.warnings += _unpriced_groups(snapshot, policy, now, decided)
-    return Preview(decided, Situation(snapshot, Memory(), policy, now, preview=True), reading)
+    situation = Situation(snapshot, Memory(), policy, now, preview=True)
+    saving = recommended_saving(snapshot, Memory(), policy, now, decided)
+    return Preview(decided, situation, reading, saving)
 
 
 def _unpriced_groups(snapshot: Snapshot, policy: Policy, now: float, decided: Plan) -> list[str]:
@@ -67,7 +72,7 @@ def _unpriced_groups(snapshot: Snapshot, policy: Policy, now: float, decided: Pl
     snapshot.apply(Change(tuple(replace(one, price=estimates[one.key]) for one in unpriced)))
     cost, before = plan(snapshot, Memory(), policy, now, Scope.PREVIEW).cost, decided.cost
     snapshot.apply(Change(unpriced))
-    more = cost.saved_per_hour - cost.added_per_hour - before.saved_per_hour + before.added_per_hour
+    more = cost.net_saving - before.net_saving
     saving = f"about {hourly(more)} an hour" if more > 1e-6 else "nothing"
     return [
         f"--replace-with-cheaper leaves out the groups with no price: "

@@ -21,8 +21,9 @@ from nodeherd.model.actions import (
     Report,
     SoftTaint,
 )
+from nodeherd.model.cycling_actions import Annotate, DeletionCost
 from nodeherd.model.errors import NotFound, Refused, Unavailable
-from nodeherd.model.keys import CANDIDATE_TAINT, HOLD_TAINT
+from nodeherd.model.keys import CANDIDATE_TAINT, DELETION_COST, HOLD_TAINT
 from nodeherd.model.retirement import Cause, DrainRules, Retire
 from nodeherd.model.selectors import Taint
 from nodeherd_actuator.steps import STEPS
@@ -184,6 +185,27 @@ def test_a_denied_nomination_drops_only_itself(scene, status):
     assert scene.carry_out(Nominate(wanted)).outcome is Outcome.DONE
     nominated = {"fieldSelector": "status.nominatedNodeName=new"}
     assert len(scene.api.items("/api/v1/pods", nominated)) == 26
+
+
+def test_a_deletion_cost_is_written_and_removed_only_where_it_is_ours(scene):
+    uids = {name: scene.pod(name) for name in ("renewed", "ours", "theirs", "taken-over")}
+    pods = "/api/v1/namespaces/default/pods"
+
+    def set_costs(cost):
+        costs = tuple(DeletionCost(f"default/{name}", uid, cost) for name, uid in uids.items())
+        scene.carry_out(Annotate(costs=(*costs, DeletionCost("default/gone", "uid", cost))))
+        found = {name: scene.api.get(f"{pods}/{name}")["metadata"] for name in uids}
+        return [one.get("annotations", {}).get(DELETION_COST) for one in found.values()]
+
+    def set_by_hand(name):
+        scene.api.patch(f"{pods}/{name}", {"metadata": {"annotations": {DELETION_COST: "7"}}})
+
+    set_by_hand("theirs")
+    assert set_costs("-5") == ["-5", "-5", "7", "-5"]
+    set_by_hand("taken-over")
+    uids["renewed"] = "that of an earlier pod"
+    assert set_costs("-6") == ["-5", "-6", "7", "7"]
+    assert set_costs(None) == ["-5", None, "7", "7"]
 
 
 def test_without_the_right_to_nominate_it_stops_at_once_and_says_so(scene, control_plane):

@@ -1,6 +1,8 @@
+import json
 import re
 from html.parser import HTMLParser
 
+from scripts.write_docs import DOCS
 from tests.support.manifests import container, file_flags, group, node, pod, run_plan
 
 HOSTILE = "[bold]<script>x</script>\x1b[2J\"'"
@@ -80,3 +82,16 @@ def test_replacement_says_what_it_would_save_on_estimated_prices(tmp_path):
     result = run_plan(*flags, "--replace-with-cheaper")
     assert "No nodes to add or remove" in result.stdout
     assert "it would save about $0.384 an hour more. Give each a pricePerHour" in result.stderr
+
+
+def test_a_plan_says_what_the_recommended_settings_would_save(tmp_path):
+    groups = [group("general", "16", 0.8), group("small", "4", 0.2)]
+    flags = file_flags(tmp_path, [node("n1", "16"), pod("web", "3", on="n1")], groups)
+    for output in ("table", "html"):
+        assert "would save a further $0.600 an hour" in run_plan(*flags, "-o", output).stdout
+    given, recommended = (
+        json.loads(run_plan(*flags, *more, "-o", "json").stdout)["cost"]
+        for more in ([], ["--config", DOCS / "recommended.yaml"])
+    )
+    assert (given["recommendedSavingPerHour"], recommended["recommendedSavingPerHour"]) == (0.6, 0)
+    assert (recommended["addedPerHour"], recommended["savedPerHour"]) == (0.2, 0.8)

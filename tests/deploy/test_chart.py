@@ -12,6 +12,7 @@ from nodeherd.model.keys import HOLD_TAINT
 from nodeherd.runtime.flags import flags_of
 from nodeherd_cli.commands.run import RunSettings, command
 from nodeherd_lab.crds import CRD_FOLDER
+from scripts.write_docs import DOCS
 from tests.support.chart import (
     CHART,
     COMPONENT,
@@ -91,7 +92,12 @@ def test_a_rendering_has_the_definitions_only_if_asked(example, flags, kinds):
     ("example", "values", "services", "features"),
     [
         ("aws", {}, "watcher actuator janitor", "always scaling cycling"),
-        ("gce", {"cycling": {"enabled": False}}, "watcher actuator", "always scaling"),
+        (
+            "gce",
+            {"cycling": {"enabled": False}, "extraArgs": {"set-pod-deletion-cost": False}},
+            "watcher actuator",
+            "always scaling",
+        ),
         ("gce", {"scaling": {"enabled": False}}, "watcher actuator", "always cycling"),
         ("dry-run", {}, "watcher actuator", "always scaling cycling"),
         ("janitor-only", {}, "watcher janitor", "always"),
@@ -109,8 +115,21 @@ def test_the_roles_grant_what_doctor_asks_for_and_no_more(example, values, servi
     assert granted(render(example, **values)) == needed
 
 
+@pytest.mark.parametrize("example", ["aws", "gce", "dry-run"])
+def test_the_examples_have_the_recommended_settings(example):
+    values = yaml.safe_load((DOCS.parent / "k8s" / "examples" / f"{example}.yaml").read_text())
+    recommended = yaml.safe_load((DOCS / "recommended.yaml").read_text())
+    assert recommended.items() <= values["extraArgs"].items()
+
+
+def test_deletion_costs_bring_the_right_to_patch_pods():
+    objects = render("aws", cycling={"removePodLabels": False})
+    assert ("actuator", False, "patch", "", "pods", "") in granted(objects)
+
+
 def test_rights_follow_the_settings_that_need_them():
     flags = {"unhealthy-pod-termination-after": "5m", "status-config-map-name": "state"}
+    flags["set-pod-deletion-cost"] = False
     objects = render(
         "aws", extraArgs=flags, cycling={"removePodLabels": False}, janitor={"podNamespace": "shop"}
     )

@@ -141,7 +141,7 @@ def _cluster(world):
 
 def plain_marks():
     """Those that are a name and nothing more."""
-    endings = ("_TAINT", "_MARKER", "_LABEL", "_LEASE", "HOME_GROUP")
+    endings = ("_TAINT", "_MARKER", "_LABEL", "_LEASE", "_COST", "HOME_GROUP")
     constants = vars(model_keys) | vars(cycling) | vars(cycling_actions)
     return sorted(value for name, value in constants.items() if name.endswith(endings))
 

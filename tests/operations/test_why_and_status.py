@@ -12,6 +12,7 @@ from nodeherd.operations.why import why
 from nodeherd_cli.render.status_table import status_table
 from tests.simulation.world import POLICY
 from tests.support.operating import OperatedWorld
+from tests.support.records import group
 
 
 def test_why_follows_a_pod_and_its_node_from_purchase_to_removal(world):
@@ -22,7 +23,7 @@ def test_why_follows_a_pod_and_its_node_from_purchase_to_removal(world):
     (pod,) = (f"pod/{pod.key}" for pod in world.cluster.pods_on(""))
     assert why(world.nodeherd, pod).reason == "NodeOnItsWay"
     now = status(world.nodeherd)
-    assert [(group.target_size, group.on_their_way) for group in now.groups] == [(2, 1), (0, 0)]
+    assert [(one.target_size, one.on_their_way) for one in now.groups] == [(2, 1), (0, 0)]
     assert (now.cost.per_hour, now.pending_pods[0].count) == (0.4, 1)
 
     world.scale("web", 1)
@@ -46,8 +47,20 @@ def test_status_says_what_an_expander_cost_in_the_latest_purchase(store):
     assert "--expander" not in status_table(status(world.nodeherd))
     world.scale("web", 5)
     found = status(world.nodeherd)
-    assert [group.target_size for group in found.groups] == [1, 1]
+    assert [one.target_size for one in found.groups] == [1, 1]
     assert "would have cost $0.100 an hour less" in status_table(found)
+
+
+def test_status_says_what_the_recommended_settings_would_save(store):
+    groups = [group("cheap", price=0.2), group("dear", price=0.3, target_size=1)]
+    patient = replace(POLICY, down=replace(POLICY.down, scale_down_unneeded_time=60))
+    world = OperatedWorld(store, groups, policy=patient)
+    world.scale("web", 4)
+    world.run(70)
+    assert status(world.nodeherd).cost.recommended_saving_per_hour == 0.1
+    assert "would save a further $0.100 an hour" in " ".join(
+        status_table(status(world.nodeherd)).split()
+    )
 
 
 def test_a_stranger_and_a_slip_are_told_apart(world):

@@ -77,6 +77,7 @@ class Setting:
             "max_scale_down_parallelism": self.parallelism,
             "scale_down_unready_time": "10s",
             "replace_with_cheaper": self.replacing,
+            "set_pod_deletion_cost": self.replacing,
             # So that a request which can never finish ends while the story is watched.
             "cnr_scale_up_limit": "10m",
             "default_cns_cycling_expiry": "10m",

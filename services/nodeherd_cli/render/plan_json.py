@@ -18,7 +18,7 @@ def plan_json(preview: Preview) -> str:
         "pods": [_pod(pod) for pod in plan.pods if pod.reason is not PodReason.GATED],
         "nodes": [_node(node) for node in plan.nodes],
         "groups": [_group(group) for group in plan.groups],
-        "cost": _cost(plan.cost),
+        "cost": _cost(plan.cost) | {"recommendedSavingPerHour": preview.recommended_saving},
     }
     return msgspec.json.format(msgspec.json.encode(document)).decode()
 

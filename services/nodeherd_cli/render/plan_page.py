@@ -7,6 +7,7 @@ from nodeherd_cli.preview import Preview
 from nodeherd_cli.render.pages import render_page
 from nodeherd_cli.render.plan_fill import NodeFill, blockers, node_fills
 from nodeherd_cli.render.plan_summary import headline, pod_rows
+from nodeherd_cli.render.text import on_recommended
 
 _CHANGES_FIRST = {"remove": 0, "add": 1, "coming": 2, "keep": 3}
 
@@ -18,6 +19,7 @@ def plan_page(preview: Preview) -> str:
     return render_page(
         "plan_page.html",
         headline=headline(preview),
+        advice=on_recommended(preview.recommended_saving),
         at=datetime.fromtimestamp(preview.situation.now, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         cost=cost,
         spend=sum(preview.prices.get(g.group, 0.0) * max(g.target_size, g.prepaid) for g in groups),

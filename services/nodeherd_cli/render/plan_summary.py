@@ -29,7 +29,7 @@ def headline(preview: Preview) -> str:
     sentence = " and ".join(steps).capitalize() or "No nodes to add or remove"
     if steps:
         cost = preview.plan.cost
-        change = cost.added_per_hour - cost.saved_per_hour
+        change = -cost.net_saving
         verb = ("saves" if change < 0 else "costs") + (" about" if cost.estimated else "")
         sentence += f". That {verb} {hourly(abs(change))} an hour, {monthly(abs(change))} a month"
     stuck = sum(pod.outcome is PodOutcome.UNPLACEABLE for pod in preview.plan.pods)

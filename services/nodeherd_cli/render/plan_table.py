@@ -8,7 +8,7 @@ from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd_cli.preview import Preview
 from nodeherd_cli.render.plan_summary import headline, pod_rows
 from nodeherd_cli.render.tables import Cell, paragraph, table
-from nodeherd_cli.render.text import counted, hourly
+from nodeherd_cli.render.text import counted, hourly, on_recommended
 
 _MOST_ROWS = 20
 # Nodes that stay for one reason are listed one by one up to this many.
@@ -24,6 +24,7 @@ def plan_table(preview: Preview) -> str:
         _section(("REMOVE", "REASON", "DETAIL"), _nodes(preview.removed, _MOST_ROWS)),
         _section(("KEEP", "REASON", "DETAIL"), _nodes(preview.kept, _MOST_KEPT_ALIKE)),
         _footnotes(preview),
+        paragraph(on_recommended(preview.recommended_saving)),
     ]
     return "\n\n".join(filter(None, parts))
 

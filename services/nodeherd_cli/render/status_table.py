@@ -8,7 +8,7 @@ from nodeherd.operations.status import Status, SweepStatus
 from nodeherd.store.verdicts import Tally
 from nodeherd_cli.render.answers import relative
 from nodeherd_cli.render.tables import Cell, paragraph, table
-from nodeherd_cli.render.text import counted, hourly, monthly
+from nodeherd_cli.render.text import counted, hourly, monthly, on_recommended
 
 
 def status_table(status: Status) -> str:
@@ -18,6 +18,7 @@ def status_table(status: Status) -> str:
         pauses_table(status.pauses, now),
         _groups(status),
         _cheapest_mix(status),
+        paragraph(on_recommended(status.cost.recommended_saving_per_hour)),
         _tallies("PENDING PODS", status.pending_pods),
         _tallies("NODES", status.nodes),
         _part(

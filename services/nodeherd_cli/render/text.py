@@ -38,3 +38,12 @@ def hourly(per_hour: float) -> str:
 
 def monthly(per_hour: float) -> str:
     return f"${per_hour * HOURS_A_MONTH:,.0f}"
+
+
+def on_recommended(saving: float | None) -> str:
+    """Empty if they would save nothing."""
+    settings = "The settings in docs/recommended.yaml"
+    if saving is None:
+        return f"{settings} may save more. Give that file to `nodeherd plan --config` to see."
+    amount = f"{hourly(saving)} an hour, {monthly(saving)} a month"
+    return f"{settings} would save a further {amount}." if saving else ""

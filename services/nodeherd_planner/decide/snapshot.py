@@ -1,5 +1,6 @@
 """Everything that a plan may know, with the indexes that keep planning fast."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
@@ -44,8 +45,10 @@ class Snapshot:
         """For sums. The order follows history, so no decision may depend on it."""
         return self.indexes.pods_by_node.get(node, {}).values()
 
-    def count_pods_on(self, node: str) -> int:
-        return len(self.indexes.pods_by_node.get(node, ()))
+    def layout(self) -> str:
+        """A digest of the nodes, and of how many pods each has."""
+        pods = self.indexes.pods_by_node
+        return digest([(name, len(pods.get(name, ()))) for name in self.node_names()])
 
     def unbound_pods(self) -> list[Pod]:
         return self.pods_on("")
@@ -56,3 +59,7 @@ class Snapshot:
 
     def shape_of(self, pod: Pod) -> Shape:
         return self.records[Shape][pod.shape]
+
+
+def digest(value: object) -> str:
+    return str(zlib.crc32(repr(value).encode()))

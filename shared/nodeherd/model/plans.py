@@ -42,6 +42,10 @@ class Cost(Value, frozen=True):
     # What the same pods would cost without `--expander`. None when that is not set.
     cheapest_mix_per_hour: float | None = None
 
+    @property
+    def net_saving(self) -> float:
+        return self.saved_per_hour - self.added_per_hour
+
 
 class Plan(Value, frozen=True):
     memory: Memory

@@ -52,6 +52,8 @@ class CostStatus(Answer, frozen=True):
     estimated: bool
     # What the latest purchase would have saved without `--expander`.
     cheapest_mix_saving_per_hour: float = 0.0
+    # What the recommended settings would save. None if the cluster is too large to work it out.
+    recommended_saving_per_hour: float | None = 0.0
 
 
 class ActionStatus(Answer, frozen=True):
@@ -120,6 +122,7 @@ def status(installation: Installation, pauses: dict[str, str] | None = None) -> 
             round(sum(group.cost_per_hour for group in groups), 6),
             any(one.target_size and one.price and one.price.estimated for one in grow.groups),
             _cheapest_mix_saving(installation),
+            disrupt.recommended_saving,
         ),
         grow.tallies,
         disrupt.tallies,

@@ -45,6 +45,8 @@ class Overview(Value, frozen=True):
     # What keeps the whole cluster from being scaled.
     obstacles: tuple[str, ...] = ()
     cycles: tuple[CycleStatus, ...] = ()
+    # An hour. None if the cluster is too large to work it out.
+    recommended_saving: float | None = 0.0
 
 
 class Verdicts(Value, frozen=True):

@@ -134,3 +134,23 @@ def test_a_pod_that_keeps_its_like_out_of_its_zone_can_move_to_a_cheaper_node_th
     lone = pod("db-1", 3, on="n1", labels={"app": "db"}, anti_affinity=(apart,))
     made = preview(groups, node("n1", "big-a", 16, labels={ZONE: "a"}), lone, **ON)
     assert (added(made), removed(made)) == ({"small": 1}, ["n1"])
+
+
+def test_a_replacement_leaves_no_zone_of_a_group_two_nodes_short():
+    """Zone b's pods cannot move, and AWS would end one of them if both of zone a's went."""
+    zonal = group("dear", price=1.5, zones=("a", "b"))
+    pinned = {"a": {}, "b": {"owner": None}}
+    nodes = [
+        [
+            node(f"{zone}{n}", "dear", labels={ZONE: zone}),
+            pod(f"w-{zone}{n}", 4, on=f"{zone}{n}", **pinned[zone]),
+        ]
+        for zone in "ab"
+        for n in range(2)
+    ]
+    assert removed(preview(zonal, FAIR, nodes, **ON)) in (["a0"], ["a1"])
+
+
+def test_the_limit_for_one_plan_does_not_make_large_nodes_the_better_buy():
+    groups = [group("small", price=0.2), group("large", 16, "64Gi", price=1.6)]
+    assert added(preview(groups, pending(8), max_nodes_per_scaleup=2)) == {"small": 2}

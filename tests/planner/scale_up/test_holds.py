@@ -115,6 +115,13 @@ def test_a_node_that_does_not_turn_ready_is_released_after_a_minute_and_not_held
     assert intents(cluster.plan(after=5), HoldNodes) == []
 
 
+def test_nodes_that_turn_ready_at_the_end_of_that_minute_still_wait_for_their_nominations():
+    cluster = held()
+    cluster.change(Pod, "default/big-0", nominated_node="")
+    turn_ready(cluster, *BOTH)
+    assert next_release(cluster, after=60) == (BOTH, 15)
+
+
 def test_a_release_that_does_not_show_is_asked_for_again():
     cluster = held()
     turn_ready(cluster, *BOTH)

@@ -3,7 +3,6 @@
 The marks follow from the disruptions in every plan, so none outlives its cause, however that ends.
 """
 
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
@@ -30,6 +29,7 @@ from nodeherd_planner.decide.disruption.requests import may_write
 from nodeherd_planner.decide.disruption.stops import handover, is_blind
 from nodeherd_planner.decide.expectations import is_in_flight, still_expected
 from nodeherd_planner.decide.situation import Situation
+from nodeherd_planner.decide.snapshot import digest
 
 _NODES_PER_ACTION = 500
 _HINT_LOST_AFTER = 60.0
@@ -94,10 +94,6 @@ def _marks_seen(situation: Situation) -> str:
 
 def _writes_marks(intent: Intent) -> bool:
     return isinstance(intent, Annotate) and bool(intent.marks)
-
-
-def digest(value: object) -> str:
-    return str(zlib.crc32(repr(value).encode()))
 
 
 def steer(context: Context) -> Output:

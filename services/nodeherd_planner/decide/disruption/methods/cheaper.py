@@ -31,7 +31,7 @@ from nodeherd_planner.decide.disruption.context import (
 from nodeherd_planner.decide.disruption.drains import drain_rules
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.machine import new_replacement
-from nodeherd_planner.decide.disruption.marks import awaited_marks, digest
+from nodeherd_planner.decide.disruption.marks import awaited_marks
 from nodeherd_planner.decide.disruption.offers import Appraiser, Offer
 from nodeherd_planner.decide.disruption.pods import reschedulable_pods
 from nodeherd_planner.decide.disruption.proposals import Proposal
@@ -93,9 +93,8 @@ def _with_moves_followed(context: Context, own: Sequence[Disruption]) -> Disrupt
 
 def _look_for_offer(context: Context, search: Search) -> DisruptMemory:
     situation, memory, now = context.situation, context.memory, context.situation.now
-    snapshot, last = situation.snapshot, memory.fruitless_search
+    layout, last = situation.snapshot.layout(), memory.fruitless_search
     memory = replace(memory, next_replacement_search_at=now + look_again_after(situation))
-    layout = digest([(name, snapshot.count_pods_on(name)) for name in snapshot.node_names()])
     at_rest = max(situation.policy.down.scale_down_unneeded_time, _SEARCH_INTERVAL_AT_REST)
     if last and last.layout == layout and now < last.at + at_rest:
         return memory
