@@ -3,6 +3,9 @@
 # Retire any node whose pods would cost less elsewhere.
 replace-with-cheaper: true
 
+# An eviction must save about two dollars a month.
+replace-cost-per-pod: 0.003
+
 # Shrinking ReplicaSets empty whole nodes, which spares evictions.
 set-pod-deletion-cost: true
 

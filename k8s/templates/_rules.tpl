@@ -60,7 +60,8 @@ cluster:
   # To nominate a pod to the node that was bought for it.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- end }}
-  {{- $costs := eq (toString (index $v.extraArgs "set-pod-deletion-cost")) "true" }}
+  {{- /* Also when it is false, since the costs must then be taken off. */}}
+  {{- $costs := not (kindIs "invalid" (index $v.extraArgs "set-pod-deletion-cost")) }}
   {{- if or (and $v.scaling.enabled $costs) (and $v.cycling.enabled $v.cycling.removePodLabels) }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- end }}

@@ -94,7 +94,7 @@ def test_a_rendering_has_the_definitions_only_if_asked(example, flags, kinds):
         ("aws", {}, "watcher actuator janitor", "always scaling cycling"),
         (
             "gce",
-            {"cycling": {"enabled": False}, "extraArgs": {"set-pod-deletion-cost": False}},
+            {"cycling": {"enabled": False}, "extraArgs": {"set-pod-deletion-cost": None}},
             "watcher actuator",
             "always scaling",
         ),
@@ -129,7 +129,7 @@ def test_deletion_costs_bring_the_right_to_patch_pods():
 
 def test_rights_follow_the_settings_that_need_them():
     flags = {"unhealthy-pod-termination-after": "5m", "status-config-map-name": "state"}
-    flags["set-pod-deletion-cost"] = False
+    flags["set-pod-deletion-cost"] = None
     objects = render(
         "aws", extraArgs=flags, cycling={"removePodLabels": False}, janitor={"podNamespace": "shop"}
     )

@@ -54,9 +54,9 @@ def test_status_says_what_an_expander_cost_in_the_latest_purchase(store):
 def test_status_says_what_the_recommended_settings_would_save(store):
     groups = [group("cheap", price=0.2), group("dear", price=0.3, target_size=1)]
     patient = replace(POLICY, down=replace(POLICY.down, scale_down_unneeded_time=60))
-    world = OperatedWorld(store, groups, policy=patient)
+    world = OperatedWorld(store, groups=groups, policy=patient)
     world.scale("web", 4)
-    world.run(70)
+    world.run(30)
     assert status(world.nodeherd).cost.recommended_saving_per_hour == 0.1
     assert "would save a further $0.100 an hour" in " ".join(
         status_table(status(world.nodeherd)).split()

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from nodeherd.kube.cluster import LiveNode, NodeEdit
+from nodeherd.kube.cluster import NodeEdit, write_each
 from nodeherd.model.actions import HoldNodes
+from nodeherd.model.errors import Refused
 from nodeherd.model.keys import HOLD_TAINT
 from nodeherd.model.selectors import Taint
-from nodeherd_actuator.steps.inform import going_on_if_refused, in_steps
-from nodeherd_actuator.work import Done, Wait, Work
+from nodeherd_actuator.steps.inform import going_on_if_refused
+from nodeherd_actuator.work import Done, Work
 
 T = TypeVar("T")
 
@@ -16,29 +17,26 @@ T = TypeVar("T")
 _NODES_PER_RENEWAL = 100
 
 
-def advance(work: Work, intent: HoldNodes) -> Done | Wait:
-    cluster = work.world.cluster
-
-    def edit(nodes: Sequence[LiveNode], change: NodeEdit) -> None:
-        for some in _renewing(work, nodes):
-            with going_on_if_refused(work):
-                cluster.edit_nodes(some, change)
-
-    def write(names: Sequence[str]) -> None:
-        # All are read before any is written, so that they open together.
-        read = (cluster.node(name) for some in _renewing(work, names) for name in some)
-        nodes, release = list(filter(None, read)), set(intent.release)
-        held = {live.node.key: live for live in nodes if live.node.has_taint(HOLD_TAINT)}
-        edit([held[name] for name in held if name in release], NodeEdit(untaint=HOLD_TAINT))
-        # One that has turned Ready meanwhile may be taking its pods already.
-        unready = [live for live in nodes if live.node.key not in held and not live.node.ready]
-        closing = [live for live in unready if live.node.key not in release]
-        edit(closing, NodeEdit(Taint(HOLD_TAINT, "NoSchedule")))
-
+def advance(work: Work, intent: HoldNodes) -> Done:
+    cluster, release = work.world.cluster, set(intent.release)
+    # All are read before any is written, so that they open together.
     names = (*intent.release, *intent.hold)
-    result = in_steps(work, names, write, "holds and releases of new nodes", len(names))
-    done = Done(f"held {len(intent.hold)} new nodes, and released {len(intent.release)}")
-    return done if isinstance(result, Done) else result
+    nodes = [live for some in _renewing(work, names) for live in map(cluster.node, some) if live]
+    held = {live.node.key for live in nodes if live.node.has_taint(HOLD_TAINT)}
+    opening = [live for live in nodes if live.node.key in held and live.node.key in release]
+    # One that has turned Ready meanwhile may be taking its pods already.
+    unready = [live for live in nodes if live.node.key not in held and not live.node.ready]
+    closing = [live for live in unready if live.node.key not in release]
+    edits = (
+        (opening, NodeEdit(untaint=HOLD_TAINT)),
+        (closing, NodeEdit(Taint(HOLD_TAINT, "NoSchedule"))),
+    )
+    batches = ((some, edit) for chosen, edit in edits for some in _renewing(work, chosen))
+    with going_on_if_refused(work):
+        write_each(lambda batch: cluster.edit_nodes(*batch), batches)
+    if work.action.refusal:
+        raise Refused(f"some holds and releases of new nodes were refused: {work.action.refusal}")
+    return Done(f"held {len(intent.hold)} new nodes, and released {len(intent.release)}")
 
 
 def _renewing(work: Work, items: Sequence[T]) -> Iterator[Sequence[T]]:

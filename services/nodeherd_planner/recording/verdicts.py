@@ -30,7 +30,7 @@ _FEW = 200
 _REST_PER_VERDICT = 0.001
 # Unchanged ones are published again, to show that they still hold.
 _LONGEST_REST = 8.0
-_LONGEST_BETWEEN_ADVICE = 120.0
+_REST_PER_NODE = 2.0
 _ADVICE_LIFE = 600.0
 
 
@@ -83,10 +83,13 @@ class _Advice:
             and given.now >= self._due_at
             and all(map(is_routine, intents))
         ):
-            pause = min(given.policy.down.scale_down_unneeded_time, _LONGEST_BETWEEN_ADVICE)
+            nodes = len(snapshot.node_names())
             # Prices, pauses and budgets count too, but change seldom.
             if (seen := (snapshot.layout(), given.now // _ADVICE_LIFE)) != self._seen:
-                self._seen, self._due_at = seen, given.now + max(pause, _LONGEST_REST)
+                self._seen, self._due_at = (
+                    seen,
+                    given.now + max(_REST_PER_NODE * nodes, _LONGEST_REST),
+                )
                 self._saving = recommended_saving(snapshot, given.memory, given.policy, given.now)
         return self._saving
 

@@ -1,6 +1,6 @@
 """What steps read from the cluster and write to it. Reads here are live, never from the mirror."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -92,7 +92,7 @@ class Cluster(CyclingCluster, Protocol):
     ) -> None: ...
 
 
-def write_each(write: Callable[[T], object], items: Sequence[T], at_once: int = 1) -> None:
+def write_each(write: Callable[[T], object], items: Iterable[T], at_once: int = 1) -> None:
     """An error that is about one object stops no other write, and is raised at the end."""
 
     def attempt(item: T) -> Exception | None:

@@ -58,6 +58,8 @@ class StandingOffer(Value, frozen=True):
     found_at: float
     # Only 0.1.0 sets this.
     bought_at: float | None = None
+    # A digest of the nodes, and of how many pods each had.
+    layout: str = ""
 
 
 class FruitlessSearch(Value, frozen=True):
@@ -68,14 +70,23 @@ class FruitlessSearch(Value, frozen=True):
     at: float
 
 
+class NewLoad(Value, frozen=True):
+    """The pods that a machine is bought for."""
+
+    group: str
+    zone: str
+    # By shape.
+    pods: dict[str, int]
+
+
 class PlannedMoves(Value, frozen=True):
     """Where the pods of a replacement's old nodes are to go."""
 
     nodes: tuple[str, ...]
     # By node, and then by shape: how many pods it is to have in the end, with those that it had.
     loads: dict[str, dict[str, int]]
-    # The same for the machines that are not Ready yet, by their replacement's number.
-    new_loads: tuple[dict[str, int], ...] = ()
+    # Until the new machines are Ready, and have their place in `loads`.
+    new_loads: tuple[NewLoad, ...] = ()
 
 
 class Turn(Value, frozen=True):
@@ -105,12 +116,12 @@ class DisruptMemory(Value, frozen=True):
     evicted: tuple[Evicted, ...] = ()
     offer: StandingOffer | None = field(default=None, name="replacement")
     next_replacement_search_at: float = 0.0
-    # How far down the list of dear nodes the last search for a replacement got.
+    # How many sets of nodes the last search for a replacement got through.
     replacement_cursor: int = 0
     fruitless_search: FruitlessSearch | None = None
     moves: PlannedMoves | None = None
     turn: Turn | None = None
-    # None while no pod has a deletion cost of ours.
+    # When pods are next looked over. None while no pod has a deletion cost of ours.
     deletion_costs_due_at: float | None = None
     # By the request, mark or taint that was written.
     expected: dict[str, Expectation] = {}

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from nodeherd.model.actions import Action, Grow, Outcome
 from nodeherd.model.keys import HOSTNAME, ZONE
 from nodeherd.model.node_verdicts import NodeReason as Reason
 from nodeherd.model.pods import PodTerm, Spread
@@ -34,10 +35,12 @@ def test_overpriced_busy_nodes_save_the_same_share_in_a_cluster_of_any_size(node
 
 
 def test_a_preview_that_stops_searching_says_so(monkeypatch):
-    cluster = [DEAR, group("tiny", 1, price=0.01), busy(3, cpus=(1, 1, 1, 1))]
-    assert len(removed(preview(cluster, **ON))) == 3
+    """Every node looks wasteful, but the cheap group is too small to replace even one."""
+    cluster = [DEAR, group("tiny", 1, price=0.01, max_size=3), busy(5, cpus=(1, 1, 1, 1))]
+    assert {one.reason for one in preview(cluster, **ON).nodes} == {Reason.BUSY}
     monkeypatch.setattr(search, "_PREVIEW_WORK", 0)
-    assert {one.reason for one in preview(cluster, **ON).nodes} == {Reason.NOT_EXAMINED}
+    reasons = [one.reason for one in preview(cluster, **ON).nodes]
+    assert reasons == [Reason.BUSY, *[Reason.NOT_EXAMINED] * 4]
 
 
 def test_a_cluster_at_rest_is_searched_again_when_it_changes_or_after_a_minute():
@@ -154,3 +157,26 @@ def test_a_replacement_leaves_no_zone_of_a_group_two_nodes_short():
 def test_the_limit_for_one_plan_does_not_make_large_nodes_the_better_buy():
     groups = [group("small", price=0.2), group("large", 16, "64Gi", price=1.6)]
     assert added(preview(groups, pending(8), max_nodes_per_scaleup=2)) == {"small": 2}
+
+
+def test_the_room_of_a_node_that_would_go_anyway_is_not_free():
+    """The busy node's pod fits only on the dear one, whose own pod fits beside it."""
+    cluster = [group("dear", 16, price=1), group(), node("a", "dear", 16), node("b")]
+    made = preview(cluster, pod("light", "100m", on="a"), pod("heavy", 3, on="b"), **ON)
+    assert (removed(made), verdict(made, "a").reason) == (["a"], Reason.UNDERUSED)
+
+
+def test_an_offer_that_scale_ups_keep_waiting_is_sought_anew():
+    flags = ON | {"scale_down_unneeded_time": "10m"}
+    found = disrupt(DEAR, FAIR, busy(1), now=NOW - 1800, **flags)
+    grown = Action("a", Grow("fair", 1, 1), "", NOW - 5, outcome=Outcome.DONE)
+    for now, stands in ((NOW - 1, True), (NOW, False)):
+        later = {"now": now, "memory": found.memory, "ledger": {"ended": (grown,)}}
+        assert bool(disrupt(DEAR, FAIR, busy(1), **later, **flags).memory.disrupt.offer) == stands
+
+
+def test_an_offer_gives_way_to_a_far_better_one_that_has_come_up():
+    flags = ON | {"scale_down_unneeded_time": "10m"}
+    found = disrupt(DEAR, FAIR, busy(1), now=NOW - 600, **flags)
+    later = disrupt(DEAR, FAIR, busy(4), memory=found.memory, **flags)
+    assert (later.intents, {one.until for one in later.nodes}) == ((), {NOW + 600})

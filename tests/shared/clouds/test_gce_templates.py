@@ -47,6 +47,12 @@ def test_a_template_from_kube_env():
     )
 
 
+def test_prepaid_nodes_are_read_from_the_metadata():
+    gce = Project()
+    gce.configure(allInstancesConfig={"properties": {"metadata": {"nodeherd-prepaid": "3"}}})
+    assert gce.poll().prepaid == 3
+
+
 def test_the_older_entries_serve_and_a_group_can_override_its_template():
     gce = Project()
     gce.launch_from("NODE_LABELS: pool=template", machineType="custom-16-65536")

@@ -41,7 +41,11 @@ def steer_replica_sets(context: Context) -> Output:
         return Output()
     pause = look_again_after(situation)
     if not (changes := tuple(islice(_changes(context), _PODS_PER_ACTION))):
-        return Output(memory=replace(memory, deletion_costs_due_at=now + pause if wanted else None))
+        pods = situation.snapshot.records[Pod].values()
+        goes_on = wanted or any(_has_our_cost(pod) for pod in pods)
+        return Output(
+            memory=replace(memory, deletion_costs_due_at=now + pause if goes_on else None)
+        )
     due_at = now + (
         min(pause, _BETWEEN_FULL_ACTIONS) if len(changes) == _PODS_PER_ACTION else pause
     )
@@ -51,6 +55,10 @@ def steer_replica_sets(context: Context) -> Output:
 
 def _writes_costs(intent: Intent) -> bool:
     return isinstance(intent, Annotate) and bool(intent.costs)
+
+
+def _has_our_cost(pod: Pod) -> bool:
+    return DELETION_COST in pod.annotations and not has_foreign_deletion_cost(pod.annotations)
 
 
 def _changes(context: Context) -> Iterator[DeletionCost]:
@@ -64,7 +72,7 @@ def _changes(context: Context) -> Iterator[DeletionCost]:
     }
 
     @cache
-    def is_steered(owner: Owner | None, shape_key: str) -> bool:
+    def gets_a_cost(owner: Owner | None, shape_key: str) -> bool:
         shape = snapshot.records[Shape][shape_key]
         # A ReplicaSet ignores spread when it shrinks, and our order could leave it more skewed.
         if owner is None or owner.kind != "ReplicaSet" or shape.spread:
@@ -72,14 +80,19 @@ def _changes(context: Context) -> Iterator[DeletionCost]:
         workload = shape.namespace, owner
         return snapshot.pods_of(*workload) > 1 and workload not in ordered
 
-    for group in situation.fleet.groups.values():
-        for name in () if scale_down_stopped(situation, group.name) else sorted(group.nodes):
-            cost = _cost(context, group, name)
-            for pod in snapshot.pods_on(name):
-                wanted = cost if is_steered(pod.owner, pod.shape) else None
-                differs = pod.ready and pod.annotations.get(DELETION_COST) != wanted
-                if differs and not has_foreign_deletion_cost(pod.annotations):
-                    yield DeletionCost(pod.key, pod.uid, wanted)
+    groups = (
+        g for g in situation.fleet.groups.values() if not scale_down_stopped(situation, g.name)
+    )
+    nodes = [(group, name) for group in groups for name in sorted(group.nodes)]
+    # Each round begins elsewhere, so that pods whose writes are refused do not keep others waiting.
+    first = zlib.crc32(repr(situation.now).encode()) % (len(nodes) or 1)
+    for group, name in (*nodes[first:], *nodes[:first]):
+        cost = _cost(context, group, name)
+        for pod in snapshot.pods_on(name):
+            wanted = cost if gets_a_cost(pod.owner, pod.shape) else None
+            differs = pod.ready and pod.annotations.get(DELETION_COST) != wanted
+            if differs and not has_foreign_deletion_cost(pod.annotations):
+                yield DeletionCost(pod.key, pod.uid, wanted)
 
 
 def _cost(context: Context, group: GroupState, node: str) -> str | None:

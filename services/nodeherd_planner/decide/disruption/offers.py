@@ -8,8 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from nodeherd.model.keys import CANDIDATE_TAINT
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.selectors import Taint
 from nodeherd_planner.decide.disruption.candidates import Eligible, Screen
 from nodeherd_planner.decide.disruption.context import Context
 from nodeherd_planner.decide.disruption.moves import Moves
@@ -36,7 +38,7 @@ class Offer:
     purchase: Purchase = field(default_factory=lambda: Purchase([], {}, [], 0.0, 0.0))
     # The groups that it buys from, or of which it keeps an empty node running.
     groups: frozenset[str] = frozenset()
-    # Whether scale-down would do the same by itself.
+    # Whether it only removes nodes that scale-down would remove by itself.
     happens_anyway: bool = False
 
     def __str__(self) -> str:
@@ -129,7 +131,7 @@ class Appraiser:
         if not moves.stranded:
             underused = not any(one.utilization.is_busy for one in old)
             return Offer(old, moves, round(gain, 9), happens_anyway=underused)
-        rows = self._receivers(moves)
+        rows = self._receivers(moves) if self._can_steer(old) else None
         if rows is not None:
             simulation.rollback(before)
             moves = Moves(
@@ -152,7 +154,7 @@ class Appraiser:
         """The rows whose room is to be packed anew. None if the first fit must stand."""
         simulation = self._mover.simulation
         rows = dict.fromkeys(simulation.row_of(name) for _, name in moves.placed)
-        if len(rows) > _MOST_RECEIVERS or not self._can_steer:
+        if len(rows) > _MOST_RECEIVERS:
             return None
         closed = {*moves.nodes, *self._mover.vacated, *(one.name for one in self._spare())}
         for row in np.argsort(-simulation.free_shares(), kind="stable").tolist():
@@ -171,16 +173,21 @@ class Appraiser:
         preferred = max(self._priorities[name] for name in own)
         # Trading a node for its like only packs tighter, which an unsteered scheduler undoes.
         groups = [name for name, level in self._priorities.items() if level >= preferred]
-        groups = [name for name in groups if self._can_steer or name not in own]
+        groups = groups if self._can_steer(old) else [name for name in groups if name not in own]
         spare = defaultdict(list)
         for one in self._spare():
             if one.group.name in groups and one.group.template:
                 spare[one.group.name].append(simulation.row_of(one.name))
         return buy(self._situation, simulation, pods, groups, rows, spare, with_bound=with_bound)
 
-    @property
-    def _can_steer(self) -> bool:
-        return self._policy.max_bulk_soft_taint_count > 0
+    def _can_steer(self, old: Sequence[Eligible]) -> bool:
+        """Whether soft taints will keep their pods off the room that is meant for others."""
+        shapes = self._situation.snapshot.records[Shape]
+        return self._policy.max_bulk_soft_taint_count > 0 and not any(
+            toleration.tolerates(Taint(CANDIDATE_TAINT, "PreferNoSchedule"))
+            for key in {pod.shape for one in old for pod in one.pods}
+            for toleration in shapes[key].tolerations
+        )
 
     def _spare(self) -> list[Eligible]:
         """The empty nodes that scale-down would remove. Their room is not free."""

@@ -33,12 +33,21 @@ class Search:
         self._waste: dict[str, float] = {}
         # Nodes of the same groups with the same pods would be declined again.
         self._declined: set[object] = set()
+        # By group, and by how many nodes were going when they were counted.
+        self._zone_sizes: dict[tuple[str, int], Counter[str | None]] = {}
         # If it runs out of work: where the next search is to go on, and the wasteful nodes left.
         self.cursor = 0
         self.unexamined: list[str] = []
 
     def offers(self) -> Iterator[Offer]:
-        """The caller may take each offer as it comes."""
+        """The caller takes each offer as it comes, or asks for no more."""
+        return filter(None, self._offers())
+
+    def requote(self, nodes: Sequence[Eligible]) -> Offer | None:
+        """For those that are left of an earlier offer's nodes."""
+        return self._quote(self._leaving_zones_even(self._that_can_go(nodes)))
+
+    def _offers(self) -> Iterator[Offer | None]:
         nodes = self.appraiser.examine(self._situation.snapshot.node_names())
         waste = self._waste = self.appraiser.waste(nodes)
         nodes.sort(key=lambda one: (-waste[one.name] / len(one.pods), one.name))
@@ -46,34 +55,32 @@ class Search:
         most, going = self._most_nodes, self._context.mover.vacated
         # A preview shows where a series of live replacements would lead.
         if self._situation.preview and len(wasteful) > most:
-            offer = self._best_of_first(self._that_can_go(wasteful, at_once=True))
-            yield from [offer] if offer and not offer.happens_anyway else []
+            yield self._best_of_first(self._that_can_go(wasteful, at_once=True))
             self._most_work += self.appraiser.work
         # One node that cannot go spoils every set that it is in, so each is also tried alone.
         sets = [nodes[first : first + most] for first in range(0, max(len(wasteful), 1), most)]
         sets += [[one] for one in wasteful]
         start = self._context.memory.replacement_cursor
-        for position in (0, *range(start if 0 < start < len(sets) else 1, len(sets))):
-            if not self._has_work_left:
+        start = start if 0 < start < len(sets) else 1
+        # The first set is tried in every search, and so is the one at which the last search ended.
+        for position in (0, *range(start, len(sets))):
+            if position > start and not self._has_work_left:
                 left = {one.name for later in sets[position:] for one in later} - going
                 self.cursor = position
                 self.unexamined = [one.name for one in wasteful if one.name in left]
                 return
             staying = self._that_can_go([one for one in sets[position] if one.name not in going])
-            offer = self._improved(self._best_of_first(staying), staying)
-            if offer and not offer.happens_anyway:
-                yield offer
-
-    def requote(self, nodes: Sequence[Eligible]) -> Offer | None:
-        """For those that are left of an earlier offer's nodes."""
-        return self._quote(self._that_can_go(nodes))
+            yield self._improved(self._best_of_first(staying), staying)
 
     @property
     def _has_work_left(self) -> bool:
         return self.appraiser.work < self._most_work
 
     def _that_can_go(self, nodes: Sequence[Eligible], *, at_once: bool = False) -> list[Eligible]:
-        """Together, within the budgets. Unless `at_once`, pods may take turns with theirs."""
+        """Those that minimums and budgets let go together.
+
+        With `at_once`, each PodDisruptionBudget must allow all of their pods at the same time.
+        """
         budgets, pods = self.appraiser.budgets.copy(), 0
         allowed: list[Eligible] = []
         for one in nodes:
@@ -104,7 +111,7 @@ class Search:
         return best
 
     def _improved(self, best: Offer | None, nodes: Sequence[Eligible]) -> Offer | None:
-        """Takes single nodes in or out, beginning where the offer's own end."""
+        """Adds or drops one node at a time. Those nearest in waste to its last node come first."""
         if best is None:
             return None
         edge = len(best.old) - 0.5
@@ -130,7 +137,10 @@ class Search:
         """Without the nodes whose going would have AWS end busy machines, to even out the zones."""
         spared: set[str] = set()
         for group in (one for one in {one.group for one in old} if one.spans_zones):
-            before = zone_sizes(self._situation, group, self._context.mover.vacated)
+            going = self._context.mover.vacated
+            if (key := (group.name, len(going))) not in self._zone_sizes:
+                self._zone_sizes[key] = zone_sizes(self._situation, group, going)
+            before = self._zone_sizes[key]
             own = [one for one in old if one.group is group]
             after = before - Counter(one.node.labels.get(ZONE) for one in own)
             gap = max(1, max(before.values()) - min(before.values()))

@@ -2,7 +2,7 @@
 
 Left to itself, the scheduler spreads evicted pods over all free room, and strands the large ones.
 So each turn soft-taints the nodes on which its pods could take room that is meant for others, and
-the next turn waits until they have landed. That works whatever scores the scheduler gives.
+the next turn waits until they have landed. A soft taint outweighs any other default score.
 """
 
 from collections import Counter, defaultdict
@@ -42,7 +42,7 @@ def take_turns(
     memory, now = situation.memory.disrupt, situation.now
     if memory.moves is None or not situation.policy.down.max_bulk_soft_taint_count:
         return Turns()
-    # Half of the time for evictions is left for the pods whose turn never comes.
+    # After this long the rest of a node's pods go together, so that its drain ends in time.
     patience = situation.policy.disruption.max_pod_eviction_time / 2
     pods: list[Pod] = []
     settled: list[Pod] = []
@@ -58,9 +58,10 @@ def take_turns(
             wake_times += [start, start + patience]
     turn = memory.turn
     if turn is None or _is_over(situation, turn, {pod.uid for pod in pods}):
-        last = turn and Turn((), (), turn.closed, (), turn.since)
-        turn = _next_turn(situation, settled) if settled else last
-    if turn and turn.pods and turn.ends_at is None and _is_steered(situation, turn):
+        # While no pod is ready to go, only the last turn's taints are kept.
+        idle = turn and replace(turn, pods=(), open=(), workloads=(), ends_at=None)
+        turn = _next_turn(situation, settled) if settled else idle
+    if turn and turn.pods and turn.ends_at is None and _are_taints_in_place(situation, turn):
         named = (pod for pod in pods if pod.owner and pod.owner.kind == "StatefulSet")
         # A StatefulSet makes the successor only once the pod is gone.
         grace = max((pod.grace_period for pod in named if pod.uid in turn.pods), default=0)
@@ -71,8 +72,8 @@ def take_turns(
     return Turns(turn, frozenset(pod.uid for pod in pods).difference(going), wake_times)
 
 
-def _is_steered(situation: Situation, turn: Turn) -> bool:
-    """Whether the taints are in place, or have been waited for long enough."""
+def _are_taints_in_place(situation: Situation, turn: Turn) -> bool:
+    """Also true once they have been waited for long enough."""
     memory, nodes = situation.memory.disrupt, situation.snapshot.records[Node]
     assert memory.moves is not None
     wanted = dict.fromkeys((*memory.moves.nodes, *memory.unneeded_since, *turn.closed), True)

@@ -75,18 +75,18 @@ def buy(
     situation: Situation,
     simulation: Simulation,
     pods: Sequence[Pod],
-    groups: Collection[str] | None = None,
-    open_rows: Sequence[int] = (),
-    spare_rows: Mapping[str, list[int]] | None = None,
+    groups: Collection[str],
+    open_rows: Sequence[int],
+    spare_rows: Mapping[str, list[int]],
     *,
-    with_bound: bool = True,
+    with_bound: bool,
 ) -> Purchase:
     """Adds the cheapest nodes for these pods to the simulation, and places the pods.
 
     The room of `open_rows` is free. `spare_rows`, by group, are used in place of new nodes.
     """
     result = SchedulingResult(situation, simulation, pods, groups)
-    for group, rows in (spare_rows or {}).items():
+    for group, rows in spare_rows.items():
         result.set_aside(group, rows)
     bought = result.attempt(partial(buy_for_waiting, open_rows=open_rows))
     bound = lower_bound(result, bought) if with_bound else 0.0

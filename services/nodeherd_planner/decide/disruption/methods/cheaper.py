@@ -3,9 +3,10 @@
 An offer is found, must stand for the unneeded time, and is then proposed. Live, one runs at a time.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace as replace_fields
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -32,13 +33,13 @@ from nodeherd_planner.decide.disruption.drains import drain_rules
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.machine import new_replacement
 from nodeherd_planner.decide.disruption.marks import awaited_marks
+from nodeherd_planner.decide.disruption.methods.unneeded import removal
 from nodeherd_planner.decide.disruption.offers import Appraiser, Offer
+from nodeherd_planner.decide.disruption.planned_moves import follow_moves, plan_moves
 from nodeherd_planner.decide.disruption.pods import reschedulable_pods
 from nodeherd_planner.decide.disruption.proposals import Proposal
-from nodeherd_planner.decide.disruption.reservation import load_of
 from nodeherd_planner.decide.disruption.search import Search
 from nodeherd_planner.decide.disruption.stops import cooling_down, look_again_after
-from nodeherd_planner.decide.fleet.census import take_census
 from nodeherd_planner.decide.situation import Situation
 
 # A cluster that has not changed is searched once in an unneeded time, and no more often than this.
@@ -46,13 +47,18 @@ _SEARCH_INTERVAL_AT_REST = 60.0
 # After a replacement that was bought in vain: an hour by default.
 _BACKOFF_IN_UNNEEDED_TIMES = 6
 _SHORTEST_BACKOFF = 20.0
+# An offer that has had to wait this long, as for scale-ups to end, is sought anew.
+_LIFE_IN_UNNEEDED_TIMES = 3
+_SHORTEST_LIFE = 600.0
+# An offer that was found while the load was still falling gives way to one of twice its gain.
+_OUTBID = 2
 _WORTH_WAITING_FOR = (NodeReason.NOT_ENOUGH_PDB, NodeReason.STALE_VIEW, NodeReason.RECEIVES_PODS)
 
 
 def propose(context: Context) -> Output:
     situation, now = context.situation, context.situation.now
     own = [one for one in context.disruptions.values() if one.cause is Cause.REPLACED]
-    context = replace_fields(context, memory=_with_moves_followed(context, own))
+    context = replace_fields(context, memory=follow_moves(context, own))
     memory = context.memory
     if not situation.policy.down.replace_with_cheaper or own:
         return _stand_by(context, failed=any(one.progress.failure for one in own))
@@ -66,29 +72,13 @@ def propose(context: Context) -> Output:
         return _take_over(context, memory.offer, memory.offer.bought_at) if calm else Output()
     search = Search(context)
     if situation.preview:
-        proposals = [_take(context, search, offer)[0] for offer in search.offers()]
+        # Scale-down tells of the rest in its own words. Live, their pods need steering too.
+        offers = takewhile(lambda offer: not offer.happens_anyway, search.offers())
+        proposals = [_take(context, search, offer)[0] for offer in offers]
         stopped = Keep(NodeReason.NOT_EXAMINED, "the search for cheaper nodes stopped before it")
         return Output(proposals, dict.fromkeys(search.unexamined, stopped))
     memory = memory if memory.offer else _look_for_offer(context, search)
     return _follow(context, search, memory, calm)
-
-
-def _with_moves_followed(context: Context, own: Sequence[Disruption]) -> DisruptMemory:
-    """Names the new nodes in the planned moves once they are Ready, and forgets finished moves."""
-    situation, memory, moves = context.situation, context.memory, context.memory.moves
-    if moves is None:
-        return memory
-    if not (own or awaited_marks(situation) or context.drains.keys() & moves.nodes):
-        return replace(memory, moves=None, turn=None)
-    names = take_census(situation.snapshot, situation.policy.health).node_by_provider_id
-    arrived = {
-        names[one.provider_id]: moves.new_loads[one.number]
-        for disruption in own
-        for one in disruption.replacements
-        if one.stage is Stage.READY and one.provider_id in names
-        if one.number < len(moves.new_loads)
-    }
-    return replace(memory, moves=replace(moves, loads=moves.loads | arrived))
 
 
 def _look_for_offer(context: Context, search: Search) -> DisruptMemory:
@@ -101,7 +91,7 @@ def _look_for_offer(context: Context, search: Search) -> DisruptMemory:
     found = next(search.offers(), None)
     return replace(
         memory,
-        offer=found and _standing(found, now),
+        offer=found and _standing(found, situation),
         replacement_cursor=0 if found else search.cursor,
         fruitless_search=None if found or search.cursor else FruitlessSearch(layout, now),
     )
@@ -110,7 +100,7 @@ def _look_for_offer(context: Context, search: Search) -> DisruptMemory:
 def _follow(context: Context, search: Search, memory: DisruptMemory, calm: bool) -> Output:
     """Proposes the offer in `memory` once it has stood for long enough.
 
-    It waits afresh if it has come to count on another group.
+    The wait starts again if it now counts on another group, or a far better offer has come up.
     """
     standing, now = memory.offer, context.situation.now
     over = Output(
@@ -122,19 +112,27 @@ def _follow(context: Context, search: Search, memory: DisruptMemory, calm: bool)
     if calm and now >= _due_at(context, old, standing.found_at):
         if (offer := search.requote(old)) is None:
             return over
-        if not offer.groups.issubset(standing.add):
-            standing = _standing(offer, now, standing.add)
+        changed = context.situation.snapshot.layout() != standing.layout
+        if changed and (best := next(search.offers(), None)) and best.gain > _OUTBID * offer.gain:
+            standing = _standing(best, context.situation)
+        elif not offer.groups.issubset(standing.add):
+            standing = _standing(offer, context.situation, standing.add)
         if now >= _due_at(context, old, standing.found_at):
             proposal, moves = _take(context, search, offer)
             return Output([proposal], memory=replace(memory, offer=None, moves=moves))
+    elif now >= standing.found_at + max(_LIFE_IN_UNNEEDED_TIMES * old[0].wait, _SHORTEST_LIFE):
+        return over
     message, due = f"{standing.message}, if that stays so", _due_at(context, old, standing.found_at)
     keep = Keep(NodeReason.NOT_UNNEEDED_LONG_ENOUGH, message, until=due)
     return Output(kept=dict.fromkeys(standing.nodes, keep), memory=replace(memory, offer=standing))
 
 
-def _standing(offer: Offer, now: float, earlier_groups: Iterable[str] = ()) -> StandingOffer:
+def _standing(
+    offer: Offer, situation: Situation, earlier_groups: Iterable[str] = ()
+) -> StandingOffer:
     add = dict.fromkeys(sorted(offer.groups.union(earlier_groups)), 0) | offer.purchase.add
-    return StandingOffer(tuple(one.name for one in offer.old), add, str(offer), now)
+    nodes, layout = tuple(one.name for one in offer.old), situation.snapshot.layout()
+    return StandingOffer(nodes, add, str(offer), situation.now, layout=layout)
 
 
 def _take(context: Context, search: Search, offer: Offer) -> tuple[Proposal, PlannedMoves]:
@@ -142,17 +140,10 @@ def _take(context: Context, search: Search, offer: Offer) -> tuple[Proposal, Pla
     launches = _launches(situation, offer.old, offer.purchase.add)
     why = Cause.REPLACED, NodeReason.REPLACED, str(offer)
     proposal = Proposal(*why, offer.old, launches, lower_bound=offer.purchase.lower_bound)
+    if offer.happens_anyway and proposal.drains_at_once:
+        proposal = removal(offer.old[0])
     search.appraiser.spend(proposal)
-    incoming: dict[str, Counter[str]] = defaultdict(Counter)
-    for pod, node in offer.moves.placed:
-        incoming[node][pod.shape] += 1
-    in_launch_order = sorted(offer.purchase.nodes, key=lambda node: node.group)
-    new_loads = tuple(dict(incoming.pop(node.name, {})) for node in in_launch_order)
-    loads = {
-        node: {shape: pods + load_of(situation, node)[shape] for shape, pods in load.items()}
-        for node, load in incoming.items()
-    }
-    return proposal, PlannedMoves(tuple(offer.moves.nodes), loads, new_loads)
+    return proposal, plan_moves(context, offer)
 
 
 def _stand_by(context: Context, *, failed: bool) -> Output:
@@ -191,8 +182,11 @@ def _due_at(context: Context, old: Sequence[Eligible], found_at: float) -> float
 
 def _propose_drain(context: Context, disruption: Disruption, node: Node) -> Proposal | Keep:
     situation, groups = context.situation, context.situation.fleet.groups
-    drains = len(disruption.nodes) * drain_rules(situation, empty=False).timeout
-    overdue = situation.now >= disruption.since + _timeout(situation)[1] + drains
+    ready_by, drain = disruption.since + _timeout(situation)[1], drain_rules(situation, empty=False)
+    # Each removal earns it the time for one more drain.
+    progress_at = max([ready_by, *context.memory.last.removed_at.values()])
+    latest = ready_by + len(disruption.nodes) * drain.timeout
+    overdue = situation.now >= min(progress_at + drain.timeout, latest)
     if overdue or not situation.policy.down.replace_with_cheaper:
         raise Failure("it has run out of time, or --replace-with-cheaper is off")
     if any(groups[one.group].growing for one in disruption.replacements):
@@ -206,6 +200,8 @@ def _propose_drain(context: Context, disruption: Disruption, node: Node) -> Prop
     if stranded := context.mover.vacate([node.key], closed=others, under_way=True):
         raise Failure(stranded[1])
     assert isinstance(found, Eligible)
+    if not (disruption.replacements or found.utilization.is_busy):
+        return replace_fields(removal(found), part_of=disruption.id)
     why = Cause.REPLACED, NodeReason.REPLACED, disruption.message
     return Proposal(*why, [found], part_of=disruption.id)
 

@@ -34,7 +34,7 @@ PREVIEW_WORK = 1_000_000
 _GO_ON_AFTER = 2.0
 # The search for cheaper nodes gives these reasons, and leaves the nodes to be removed meanwhile.
 _UNDECIDED = (NodeReason.NOT_EXAMINED, NodeReason.NOT_UNNEEDED_LONG_ENOUGH)
-# A drain waits for a replacement for one more unneeded time, and at least this long.
+# A drain waits for an offer to be taken for one more unneeded time, and at least this long.
 _LEAST_WAIT_FOR_REPLACEMENT = 120.0
 
 
@@ -126,7 +126,7 @@ class _Search:
             if keep := self._budgets.overdrawn([one]):
                 over_budget.append((one, keep))
             elif self._try(one):
-                self._budgets.spend(_proposal(one))
+                self._budgets.spend(removal(one))
         receiving = set(self._mover.incoming)
         for one, keep in over_budget:
             self._try(one, keep if one.name in receiving else None)
@@ -179,10 +179,12 @@ def _paced(context: Context, nodes: list[Eligible], since: dict[str, float]) -> 
             wait = Keep(NodeReason.NOT_UNNEEDED_LONG_ENOUGH, message, until=due)
         # Its pods might otherwise be moved twice, or take the room that was planned for others.
         until = due + max(one.wait, _LEAST_WAIT_FOR_REPLACEMENT)
-        replacing = (context.memory.offer or context.memory.moves) and not one.unready
-        if one.pods and replacing and situation.now < until and not wait:
+        replacing = context.memory.moves or (context.memory.offer and situation.now < until)
+        if one.pods and replacing and not (one.unready or wait):
             message = "a replacement with cheaper nodes goes first"
-            wait = Keep(NodeReason.WAITING_ITS_TURN, message, until=until)
+            wait = Keep(
+                NodeReason.WAITING_ITS_TURN, message, until=None if context.memory.moves else until
+            )
         # Otherwise the scheduler would send its pods to the emptiest nodes: the next to go.
         until = situation.deadline(since[one.name], SOFT_TAINT_WAIT)
         others = policy.max_bulk_soft_taint_count and len(untainted) > (one.name in untainted)
@@ -191,10 +193,10 @@ def _paced(context: Context, nodes: list[Eligible], since: dict[str, float]) -> 
             wait = Keep(NodeReason.WAITING_ITS_TURN, message, until=until)
         if not wait:
             untainted.discard(one.name)
-        yield _proposal(one, wait)
+        yield removal(one, wait)
 
 
-def _proposal(one: Eligible, wait: Keep | None = None) -> Proposal:
+def removal(one: Eligible, wait: Keep | None = None) -> Proposal:
     fit = f"{one.utilization} and fit on other nodes"
     fit = fit if one.utilization.occupied else "its pods are all expendable"
     if one.unready:
