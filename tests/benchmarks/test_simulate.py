@@ -12,11 +12,14 @@ import pytest
 from nodeherd_cli.supervisor import NODEHERD
 from tests.benchmarks.test_day import HOURS, replicas
 from tests.support.bursts import CASES, burst_of
+from tests.support.contenders import RECOMMENDED
 from tests.support.traces import csv_of, rows_following
 
 pytestmark = pytest.mark.bench
 
 TRACES = os.environ.get("TRACES", "")
+# The serving trace needs more than the 320,000 cores that are the default limit.
+TWO_DAYS = ["--for=48h", "--cores-total=0:999999"]
 
 
 def measured(*flags):
@@ -72,16 +75,16 @@ def test_a_simulated_day(measure, tmp_path):
 @pytest.mark.parametrize(
     ("name", "work", "target", "flags"),
     [
-        # It needs more than the 320,000 cores that are the default limit.
+        ("serving-month", "two days of", "300 s, 2,000 MB", TWO_DAYS),
         (
             "serving-month",
-            "two days of",
-            "300 s, 2,000 MB",
-            ["--for=48h", "--cores-total=0:999999"],
+            "as recommended, two days of",
+            "600 s; 1.04; 800 evictions",
+            [*TWO_DAYS, *RECOMMENDED.flags],
         ),
         ("batch-month", "all of", "900 s", []),
     ],
-    ids=["serving", "batch"],
+    ids=["serving", "recommended", "batch"],
 )
 def test_a_public_trace(measure, name, work, target, flags):
     files = ["--trace", Path(TRACES, f"{name}.csv.gz"), "--groups", Path(TRACES, "groups.yaml")]

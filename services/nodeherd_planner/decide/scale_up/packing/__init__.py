@@ -20,6 +20,8 @@ from nodeherd_planner.decide.scale_up.packing.tail import pack_exactly, repack_t
 _WORK_FOR_AN_ITEM = 2_500
 _MOST_WORK = 400_000
 _SHARE_FOR_ROUNDING = 0.6
+_WORK_TO_PROVE_FOR_AN_ITEM = 100
+_LEAST_WORK_TO_PROVE = 200_000
 _WORK_TO_PROVE = 1_000_000
 _WORK_TO_VALUE = 60_000
 # The search stops this close to the lower bound, and a proof when the bound can rise no more.
@@ -44,7 +46,8 @@ def tightest_bound(problem: Problem) -> float:
         return packing.lower_bound
     from nodeherd_planner.decide.scale_up.packing.columns import Master
 
-    work = Work(_WORK_TO_PROVE)
+    wanted = _WORK_TO_PROVE_FOR_AN_ITEM * int(problem.demand.sum())
+    work = Work(min(max(wanted, _LEAST_WORK_TO_PROVE), _WORK_TO_PROVE))
     master = Master(problem.without_dominated()[0], packing.columns, packing.values, work)
     master.relax(_PROOF_GAP)
     return max(master.bound, packing.lower_bound)
