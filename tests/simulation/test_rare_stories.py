@@ -10,6 +10,27 @@ from tests.simulation.setting import Setting
 from tests.simulation.stories import broken_by
 
 STORIES = {
+    "a node that was left detached is cycled even if its stand-in is cycled too": (
+        Setting(
+            size=3,
+            max_size=3,
+            dear_size=2,
+            web=13,
+            db=2,
+            most_nodes=10,
+            replacing=True,
+            observed=True,
+        ),
+        [
+            ("wait", 8),
+            ("release_image",),
+            ("never_register", "cheap", 1),
+            ("wait", 13),
+            ("request_cycle",),
+            ("run_pinned_pods", 2),
+            ("scale", "web", 17),
+        ],
+    ),
     "a throttled removal makes no room under the limit on nodes": (
         Setting(dear_size=1, web=6, replacing=True, boot_time=8),
         [

@@ -89,7 +89,10 @@ def newcomers(run: Run, one: Replacement) -> list[Node]:
     """The Nodes that could be this replacement and are no other, oldest first."""
     nodes, fleet = run.situation.snapshot.records[Node], run.situation.fleet
     taken = {other.provider_id for other in run.replacements}
-    taken.update(run.progress.fresh, (old.provider_id for old in run.disruption.nodes))
+    taken.update(old.provider_id for old in run.disruption.nodes)
+    # Any member stands in for a node that was detached before, even one that has replaced another.
+    if one.newer_than or not one.detach:
+        taken.update(run.progress.fresh)
     return [
         node
         for name in reversed(run.census.members[one.group].newest)

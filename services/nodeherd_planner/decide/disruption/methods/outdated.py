@@ -74,7 +74,7 @@ def concurrency(run: Run, request: CycleRequest) -> int:
 def _pick(run: Run, waiting: list[OldNode], most: int) -> str:
     """Returns why no node can be picked, if none can."""
     fleet, budgets, refusals = run.situation.fleet, run.context.budgets.copy(), []
-    members_wait = any(fleet.group_of(old.name) for old in waiting)
+    members_wait = bool(run.replacements) or any(fleet.group_of(old.name) for old in waiting)
 
     def order(old: OldNode) -> tuple[bool, bool, str]:
         """Unready nodes first, since they serve no one."""

@@ -21,7 +21,7 @@ _WORK_FOR_AN_ITEM = 2_500
 _MOST_WORK = 400_000
 _SHARE_FOR_ROUNDING = 0.6
 _WORK_TO_PROVE_FOR_AN_ITEM = 100
-_LEAST_WORK_TO_PROVE = 200_000
+_LEAST_WORK_TO_PROVE = 250_000
 _WORK_TO_PROVE = 1_000_000
 _WORK_TO_VALUE = 60_000
 # The search stops this close to the lower bound, and a proof when the bound can rise no more.
