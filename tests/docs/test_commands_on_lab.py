@@ -40,7 +40,8 @@ class Reader:
 
     def write_files(self):
         folder = self.folder
-        (folder / "k8s").symlink_to(ROOT / "k8s")
+        for name in ("docs", "k8s"):
+            (folder / name).symlink_to(ROOT / name)
         (folder / "chart" / "templates").mkdir(parents=True)
         save(
             folder / "chart" / "Chart.yaml",

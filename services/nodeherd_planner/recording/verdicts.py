@@ -7,10 +7,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from nodeherd.model.cycling import CycleRequest, Phase
-from nodeherd.model.history import is_routine
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.node_verdicts import NodeVerdict
-from nodeherd.model.plans import Scope
 from nodeherd.model.pod_verdicts import PodVerdict
 from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.store.store import Store
@@ -22,16 +20,14 @@ from nodeherd.store.verdicts import (
     publish_purchase,
     publish_verdicts,
 )
-from nodeherd_planner.decide.advice import recommended_saving
 from nodeherd_planner.decision import Decision
+from nodeherd_planner.recording.advice import Advice
 
 # Up to this many verdicts are published at every change. Each thousand more adds a second's rest.
 _FEW = 200
 _REST_PER_VERDICT = 0.001
 # Unchanged ones are published again, to show that they still hold.
 _LONGEST_REST = 8.0
-_REST_PER_NODE = 2.0
-_ADVICE_LIFE = 600.0
 
 
 class VerdictPublisher:
@@ -41,15 +37,14 @@ class VerdictPublisher:
         self._said_at = -math.inf
         # When a plan is needed, to publish a change that had to wait.
         self.due_at = math.inf
-        self._advice = _Advice()
+        self._advice = Advice()
 
     def publish(self, decision: Decision) -> None:
         plan, now = decision.plan, decision.input.now
         if plan.cost.added_per_hour:
             publish_purchase(self._store, decision.input.scope, plan.cost)
-        surroundings = replace(
-            _surroundings(decision), recommended_saving=self._advice.on(decision)
-        )
+        saving = self._advice.recommended_saving(decision)
+        surroundings = replace(_surroundings(decision), recommended_saving=saving)
         saying = (decision.reading.epoch, surroundings, plan.pods, plan.nodes)
         self.due_at = math.inf
         if now < self._said_at + _LONGEST_REST:
@@ -63,35 +58,6 @@ class VerdictPublisher:
         verdicts = Verdicts(now, plan.pods, plan.nodes, _back_offs(decision))
         publish_verdicts(self._store, decision.input.scope, overview, verdicts)
         self._said, self._said_at = saying, now
-
-
-class _Advice:
-    """It takes two previews, so it is renewed seldom, and never while an action needs plans."""
-
-    def __init__(self) -> None:
-        self._saving: float | None = 0.0
-        self._seen = ("", 0.0)
-        self._due_at: float | None = None
-
-    def on(self, decision: Decision) -> float | None:
-        given, snapshot = decision.input, decision.snapshot
-        # A planner that has just started has more urgent things to do.
-        self._due_at = self._due_at or given.now + _LONGEST_REST
-        intents = (*decision.plan.intents, *(one.intent for one in given.ledger.actions))
-        if (
-            given.scope is Scope.DISRUPT
-            and given.now >= self._due_at
-            and all(map(is_routine, intents))
-        ):
-            nodes = len(snapshot.node_names())
-            # Prices, pauses and budgets count too, but change seldom.
-            if (seen := (snapshot.layout(), given.now // _ADVICE_LIFE)) != self._seen:
-                self._seen, self._due_at = (
-                    seen,
-                    given.now + max(_REST_PER_NODE * nodes, _LONGEST_REST),
-                )
-                self._saving = recommended_saving(snapshot, given.memory, given.policy, given.now)
-        return self._saving
 
 
 def _surroundings(decision: Decision) -> Overview:
