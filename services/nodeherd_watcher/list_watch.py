@@ -10,7 +10,7 @@ import msgspec
 import structlog
 
 from nodeherd.kube.api import API_SERVER, Expired, KubeApi, Query, TooManyRequests, error_for
-from nodeherd.model.errors import NotFound, Unavailable
+from nodeherd.model.errors import Forbidden, NotFound, Unavailable
 
 log = structlog.get_logger()
 
@@ -28,7 +28,7 @@ class Sink(Protocol):
     def update(self, raw: msgspec.Raw, *, deleted: bool) -> None: ...
 
     def withdraw(self) -> None:
-        """The API does not serve this kind."""
+        """The API does not serve this kind, or not to us."""
 
 
 class _Event(msgspec.Struct):
@@ -55,14 +55,26 @@ _decode_version = msgspec.json.Decoder(_Versioned).decode
 
 class ListWatch:
     def __init__(
-        self, api: KubeApi, path: str, query: Query, sink: Sink, *, optional: bool = False
+        self,
+        api: KubeApi,
+        path: str,
+        query: Query,
+        sink: Sink,
+        *,
+        optional: bool = False,
+        without_it: str = "",
     ) -> None:
-        """Unless the API is `optional`, a 404 is a failure, and never an empty list."""
+        """Unless the API is `optional`, a 404 is a failure, and never an empty list.
+
+        So is a 403, unless `without_it` says what we do without.
+        """
         self._api = api
         self._path = path
         self._query = query
         self._sink = sink
         self._optional = optional
+        self._without_it = without_it
+        self._warned = False
         # Where the next watch begins. Empty when a list must come first.
         self._version = ""
         self._absent = False
@@ -90,6 +102,9 @@ class ListWatch:
             self._alive_until = -math.inf
             raise
         except Exception as error:
+            if isinstance(error, Forbidden) and self._without_it:
+                self._do_without(error)
+                return
             # A server that comes back may have been restored, and a watch from a version in its
             # future would be silent.
             self._alive_until, self._version = -math.inf, ""
@@ -103,13 +118,33 @@ class ListWatch:
 
     def _list(self) -> None:
         try:
+            if self._warned:
+                self._try_watching()
             self._sink.replace(self._objects())
-            self._absent = False
         except NotFound:
             if not self._optional:
                 raise
-            self._sink.withdraw()
-            self._version, self._absent = "", True
+            self._withdraw()
+            return
+        self._absent = self._warned = False
+        self._heard()
+        self.listed.set()
+
+    def _try_watching(self) -> None:
+        """With leave to list but not to watch, the kind would otherwise come and go."""
+        query = {**self._query, "watch": "true", "timeoutSeconds": _PROBE_SECONDS}
+        for _ in self._api.lines(self._path, query, _PROBE_SECONDS + SLACK_SECONDS):
+            pass
+
+    def _do_without(self, error: Forbidden) -> None:
+        if not self._warned:
+            log.warning(f"may not read a kind, so {self._without_it}", cause=str(error))
+        self._warned, self._failed = True, False
+        self._withdraw()
+
+    def _withdraw(self) -> None:
+        self._sink.withdraw()
+        self._version, self._absent = "", True
         self._heard()
         self.listed.set()
 

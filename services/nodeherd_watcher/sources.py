@@ -43,7 +43,9 @@ def cluster_sources(
                 )
         else:
             sink = KindSink(kind, mirror, converter, pod_observers if kind.name == "Pod" else ())
-            sources[kind.plural] = ListWatch(api, kind.path, {}, sink, optional=bool(kind.group))
+            sources[kind.plural] = ListWatch(
+                api, kind.path, {}, sink, optional=bool(kind.group), without_it=kind.without_it
+            )
     return sources
 
 

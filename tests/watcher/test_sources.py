@@ -90,7 +90,8 @@ def test_a_404_for_a_core_kind_is_a_failure_and_removes_nothing(space):
     assert mirror.take().is_empty
 
 
-def test_leave_to_list_but_not_to_watch_keeps_failing(space, control_plane):
+def lister(space, control_plane):
+    """An account that may list the space's pods, and not watch them."""
     rbac = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{space.name}"
     space.create(f"/api/v1/namespaces/{space.name}/serviceaccounts", "lister")
     rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]
@@ -101,7 +102,30 @@ def test_leave_to_list_but_not_to_watch_keeps_failing(space, control_plane):
         roleRef={"kind": "Role", "name": "lister"},
         subjects=[{"kind": "ServiceAccount", "name": "lister", "namespace": space.name}],
     )
-    api = KubeApi(str(control_plane.kubeconfig_for(space.name, "lister")))
+    return KubeApi(str(control_plane.kubeconfig_for(space.name, "lister")))
+
+
+def test_an_optional_kind_is_done_without_until_we_may_list_and_watch_it(space, control_plane):
+    api, key, mirror = lister(space, control_plane), space.pod("p"), Mirror(Records())
+    source = ListWatch(api, space.pods, {}, sink_of("Pod", mirror), without_it="pods are unknown")
+    with capture_logs() as logs:
+        for _ in range(3):
+            source.step(NEVER)
+    assert [entry["event"] for entry in logs] == ["may not read a kind, so pods are unknown"]
+    assert source.listed.is_set()
+    assert source.alive
+    assert mirror.take().is_empty
+
+    role = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{space.name}/roles/lister"
+    rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}]
+    space.api.patch(role, {"rules": rules})
+    wait_for(lambda: source.step(NEVER) or mirror.wait(0), "the role to apply")
+    mirror.take()
+    assert (list(mirror.published[Pod]), list(mirror.published[Listed])) == ([key], ["Pod"])
+
+
+def test_leave_to_list_but_not_to_watch_keeps_failing(space, control_plane):
+    api = lister(space, control_plane)
     source = ListWatch(api, space.pods, {}, sink_of("Pod", Mirror(Records())))
 
     def refused_to_watch():

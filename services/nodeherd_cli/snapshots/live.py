@@ -32,9 +32,11 @@ class LiveCluster:
         for kind in READING_ORDER:
             try:
                 self.reading.take(kind, self._objects(kind), self.api.host)
-            except (Forbidden, NotFound):
+            except (Forbidden, NotFound) as error:
                 if kind in _ESSENTIAL:
                     raise
+                if isinstance(error, NotFound) and kind in KINDS and KINDS[kind].without_it:
+                    continue
                 refused.append((KINDS | ADMISSION_KINDS)[kind].plural)
         self.reading.mark_listed()
         if refused:

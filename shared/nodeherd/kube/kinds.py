@@ -1,6 +1,6 @@
 """The kinds of API object that nodeherd reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
@@ -11,12 +11,13 @@ from nodeherd.model.workloads import Controller, DaemonSet, Namespace, PodDisrup
 
 @dataclass(frozen=True)
 class Resource:
-    """Where the API server keeps a kind. Every one that we read is at `v1`."""
+    """Where the API server keeps a kind."""
 
     name: str
     group: str
     plural: str
     namespaced: bool
+    version: str = field(default="v1", kw_only=True)
 
     @property
     def path(self) -> str:
@@ -28,7 +29,7 @@ class Resource:
 
     @property
     def _root(self) -> str:
-        return f"/apis/{self.group}/v1" if self.group else "/api/v1"
+        return f"/apis/{self.group}/{self.version}" if self.group else "/api/v1"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Kind(Resource):
     """A kind whose objects become records."""
 
     record_type: type[Record]
+    # Makes the kind optional, and says what is lost without it. Where its API is not served, or we
+    # may not read it, it has no records and no `Listed`, and all else goes on.
+    without_it: str = ""
 
 
 KINDS: dict[str, Kind] = {

@@ -71,7 +71,7 @@ NOMINATING = _write(
 NEEDS: dict[str, tuple[Need, ...]] = {
     "watcher": (
         *(
-            Need("list watch", kind.group, kind.plural)
+            Need("list watch", kind.group, kind.plural, without_it=kind.without_it)
             for kind in KINDS.values()
             if kind.name != "ConfigMap"
         ),
