@@ -47,6 +47,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Pods have found no node for a long time. `nodeherd status` gives the reasons.
+      - alert: NodeherdPriceCapReached
+        expr: max(nodeherd_pending_pods{reason="PriceCapReached"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "--max-price-per-hour keeps {{ $value }} pods from getting a node."
       - alert: NodeherdScalingHeld
         expr: max by (reason) (nodeherd_scaling_held) == 1
         for: 10m

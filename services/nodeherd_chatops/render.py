@@ -95,11 +95,14 @@ def history_lines(item: HistoryItem, now: float) -> Iterator[str]:
         f"{item.id}  {item.kind}, {item.outcome} {_span(item.at, now)} ago, "
         f"for {item.requested_by}{replayed}"
     )
-    yield f"  {item.summary}{item.message and f': {item.message}'}"
+    price = item.price_in_words and f", {item.price_in_words} an hour"
+    yield f"  {item.summary_and_purpose}{price}{item.message and f': {item.message}'}"
 
 
 def replay_lines(replay: Replay) -> Iterator[str]:
     yield f"{replay.id} {replay.outcome}: {replay.message}"
+    if costs := replay.costs_in_words:
+        yield f"  {costs}"
     for difference in replay.differences:
         yield f"  {difference.subject}: then {difference.then}; now {difference.now}"
     if replay.more_differences:

@@ -74,21 +74,6 @@ def beta_labels(labels: Labels, zone: str) -> Labels:
     }
 
 
-def exact_quantities(resources: Resources) -> dict[str, str]:
-    """As Kubernetes writes them, with nothing rounded."""
-    return {name: _exact(name, amount) for name, amount in resources.items()}
-
-
-def _exact(resource: str, amount: int) -> str:
-    if resource == CPU:
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and resource in (MEMORY, EPHEMERAL_STORAGE):
-        for suffix, size in (("Gi", _GIB), ("Mi", 2**20)):
-            if amount % size == 0:
-                return f"{amount // size}{suffix}"
-    return str(amount)
-
-
 def _capacity_above(allocatable: Resources) -> Resources:
     """Whole cores and whole GiB, with something always left for the system."""
     capacity = allocatable | {

@@ -9,6 +9,7 @@ from nodeherd.model.plans import Plan
 from nodeherd.store.events import CatchUp
 from nodeherd.store.ledger import Reading
 from nodeherd_planner.decide.plan import plan
+from nodeherd_planner.decide.situation import Situation
 from nodeherd_planner.decide.snapshot import Snapshot
 
 RELEASE = version("nodeherd")
@@ -33,3 +34,7 @@ class Decision(Look):
 def plan_from(snapshot: Snapshot, given: PlanInput) -> Plan:
     snapshot.ledger = given.ledger
     return plan(snapshot, given.memory, given.policy, given.now, given.scope)
+
+
+def situation_of(snapshot: Snapshot, given: PlanInput) -> Situation:
+    return Situation(snapshot, given.memory, given.policy, given.now)

@@ -18,7 +18,8 @@ from nodeherd.store.jobs import read_jobs_started
 from nodeherd.store.ledger import Ledger, step_of
 from nodeherd.store.store import Store
 from nodeherd.store.wakeups import acknowledge
-from nodeherd_planner.decision import RELEASE, Decision, Look, plan_from
+from nodeherd_planner.decide.bill.changes import bill_changes
+from nodeherd_planner.decision import RELEASE, Decision, Look, plan_from, situation_of
 from nodeherd_planner.dry_run import DryRunPlanner
 from nodeherd_planner.metrics import LatestPlan
 from nodeherd_planner.mirror import Mirror
@@ -99,7 +100,9 @@ class Planner:
         reading, decision = look.reading, str(look.seen.position)
         if not (made.intents or made.approvals) and made.memory == reading.memory:
             return []
-        actions = self._ledger.commit(reading, look.input.scope, made, decision, look.input.now, by)
+        given = look.input
+        changes = bill_changes(situation_of(look.snapshot, given), made) if self._reporting else {}
+        actions = self._ledger.commit(reading, given.scope, made, decision, given.now, by, changes)
         buying = any(isinstance(action.intent, Grow) for action in actions)
         for action in actions:
             if buying and isinstance(action.intent, Report):

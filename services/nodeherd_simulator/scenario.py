@@ -42,8 +42,6 @@ def make_scenario(
         )
     if end > LATEST_TIME:
         raise BadInput(f"--from and --for: a run is limited to {LATEST_TIME:,} seconds in all")
-    if sum(group.min_size for group in groups) > MAX_FIRST_MACHINES:
-        raise BadInput(f"{source}: minSize: a run starts with at most {MAX_FIRST_MACHINES:,} nodes")
     if trace.nodes is not None:
         _keep_to_groups(trace, groups)
         if end > trace.length:
@@ -51,12 +49,19 @@ def make_scenario(
                 f"The recording ends at {format_duration(trace.length)}. "
                 "Its last pods and nodes are taken to stay."
             )
-    nodes = [recorded.node for recorded in trace.nodes or ()]
+    return regrouped(Scenario(trace, [], start, end), groups, source)
+
+
+def regrouped(scenario: Scenario, groups: Sequence[Group], source: str) -> Scenario:
+    """The same pods at the same times, with these groups."""
+    if sum(group.min_size for group in groups) > MAX_FIRST_MACHINES:
+        raise BadInput(f"{source}: minSize: a run starts with at most {MAX_FIRST_MACHINES:,} nodes")
+    nodes = [recorded.node for recorded in scenario.trace.nodes or ()]
     completed = [
         _completed(group, [node for node in nodes if _group_of(node, groups) is group], source)
         for group in groups
     ]
-    return Scenario(trace, completed, start, end)
+    return Scenario(scenario.trace, completed, scenario.start, scenario.end)
 
 
 def recorded_rentals(scenario: Scenario) -> list[Rental]:

@@ -1,5 +1,6 @@
-"""Reading the files that people give us: bytes into text, and YAML into plain values."""
+"""The files that people give us: bytes into text, YAML into plain values, and back again."""
 
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -69,6 +70,24 @@ def yaml_documents(text: str, source: str, unique_keys_to: int = MAX_DEPTH) -> I
         raise BadInput(f"{source}: line {line}: {problem}, near {near!r}") from error
     except yaml.YAMLError as error:
         raise BadInput(f"{source}: is not text: {str(error).splitlines()[0]}") from error
+
+
+def yaml_text(value: object) -> str:
+    """Every string stays one, to Go's parser too, for which `y` and `1e3` are not text."""
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=2**20)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    is_a_word = re.fullmatch(r"[A-Za-z][\w./-]+", text, re.ASCII)
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, None if is_a_word else '"')
+
+
+_Dumper.add_representer(str, _represent_text)
 
 
 @dataclass(slots=True)

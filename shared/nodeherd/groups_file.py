@@ -12,8 +12,8 @@ from nodeherd.model.errors import BadInput
 from nodeherd.model.groups import Group, Price
 from nodeherd.model.keys import INSTANCE_TYPE, ZONE
 from nodeherd.model.nodes import NodeTemplate
-from nodeherd.model.quantities import PODS
-from nodeherd.model.selectors import Labels
+from nodeherd.model.quantities import PODS, exact_quantities
+from nodeherd.model.selectors import Labels, Taint
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_PRICE = 1e6
@@ -61,6 +61,40 @@ def read_groups(path: Path | str) -> list[Group]:
     if problems:
         raise BadInput(*problems)
     return list(groups.values())
+
+
+def entry_of(group: Group) -> dict[str, object]:
+    """As `read_groups` reads it. What equals its default is left out."""
+    entry: dict[str, object] = {"name": group.key, "minSize": group.min_size}
+    entry["maxSize"] = group.max_size
+    if group.price:
+        entry["pricePerHour"] = group.price.per_hour
+    entry |= _those_set(spot=group.spot, prepaid=group.prepaid, zones=list(group.zones))
+    if group.node_selector is not None:
+        entry["nodeSelector"] = group.node_selector
+    if node := group.template:
+        entry["template"] = _those_set(
+            allocatable=exact_quantities(node.allocatable),
+            capacity=exact_quantities(node.capacity),
+            labels=labels_in_every_zone(node, group.zones),
+            taints=[taint_entry(taint) for taint in node.taints],
+        )
+    return entry
+
+
+def labels_in_every_zone(node: NodeTemplate, zones: tuple[str, ...]) -> Labels:
+    def is_of_one_zone(key: str) -> bool:
+        return len(zones) > 1 and (node.labels[key] in zones or key.endswith("/zone-id"))
+
+    return {key: value for key, value in sorted(node.labels.items()) if not is_of_one_zone(key)}
+
+
+def taint_entry(taint: Taint) -> dict[str, object]:
+    return _those_set(key=taint.key, value=taint.value, effect=taint.effect)
+
+
+def _those_set(**fields: object) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value}
 
 
 def _entries(text: str, source: str) -> list[Yaml]:

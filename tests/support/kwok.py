@@ -13,10 +13,9 @@ from functools import partial
 from itertools import cycle
 
 from nodeherd.model import keys
-from nodeherd.model.quantities import CPU, MEMORY
+from nodeherd.model.quantities import CPU, MEMORY, exact_quantities
 from nodeherd.model.selectors import Taint
 from nodeherd_lab.datacenter import Chooser
-from nodeherd_lab.hardware import exact_quantities
 from tests.support.meter import conditions_of, watching
 
 _TOUCH_EVERY = 10

@@ -26,6 +26,12 @@ Examples:
 )
 @click.option("--kind", type=click.Choice([kind.value for kind in Kind]))
 @click.option("--failed", is_flag=True, help="Only what failed.")
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Also the plans that only let drains go on. JSON and --grep always have them.",
+)
 @click.option("--since", type=positive_duration, metavar="DURATION", help="Only this far back.")
 @click.option("--grep", default="", metavar="TEXT", help="Only entries that hold this text.")
 @click.option(
@@ -39,6 +45,7 @@ Examples:
 def command(
     kind: str | None,
     failed: bool,
+    everything: bool,
     since: float | None,
     grep: str,
     limit: int | None,
@@ -54,6 +61,7 @@ def command(
             kind=Kind(kind) if kind else None,
             failed=failed,
             matching=grep,
+            routine=everything or bool(grep) or output == "json",
         )
     click.echo(as_json(items) if output == "json" else history_table(items))
     if output == "table" and not limit and len(items) == _ROWS:

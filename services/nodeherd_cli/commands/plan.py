@@ -1,9 +1,6 @@
 """`nodeherd plan`."""
 
-import gc
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,11 +10,14 @@ from msgspec.structs import replace
 
 from nodeherd.model.errors import BadInput
 from nodeherd.model.policy import Policy
-from nodeherd.model.setting import Section
 from nodeherd.runtime.flags import with_flags
-from nodeherd.runtime.settings import KubeSettings, OwnNamespace
-from nodeherd_cli.options import FILE
-from nodeherd_cli.render.text import plain
+from nodeherd_cli.cluster_input import (
+    PlanSettings,
+    add_option,
+    cluster_options,
+    no_garbage_collection,
+    tell,
+)
 from nodeherd_cli.settings_command import SettingsCommand, given_flags
 
 if TYPE_CHECKING:
@@ -32,38 +32,9 @@ Examples:
 """
 
 
-class PlanSettings(Section, frozen=True):
-    """A live cluster"""
-
-    namespace: OwnNamespace = "kube-system"
-    kube: KubeSettings = KubeSettings()
-    policy: Policy = Policy()
-
-
 @click.command("plan", cls=SettingsCommand, section=PlanSettings, epilog=_EXAMPLES)
-@click.option(
-    "-f",
-    "--filename",
-    "files",
-    type=FILE,
-    multiple=True,
-    metavar="FILE",
-    help="What `kubectl get -o json|yaml` prints: a file, a folder, or - for standard input. "
-    "May be repeated. Without it, the cluster of the current kubeconfig is read.",
-)
-@click.option(
-    "--groups",
-    type=FILE,
-    metavar="FILE",
-    help="The node groups. Without it, they are inferred from the nodes' labels.",
-)
-@click.option(
-    "--add",
-    type=FILE,
-    multiple=True,
-    metavar="FILE",
-    help="Workload manifests: what would they need? May be repeated.",
-)
+@cluster_options
+@add_option
 @click.option("--now", metavar="TIME", help="Plan as of this time, such as 2026-06-01T12:00:00Z.")
 @click.option("-o", "--output", type=click.Choice(["table", "json", "html"]), default="table")
 @click.pass_context
@@ -78,13 +49,13 @@ def command(
 ) -> None:
     """Show which nodes would be added and removed, and why. Changes nothing."""
     at = time.time() if now is None else _parse_time(now)
-    with _no_garbage_collection():
+    with no_garbage_collection():
         # Imported late, so that `--help` and a mistyped flag are answered at once.
         from nodeherd_cli.preview import make_preview, recorded_preview
         from nodeherd_cli.snapshots.gather import Sources, gather
         from nodeherd_cli.snapshots.recorded import blaming_edits
 
-        sources = Sources(files, groups, add, settings.kube, settings.namespace)
+        sources = Sources(files, groups, add, settings.cluster.kube, settings.cluster.namespace)
         reading = gather(sources, at)
         if reading.inherited_flags:
             settings = ctx.meta["load settings"](inherited=reading.inherited_flags)
@@ -96,10 +67,7 @@ def command(
         else:
             shown = _render(make_preview(reading, settings.policy, at), output)
         click.echo(shown)
-    for note in reading.notes:
-        click.echo(f"Note: {plain(note)}", err=True)
-    for warning in reading.warnings:
-        click.echo(f"Warning: {plain(warning)}", err=True)
+    tell(reading.notes, reading.warnings)
 
 
 def _render(preview: "Preview", output: str) -> str:
@@ -122,15 +90,3 @@ def _parse_time(text: str) -> float:
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()
     except (ValueError, OverflowError) as error:
         raise BadInput(f"--now: {text!r} is not a time such as 2026-06-01T12:00:00Z") from error
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """A large cluster is many objects and no garbage. Looking for some would double the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        # Or the first collection would go through them all, and the exit would again.
-        gc.freeze()
-        gc.enable()

@@ -5,7 +5,7 @@ import shlex
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import click
 
@@ -38,6 +38,13 @@ class SimulateSettings(Section, frozen=True):
 
     boot_time: Annotated[float, duration("From a machine's launch until its node is Ready.")] = 120
     policy: Policy = Policy()
+
+
+class _Variant(NamedTuple):
+    flags: str
+    settings: SimulateSettings
+    # In place of the first run's.
+    groups: Path | None
 
 
 class _SimulateCommand(SettingsCommand):
@@ -73,7 +80,8 @@ class _SimulateCommand(SettingsCommand):
     "--compare",
     multiple=True,
     metavar="'FLAGS'",
-    help="Run again with these flags added, and show the results side by side. May be repeated.",
+    help="Run again with these settings or --groups added, and show the results side by side. "
+    "May be repeated.",
 )
 @click.option(
     "--timeline",
@@ -94,8 +102,8 @@ def command(
     output: str,
 ) -> None:
     """Play a trace through the planner, and show the bill. Touches no cluster and no cloud."""
-    variants = [("", settings), *((flags, _with_flags(flags)) for flags in compare)]
-    inputs = [trace, groups, *files]
+    variants = [_Variant("", settings, None), *map(_with_flags, compare)]
+    inputs = [trace, groups, *files, *(one.groups for one in variants if one.groups)]
     if inputs.count(STANDARD_INPUT) > 1:
         raise BadInput("standard input can be read only once: give `-` to one flag")
     if timeline and timeline.resolve() in (path.resolve() for path in inputs):
@@ -104,16 +112,22 @@ def command(
     from nodeherd.groups_file import read_groups
     from nodeherd_cli.render import simulation
     from nodeherd_cli.snapshots.lasting import add_lasting_objects
-    from nodeherd_simulator.scenario import make_scenario, read_trace
+    from nodeherd_simulator.scenario import make_scenario, read_trace, regrouped
 
     node_groups, played = read_groups(groups), read_trace(trace)
     add_lasting_objects(played, files)
     scenario = make_scenario(played, node_groups, name_of(groups), start or 0.0, length)
+    scenarios = [
+        regrouped(scenario, read_groups(one.groups), name_of(one.groups))
+        if one.groups
+        else scenario
+        for one in variants
+    ]
     for warning in played.warnings:
         click.echo(f"Warning: {plain(warning)}", err=True)
     with ExitStack() as stack:
         file = timeline and stack.enter_context(open_to_write(timeline, "--timeline", "wb"))
-        runs = _play_all(scenario, variants)
+        runs = _play_all(scenarios, variants)
         if file:
             file.writelines(simulation.timeline_lines(runs[0][1].timeline))
     report = simulation.Report(scenario, runs)
@@ -128,35 +142,34 @@ def command(
 
 
 @click.command(cls=SettingsCommand, section=SimulateSettings, add_help_option=False)
-def _settings_alone(settings: SimulateSettings) -> SimulateSettings:
-    return settings
+@click.option("--groups", type=FILE)
+def _settings_alone(settings: SimulateSettings, groups: Path | None) -> _Variant:
+    return _Variant("", settings, groups)
 
 
-def _with_flags(flags: str) -> SimulateSettings:
+def _with_flags(flags: str) -> _Variant:
     """As if they stood at the end of the command line."""
     try:
         if not (words := shlex.split(flags)):
             raise BadInput("expected settings, such as '--replace-with-cheaper'")
         with _settings_alone.make_context("--compare", [*given_flags(), *words]) as context:
-            settings: SimulateSettings = _settings_alone.invoke(context)
-        return settings
+            variant: _Variant = _settings_alone.invoke(context)
+        return variant._replace(flags=flags)
     except (BadInput, ValueError) as error:
         problems = str(error).splitlines()
         raise BadInput(*(f"--compare {flags!r}: {problem}" for problem in problems)) from error
 
 
-def _play_all(
-    scenario: "Scenario", variants: list[tuple[str, SimulateSettings]]
-) -> list[tuple[str, "Figures"]]:
+def _play_all(scenarios: list["Scenario"], variants: list[_Variant]) -> list[tuple[str, "Figures"]]:
     from nodeherd_simulator.figures import Figures
     from nodeherd_simulator.run import own_store, play
 
     # A large cluster is many objects and little garbage.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     runs = []
-    progress = _Progress(scenario.end - scenario.start)
+    progress = _Progress(scenarios[0].end - scenarios[0].start)
     with own_store() as store:
-        for flags, settings in variants:
+        for scenario, (flags, settings, _) in zip(scenarios, variants, strict=True):
             progress.label = flags and f" with {plain(flags)}"
             played = play(scenario, settings.policy, settings.boot_time, store, progress.show)
             runs.append((flags, Figures(scenario, played)))

@@ -50,9 +50,12 @@ def history_table(items: Sequence[HistoryItem]) -> str:
     if not items:
         return "History holds nothing of the kind."
     return table(
-        ["TIME", "ID", "KIND", "OUTCOME", "BY", "WHAT"],
+        ["TIME", "ID", "KIND", "OUTCOME", "BY", "AN HOUR", "WHAT"],
         [
-            (local_time(item.at), item.id, item.kind, item.outcome, item.requested_by, _what(item))
+            (
+                *(local_time(item.at), item.id, item.kind, item.outcome, item.requested_by),
+                *(item.price_in_words, _what(item)),
+            )
             for item in items
         ],
     )
@@ -61,7 +64,7 @@ def history_table(items: Sequence[HistoryItem]) -> str:
 def _what(item: HistoryItem) -> str:
     cause = f": {item.message}" if item.message and item.outcome in ("failed", "undone") else ""
     replayed = f" (replayed by {item.replayed_by})" if item.replayed_by else ""
-    return item.summary + cause + replayed + " (input expired)" * item.input_expired
+    return item.summary_and_purpose + cause + replayed + " (input expired)" * item.input_expired
 
 
 def replay_table(replay: Replay) -> str:
@@ -69,6 +72,8 @@ def replay_table(replay: Replay) -> str:
         return paragraph(f"{replay.id}: {replay.outcome}: {replay.message}")
     releases = f"Decided by release {replay.decided_by}, and replayed by {replay.replayed_by}."
     parts = [paragraph(f"{replay}. {releases}")]
+    if costs := replay.costs_in_words:
+        parts.append(paragraph(costs))
     if replay.differences:
         rows = [(one.subject, one.then, one.now) for one in replay.differences]
         parts.append(table(["SUBJECT", "THEN", "NOW"], rows))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from datetime import UTC, datetime
 
 from nodeherd_cli.preview import Preview
+from nodeherd_cli.render.cost import CostReport
 from nodeherd_cli.render.pages import render_page
 from nodeherd_cli.render.plan_fill import NodeFill, blockers, node_fills
 from nodeherd_cli.render.plan_summary import headline, pod_rows
@@ -16,13 +17,15 @@ def plan_page(preview: Preview) -> str:
     fills = node_fills(preview)
     cost = preview.plan.cost
     groups = preview.plan.groups
+    report = CostReport(preview.situation, "namespace")
     return render_page(
         "plan_page.html",
         headline=headline(preview),
         advice=on_recommended(preview.recommended_saving),
         at=datetime.fromtimestamp(preview.situation.now, UTC).strftime("%Y-%m-%d %H:%M UTC"),
         cost=cost,
-        spend=sum(preview.prices.get(g.group, 0.0) * max(g.target_size, g.prepaid) for g in groups),
+        spend=report.total.per_hour,
+        spenders=report.rows,
         estimated=any(group.price and group.price.estimated for group in groups),
         added=preview.added.total(),
         removed=len(preview.removed),

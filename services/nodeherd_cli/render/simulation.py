@@ -27,7 +27,8 @@ class Report:
         self.first = runs[0][1]
         is_recording = scenario.trace.nodes is not None
         self.recorded = Bill(scenario, recorded_rentals(scenario)) if is_recording else None
-        self._estimated = [one.key for one in scenario.groups if one.price and one.price.estimated]
+        groups = (group for _, figures in runs for group in figures.bill.scenario.groups)
+        self._estimated = sorted({one.key for one in groups if one.price and one.price.estimated})
 
     @property
     def headline(self) -> str:

@@ -32,6 +32,11 @@ def some(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + more
 
 
+def about(estimated: bool) -> str:
+    """Goes before a sum."""
+    return "about " if estimated else ""
+
+
 def hourly(per_hour: float) -> str:
     return f"${per_hour:,.3f}"
 

@@ -27,6 +27,8 @@ class Sources:
     add: tuple[Path, ...]
     kube: KubeSettings
     namespace: str
+    # Otherwise budgets, volumes and another autoscaler's policy do not matter.
+    for_a_plan: bool = True
 
 
 def gather(sources: Sources, now: float) -> Reading:
@@ -51,7 +53,7 @@ def gather(sources: Sources, now: float) -> Reading:
     for group in _inferred(reading, bounds) if groups is None else groups:
         reading.records[Group][group.key] = group
     reading.warnings += near_misses(groups or (), reading.records[Node].values())
-    if sources.files:
+    if sources.files and sources.for_a_plan:
         warn_of_missing_kinds(reading)
     if manifests and not add_workloads(reading, manifests, now):
         reading.warnings.append("The manifests of --add would create no pods.")
@@ -68,7 +70,7 @@ def _read_live(sources: Sources, wants_bounds: bool) -> tuple[Reading, dict[str,
     cluster = LiveCluster(KubeApi(sources.kube.kubeconfig, sources.kube.context), sources.namespace)
     cluster.read()
     reading = cluster.reading
-    if autoscaler := cluster.autoscaler:
+    if sources.for_a_plan and (autoscaler := cluster.autoscaler):
         reading.inherited_flags = autoscaler.policy_texts(reading.warnings)
         taken = [
             f"--{field.replace('_', '-')}={value}"

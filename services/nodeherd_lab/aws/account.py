@@ -10,7 +10,7 @@ from nodeherd.clouds.aws.api import AwsError
 from nodeherd.model.groups import Group
 from nodeherd_lab.aws.errors import invalid
 from nodeherd_lab.aws.images import Image, Parameters
-from nodeherd_lab.aws.instance_types import REAL_TYPES, InstanceType, type_of
+from nodeherd_lab.aws.instance_types import LIST_PRICES, REAL_TYPES, InstanceType, type_of
 from nodeherd_lab.aws.launches import ScaleOut, Shortage
 from nodeherd_lab.aws.state import (
     REGION,
@@ -44,6 +44,8 @@ class Account(Tenancy):
         # By group name, oldest first.
         self.activities: defaultdict[str, list[Activity]] = defaultdict(list)
         self.instance_types = dict(REAL_TYPES)
+        # By instance type. A type that is not here has no price on the list.
+        self.list_prices = dict(LIST_PRICES)
         # Those whose disks are known. Any other id that a launch template names exists too.
         self.images: dict[str, Image] = {}
         self.parameters = Parameters()

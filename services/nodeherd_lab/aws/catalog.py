@@ -85,6 +85,7 @@ def _instance_type(kind: InstanceType) -> Document:
     shown: Document = {
         "InstanceType": kind.name,
         "BareMetal": kind.name.endswith(".metal"),
+        "BurstablePerformanceSupported": kind.name.startswith("t3."),
         "VCpuInfo": {"DefaultVCpus": kind.vcpus},
         "MemoryInfo": {"SizeInMiB": kind.mebibytes},
         "ProcessorInfo": {"SupportedArchitectures": [_architecture(kind)]},

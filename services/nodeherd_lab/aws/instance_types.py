@@ -72,6 +72,19 @@ REAL_TYPES = {
         ),
     )
 }
+# Dollars an hour, for a few of them.
+LIST_PRICES = {
+    "t3.medium": 0.0416,
+    "m5.large": 0.096,
+    "m5.xlarge": 0.192,
+    "m5a.xlarge": 0.172,
+    "m5.2xlarge": 0.384,
+    "m6g.xlarge": 0.154,
+    "c5.xlarge": 0.17,
+    "c5.2xlarge": 0.34,
+    "r5.xlarge": 0.252,
+    "g5.8xlarge": 2.448,
+}
 
 
 def type_of(hardware: Hardware) -> InstanceType:

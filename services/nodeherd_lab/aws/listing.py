@@ -48,7 +48,7 @@ class Paging:
         return size
 
     def page(
-        self, params: Document, name: str, items: Iterable[T], show: Callable[[T], Document]
+        self, params: Document, name: str, items: Iterable[T], show: Callable[[T], object]
     ) -> Document:
         token = params.get("NextToken", f"{_TOKEN_PREFIX}0")
         offset = token.removeprefix(_TOKEN_PREFIX)

@@ -21,6 +21,7 @@ from nodeherd_lab.aws import (
     eks,
     instances,
     launch_templates,
+    pricing,
     ssm,
 )
 from nodeherd_lab.aws.account import Account
@@ -37,6 +38,7 @@ _MODULES = {
     "autoscaling": (autoscaling_members, autoscaling_reads, autoscaling_writes),
     "ec2": (catalog, instances, launch_templates),
     "eks": (eks,),
+    "pricing": (pricing,),
     "ssm": (ssm,),
 }
 _OPERATIONS: dict[tuple[str, str], Callable[[Account, Document], Document]] = {

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from nodeherd.model.durations import format_duration
 from nodeherd.model.groups import Group
+from nodeherd.model.quantities import exact_quantities
 from nodeherd_lab.directory import CLUSTER_NAME
-from nodeherd_lab.hardware import Hardware, exact_quantities
+from nodeherd_lab.hardware import Hardware
 
 _AUTOSCALER = "k8s.io/cluster-autoscaler/"
 _TEMPLATE = _AUTOSCALER + "node-template/"

@@ -4,10 +4,10 @@ import json
 
 from nodeherd.clouds.gce.templates import PREPAID_KEY, PRICE_KEY
 from nodeherd.model.groups import Group
-from nodeherd.model.quantities import CPU, MEMORY
+from nodeherd.model.quantities import CPU, MEMORY, exact_quantities
 from nodeherd_lab.aws.tags import option_texts
 from nodeherd_lab.faults import Document
-from nodeherd_lab.hardware import Hardware, exact_quantities
+from nodeherd_lab.hardware import Hardware
 
 FIRST_IMAGE = "projects/lab/global/images/node-1"
 _STANDARD: Document = {"provisioningModel": "STANDARD", "automaticRestart": True}

@@ -7,11 +7,11 @@ import msgspec
 from nodeherd.kube.api import KubeApi
 from nodeherd.model.errors import Conflict, NotFound
 from nodeherd.model.nodes import NodeTemplate
+from nodeherd.model.quantities import exact_quantities
 from nodeherd.model.selectors import Labels, Taint
 from nodeherd.runtime.ports import HOST
 from nodeherd_lab.datacenter import Machine
 from nodeherd_lab.faults import Document
-from nodeherd_lab.hardware import exact_quantities
 from nodeherd_lab.kubelet.objects import api_time
 from nodeherd_lab.kubelet.pods import STRATEGIC_MERGE
 from nodeherd_lab.kubelet.script import NodeScript

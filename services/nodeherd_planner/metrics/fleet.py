@@ -1,5 +1,6 @@
 """Nodes, groups, limits and cost."""
 
+import math
 from collections.abc import Callable, Iterator
 
 from prometheus_client import Metric
@@ -51,6 +52,12 @@ def _groups(situation: Situation) -> Iterator[Metric]:
             * max(one.target, one.group.prepaid)
             for one in groups
         },
+    )
+    cap = situation.policy.up.max_price_per_hour
+    yield gauge(
+        "nodeherd_max_price_per_hour",
+        "The cap on what all groups cost. Infinite if there is none.",
+        math.inf if cap is None else cap,
     )
     yield _by_group(
         situation,

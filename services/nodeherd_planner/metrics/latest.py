@@ -10,11 +10,12 @@ from nodeherd.model.plans import Plan, Scope
 from nodeherd.model.pods import Pod
 from nodeherd.runtime.metrics import AUTOSCALER, DURATION_BUCKETS, Source, gauges
 from nodeherd_planner.decide.situation import Situation
-from nodeherd_planner.decision import Decision
+from nodeherd_planner.decision import Decision, situation_of
 from nodeherd_planner.metrics.cycles import cycle_metrics
 from nodeherd_planner.metrics.fleet import fleet_metrics
 from nodeherd_planner.metrics.pods import pod_metrics
 from nodeherd_planner.metrics.removals import removal_metrics
+from nodeherd_planner.metrics.spend import Spend
 
 # An older plan says nothing of the present, and another replica may have a newer one.
 SHOWN_FOR = 60.0
@@ -33,6 +34,7 @@ class LatestPlan:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._latest: tuple[float, Source] | None = None
+        self._spend = Spend()
         if scope is Scope.GROW:
             for reason in ("timeout", "cloudProviderError"):
                 _FAILED_SCALE_UPS.labels(reason)
@@ -40,7 +42,7 @@ class LatestPlan:
     def observe(self, decision: Decision) -> None:
         """Call once the plan is committed and its steps are woken."""
         given, made = decision.input, decision.plan
-        situation = Situation(decision.snapshot, given.memory, given.policy, given.now)
+        situation = situation_of(decision.snapshot, given)
         _DURATION.labels(_ACTIVITIES[self._scope][0]).observe(time.time() - situation.now)
         source: Source
         if self._scope is Scope.GROW:
@@ -48,6 +50,7 @@ class LatestPlan:
             # The next pod may be waiting already, so the counting is left to the scrape.
             source = partial(pod_metrics, made, situation.snapshot.records[Pod])
         else:
+            self._spend.observe(situation)
             source = [
                 *fleet_metrics(situation),
                 *removal_metrics(situation, made),
@@ -65,6 +68,8 @@ class LatestPlan:
         yield gauges(AUTOSCALER + "last_activity", meaning, "activity", activities)
         if time.time() < at + SHOWN_FOR:
             yield from source()
+            if self._scope is Scope.DISRUPT:
+                yield from self._spend.collect()
 
 
 def _count_failures(situation: Situation, made: Plan) -> None:

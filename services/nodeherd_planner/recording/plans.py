@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from nodeherd.model.actions import Action, Grow, Outcome, Report, describe
+from nodeherd.model.actions import Action, BillChange, Grow, Outcome, Report, describe
 from nodeherd.model.history import Entry, Kind, Topic, is_routine
 from nodeherd.model.pod_verdicts import PodOutcome
-from nodeherd.model.retirement import Retire
+from nodeherd.model.retirement import Approval, Retire
 from nodeherd.store.formats import pack
 from nodeherd.store.history import History
 from nodeherd.store.history_inputs import PlanInputs
@@ -27,7 +27,9 @@ class PlanRecorder:
     def record(self, decision: Decision, by: str = "planner") -> None:
         for entry in _failed_launches(decision):
             self._history.add(entry)
-        changes = [*_changes(decision)] or self._refusals(decision)
+        notable = [*_changes(decision)]
+        steps = [*_drain_steps(decision)]
+        changes = notable + steps or self._refusals(decision)
         if not changes:
             return
         seen, now = decision.seen, decision.input.now
@@ -42,7 +44,14 @@ class PlanRecorder:
         finally:
             self._history.add(
                 Entry(
-                    plan_id, Kind.PLAN, now, summary, requested_by=by, decision=str(seen.position)
+                    plan_id,
+                    Kind.PLAN,
+                    now,
+                    summary,
+                    requested_by=by,
+                    decision=str(seen.position),
+                    bill_change=_bill_change(decision.actions),
+                    routine=bool(steps) and not notable,
                 )
             )
 
@@ -59,16 +68,41 @@ class PlanRecorder:
 
 def _changes(decision: Decision) -> Iterator[str]:
     yield from (describe(one.intent) for one in decision.actions if not is_routine(one.intent))
-    ledger = decision.input.ledger
-    nodes = {one.id: one.intent.node for one in ledger.actions if isinstance(one.intent, Retire)}
-    for action_id, approval in decision.plan.approvals.items():
-        before, node = ledger.approvals.get(action_id), nodes.get(action_id, action_id)
-        if approval.abort_reason and not (before and before.abort_reason):
+    for node, before, approval in _approvals(decision):
+        if _aborts(before, approval):
             yield f"keep {node} after all: {approval.abort_reason}"
-        elif fresh := set(approval.approved).difference(before.approved if before else ()):
+
+
+def _drain_steps(decision: Decision) -> Iterator[str]:
+    for node, before, approval in _approvals(decision):
+        if _aborts(before, approval):
+            continue
+        if fresh := set(approval.approved).difference(before.approved if before else ()):
             yield f"approve evictions from {node}: {len(fresh)}"
         elif before is None:
             yield f"let the removal of {node} go on"
+
+
+def _approvals(decision: Decision) -> Iterator[tuple[str, Approval | None, Approval]]:
+    """For each drain that the plan rules on: its node, its last approval, and its new one."""
+    ledger = decision.input.ledger
+    nodes = {one.id: one.intent.node for one in ledger.actions if isinstance(one.intent, Retire)}
+    for action_id, approval in decision.plan.approvals.items():
+        yield nodes.get(action_id, action_id), ledger.approvals.get(action_id), approval
+
+
+def _aborts(before: Approval | None, approval: Approval) -> bool:
+    return bool(approval.abort_reason) and not (before and before.abort_reason)
+
+
+def _bill_change(actions: list[Action]) -> BillChange | None:
+    if not (changes := [one.bill_change for one in actions if one.bill_change]):
+        return None
+    return BillChange(
+        round(sum(one.per_hour for one in changes), 6),
+        any(one.estimated for one in changes),
+        "; ".join(list(dict.fromkeys(one.purpose for one in changes))[:_MOST_LISTED]),
+    )
 
 
 def _failed_launches(decision: Decision) -> Iterator[Entry]:

@@ -7,13 +7,15 @@ from msgspec.structs import replace
 from nodeherd.model.actions import Grow, Intent, describe
 from nodeherd.model.history import Kind, is_routine
 from nodeherd.model.plans import Plan
-from nodeherd.model.replays import Difference, Replay, ReplayOutcome
+from nodeherd.model.replays import Difference, PlanCost, Replay, ReplayOutcome
 from nodeherd.model.retirement import Retire
 from nodeherd.runtime.flags import with_flags
 from nodeherd.store.history_inputs import PlanInputs
 from nodeherd.store.store import Store
+from nodeherd_planner.decide.bill.changes import bill_changes
+from nodeherd_planner.decide.situation import Situation
 from nodeherd_planner.decide.snapshot import Snapshot
-from nodeherd_planner.decision import RELEASE, plan_from
+from nodeherd_planner.decision import RELEASE, plan_from, situation_of
 
 _MOST_DIFFERENCES = 200
 _NOTHING = "nothing"
@@ -23,7 +25,8 @@ def replay_plan(store: Store, plan_id: str, flags: Sequence[str] = ()) -> Replay
     """Changes nothing. Raises InputExpired."""
     recorded, records = PlanInputs(store).read(plan_id)
     given = replace(recorded.input, policy=with_flags(recorded.input.policy, flags))
-    again = plan_from(Snapshot(records), given)
+    snapshot = Snapshot(records)
+    again, situation = plan_from(snapshot, given), situation_of(snapshot, given)
     same = again == recorded.plan
     found = [] if same else list(differences(recorded.plan, again))
     verdict = "decides as it did then" if same else "decides otherwise"
@@ -37,6 +40,17 @@ def replay_plan(store: Store, plan_id: str, flags: Sequence[str] = ()) -> Replay
         replayed_by=RELEASE,
         differences=tuple(found[:_MOST_DIFFERENCES]),
         more_differences=max(0, len(found) - _MOST_DIFFERENCES),
+        cost_then=_cost(situation, recorded.plan),
+        cost_now=_cost(situation, again),
+    )
+
+
+def _cost(situation: Situation, made: Plan) -> PlanCost:
+    changes = bill_changes(situation, made).values()
+    return PlanCost(
+        round(sum((one.per_hour for one in changes if one.per_hour > 0), 0.0), 6),
+        round(sum((-one.per_hour for one in changes if one.per_hour < 0), 0.0), 6),
+        any(one.estimated for one in changes),
     )
 
 

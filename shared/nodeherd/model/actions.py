@@ -127,6 +127,15 @@ TERMINATED = "terminated"
 TERMINATION_REFUSED = "termination refused"
 
 
+class BillChange(Value, frozen=True):
+    """What a purchase or a removal does to the bill, once it is done."""
+
+    # Negative for a saving.
+    per_hour: float
+    estimated: bool = False
+    purpose: str = ""
+
+
 class Action(Value, frozen=True):
     id: str
     intent: Intent
@@ -150,6 +159,7 @@ class Action(Value, frozen=True):
     refusal: str = ""
     # Whether it is failing for want of a permission. Release 0.1.0 leaves this None.
     denied: bool | None = None
+    bill_change: BillChange | None = None
 
 
 def describe(intent: Intent) -> str:  # noqa: C901 - one case for each kind

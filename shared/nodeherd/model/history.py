@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from nodeherd.model.actions import (
     PAUSED,
     Action,
+    BillChange,
     Grow,
     HoldNodes,
     Intent,
@@ -65,6 +66,10 @@ class Entry(Value, frozen=True):
     # What to run again, should it have failed.
     action: Action | None = None
     wakeup: Wakeup | None = None
+    # For a plan, that of all its actions together.
+    bill_change: BillChange | None = None
+    # A plan that only let drains go on.
+    routine: bool = False
 
     @property
     def is_job(self) -> bool:
@@ -129,6 +134,7 @@ def entry_for(ended: Action, now: float) -> Entry | None:
         _topic_of(ended),
         ended.decision,
         ended,
+        bill_change=ended.bill_change,
     )
 
 

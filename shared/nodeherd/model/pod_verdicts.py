@@ -21,6 +21,8 @@ class PodReason(StrEnum):
     PREEMPTING = "Preempting"
     # A group would serve it, but is at a limit, paused or backed off.
     GROUPS_HELD_BACK = "GroupsHeldBack"
+    # A group would serve it, but another node would pass `--max-price-per-hour`.
+    PRICE_CAP_REACHED = "PriceCapReached"
     # A group would serve it in one of its zones, but the cloud would launch into others first.
     ZONE_OUT_OF_REACH = "ZoneOutOfReach"
     SCHEDULER_DISAGREES = "SchedulerDisagrees"

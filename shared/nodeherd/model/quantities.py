@@ -59,6 +59,21 @@ def _trimmed(number: float, places: int) -> str:
     return f"{number:.{places}f}".rstrip("0").rstrip(".")
 
 
+def exact_quantities(resources: Resources) -> dict[str, str]:
+    """As Kubernetes writes them, with nothing rounded."""
+    return {name: _exact(name, amount) for name, amount in resources.items()}
+
+
+def _exact(resource: str, amount: int) -> str:
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and resource in (MEMORY, EPHEMERAL_STORAGE):
+        for suffix, size in (("Gi", 2**30), ("Mi", 2**20)):
+            if amount % size == 0:
+                return f"{amount // size}{suffix}"
+    return str(amount)
+
+
 def least(all_resources: Sequence[Resources]) -> Resources:
     """What a node is sure to have, when the cloud chooses among several types."""
     return {

@@ -23,6 +23,18 @@ class Difference(Answer, frozen=True):
     now: str
 
 
+class PlanCost(Answer, frozen=True):
+    """Of a plan's purchases, and of its removals."""
+
+    added_per_hour: float
+    saved_per_hour: float
+    estimated: bool
+
+    def __str__(self) -> str:
+        about = "about " * self.estimated
+        return f"{about}${self.added_per_hour:,.3f} added and ${self.saved_per_hour:,.3f} saved"
+
+
 class Replay(Answer, frozen=True):
     id: str
     kind: Kind
@@ -37,6 +49,14 @@ class Replay(Answer, frozen=True):
     differences: tuple[Difference, ...] = ()
     # How many more there are than `differences` lists.
     more_differences: int = 0
+    cost_then: PlanCost | None = None
+    cost_now: PlanCost | None = None
+
+    @property
+    def costs_in_words(self) -> str:
+        if self.cost_then is None or self.cost_now is None:
+            return ""
+        return f"An hour, then: {self.cost_then}. Now: {self.cost_now}."
 
     def __str__(self) -> str:
         return f"{self.id}: {self.message}"

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice, takewhile
 
+from msgspec.structs import astuple
+
 from nodeherd.model.actions import Outcome
 from nodeherd.model.base import Answer
 from nodeherd.model.history import Entry, Kind, Topic
@@ -25,6 +27,23 @@ class HistoryItem(Answer, frozen=True):
     replayed_by: str
     # For a plan: whether it can no longer be replayed.
     input_expired: bool
+    # For purchases and removals, and the plans that hold them. A saving is negative.
+    price_per_hour: float | None = None
+    price_estimated: bool = False
+    purpose: str = ""
+
+    @property
+    def summary_and_purpose(self) -> str:
+        """A removal's summary gives its purpose already."""
+        unsaid = [one for one in self.purpose.split("; ") if one not in self.summary]
+        return f"{self.summary} ({'; '.join(unsaid)})" if unsaid else self.summary
+
+    @property
+    def price_in_words(self) -> str:
+        if self.price_per_hour is None:
+            return ""
+        sign = "-" if self.price_per_hour < 0 else "+"
+        return f"{'about ' * self.price_estimated}{sign}${abs(self.price_per_hour):,.3f}"
 
 
 def history(
@@ -35,17 +54,27 @@ def history(
     kind: Kind | None = None,
     failed: bool = False,
     matching: str = "",
+    routine: bool = True,
 ) -> list[HistoryItem]:
-    """Newest first. `since` is a duration, and `matching` is text that an entry must hold."""
+    """Newest first. `since` is a duration, and `matching` is text that an entry must hold.
+
+    Without `routine`, the plans that only let drains go on are left out.
+    """
     entries = (
         entry
         for entry in recent_entries(installation, since)
         if kind in (None, entry.kind)
         and (not failed or entry.outcome is Outcome.FAILED)
-        and matching in f"{entry.id} {entry.decision} {entry.summary} {entry.message}"
+        and (routine or not entry.routine)
+        and matching in _searched_text(entry)
     )
     # A quick action can end before its plan has been recorded.
     return items_of(installation, sorted(islice(entries, limit), key=lambda entry: -entry.at))
+
+
+def _searched_text(entry: Entry) -> str:
+    purpose = entry.bill_change.purpose if entry.bill_change else ""
+    return f"{entry.id} {entry.decision} {entry.summary} {entry.message} {purpose}"
 
 
 def follow(installation: Installation, cursor: str | None) -> tuple[str, list[HistoryItem]]:
@@ -83,6 +112,7 @@ def items_of(installation: Installation, entries: list[Entry]) -> list[HistoryIt
             entry.decision,
             replayed.get(entry.id, ""),
             entry.id in expired,
+            *(astuple(entry.bill_change) if entry.bill_change else ()),
         )
         for entry in entries
     ]

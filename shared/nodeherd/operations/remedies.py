@@ -18,6 +18,7 @@ POD_REMEDIES = {
     PodReason.NO_GROUP_FITS: "Change what the pod asks for, or add a group that offers it.",
     PodReason.PREEMPTING: "It starts once the pods that it preempts have ended.",
     PodReason.GROUPS_HELD_BACK: "Raise the limit, lift the pause, or wait for the back-off to end.",
+    PodReason.PRICE_CAP_REACHED: "Raise --max-price-per-hour. `nodeherd cost` shows who spends it.",
     PodReason.ZONE_OUT_OF_REACH: "Add a group that launches into that zone alone.",
     PodReason.SCHEDULER_DISAGREES: "The pod's Events show why the scheduler refuses the new nodes.",
     PodReason.VOLUME_UNAVAILABLE: f"Mend its PersistentVolumeClaim. {_NO_NODE_HELPS}",

@@ -65,7 +65,8 @@ def _why_pod(installation: Installation, key: str) -> Why:
     subject, now = f"pod/{key}", installation.clock()
     latest = read_verdicts(installation.store, Scope.GROW) or Verdicts(0.0)
     if verdict := next((one for one in latest.pods if one.pod == key), None):
-        held_back = verdict.causes if verdict.reason is PodReason.GROUPS_HELD_BACK else {}
+        limited = verdict.reason in (PodReason.GROUPS_HELD_BACK, PodReason.PRICE_CAP_REACHED)
+        held_back = verdict.causes if limited else {}
         back_offs = (until for group, until in latest.back_offs.items() if group in held_back)
         return replace(
             _decided(subject, verdict, latest.at, now),

@@ -3,10 +3,12 @@
 This is the planner's side. `locks.py` is the actuator's.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nodeherd.model.actions import (
     Action,
+    BillChange,
     CancelUnmet,
     Grow,
     Intent,
@@ -105,17 +107,26 @@ class Ledger:
         decision: str,
         now: float,
         by: str = "planner",
+        bill_changes: Mapping[int, BillChange] | None = None,
     ) -> list[Action]:
-        """Open the plan's actions, all or none. Raises Conflict if it must be made again."""
+        """Open the plan's actions, all or none. Raises Conflict if it must be made again.
+
+        `bill_changes` is by the index of the intent.
+        """
         commit = Transaction(reading.epoch)
         self._advance(commit, reading, f"{scope} version")
         memory = plan.memory.grow if scope is Scope.GROW else plan.memory.disrupt
         commit.do("HSET", self.state, f"{scope} memory", pack(memory))
         crowded = len(reading.view.actions) >= _MOST_OPEN_ACTIONS
-        intents = [i for i in plan.intents if not (crowded and isinstance(i, Report | Nominate))]
+        intents = [
+            (intent, (bill_changes or {}).get(index))
+            for index, intent in enumerate(plan.intents)
+            if not (crowded and isinstance(intent, Report | Nominate))
+        ]
+        plan_id = reading.plan_id(scope)
         actions = [
-            Action(f"{reading.plan_id(scope)}-{number}", intent, decision, now, by)
-            for number, intent in enumerate(intents, 1)
+            Action(f"{plan_id}-{number}", intent, decision, now, by, bill_change=change)
+            for number, (intent, change) in enumerate(intents, 1)
         ]
         self._open(commit, reading, actions, now)
         for action_id, approval in plan.approvals.items():

@@ -2,22 +2,25 @@
 
 from nodeherd.model.groups import Group, Price
 from nodeherd.model.nodes import NodeTemplate
-from nodeherd.model.quantities import CPU, MEMORY
+from nodeherd.model.quantities import CPU, MEMORY, Resources
 from nodeherd_planner.decide.fleet.totals import count_gpus
 
 # Dollars an hour. Four cores and 16 GiB come to 0.192, a usual price for such a machine.
 _CORE = 0.032
 _GIB = 0.004
 _GPU = 0.7
-_SPOT_SHARE = 0.4
+SPOT_SHARE = 0.4
 
 
 def estimate_price(group: Group, template: NodeTemplate | None) -> Price:
     size = template.allocatable | template.capacity if template else {}
-    per_hour = (
-        _CORE * size.get(CPU, 0) / 1000
-        + _GIB * size.get(MEMORY, 0) / 2**30
-        + _GPU * count_gpus(size)
-    )
-    per_hour *= group.currency_per_dollar * (_SPOT_SHARE if group.spot else 1)
+    per_hour = sum(usual_prices(size).values())
+    per_hour *= group.currency_per_dollar * (SPOT_SHARE if group.spot else 1)
     return Price(round(per_hour, 4), estimated=True)
+
+
+def usual_prices(size: Resources) -> dict[str, float]:
+    """For those of a machine's resources that have one: what so much of it costs an hour."""
+    prices = {CPU: _CORE * size.get(CPU, 0) / 1000, MEMORY: _GIB * size.get(MEMORY, 0) / 2**30}
+    prices |= {name: _GPU * n for name, n in size.items() if count_gpus({name: n})}
+    return {name: price for name, price in prices.items() if price > 0}

@@ -1,16 +1,20 @@
 """How many more nodes may be bought, of each group and in all."""
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from nodeherd.model.policy.scale_up import GPUS_OF_TYPE
 from nodeherd.model.quantities import CPU, MEMORY
+from nodeherd_planner.decide.bill.machines import lasting_machines
 from nodeherd_planner.decide.fleet import Fleet, share_of_totals
 from nodeherd_planner.decide.situation import Situation
 
 _NODES = "nodes"
 THIS_PLAN = "nodes in this plan"
+# Counted in millionths, so that three nodes of 0.2 fit a cap of 0.6.
+PRICE = "price an hour"
 _FLAGS = {
     _NODES: "--max-nodes-total",
     THIS_PLAN: "--max-nodes-per-scaleup",
@@ -26,6 +30,9 @@ class Allowance:
     # What is left of each limit that the groups share.
     shared: dict[str, int]
     _uses: dict[str, Counter[str]] = field(default_factory=dict)
+    # Under a price cap, by group: the prepaid nodes less the machines that it has.
+    _unused_prepaid: dict[str, int] = field(default_factory=dict)
+    _cap_in_words: str = ""
 
     @classmethod
     def of(cls, situation: Situation, groups: Collection[str] | None) -> "Allowance":
@@ -44,22 +51,45 @@ class Allowance:
         }
         return cls(fleet, rooms, shared)
 
+    def under_price_cap(self, situation: Situation) -> "Allowance":
+        """For a scale-up. A replacement needs no cap: it costs no more than what it retires."""
+        if (cap := situation.policy.up.max_price_per_hour) is None:
+            return self
+        groups, machines = self.fleet.groups, lasting_machines(situation)
+        paid = {name: max(machines[name], state.group.prepaid) for name, state in groups.items()}
+        spent = sum(self.uses(name)[PRICE] * count for name, count in paid.items())
+        guessed = any(groups[name].price.estimated for name in groups)
+        return replace(
+            self.copy(),
+            # It comes last, so that it is named only when nothing else is in the way.
+            shared=self.shared | {PRICE: max(0, math.floor(_millionths(cap)) - spent)},
+            _unused_prepaid={name: groups[name].group.prepaid - machines[name] for name in groups},
+            _cap_in_words=f"--max-price-per-hour={cap:.12g}" + ", at estimated prices" * guessed,
+        )
+
     def copy(self) -> "Allowance":
-        return replace(self, rooms=dict(self.rooms), shared=dict(self.shared))
+        return replace(
+            self,
+            rooms=dict(self.rooms),
+            shared=dict(self.shared),
+            _unused_prepaid=dict(self._unused_prepaid),
+        )
 
     def uses(self, group: str) -> Counter[str]:
-        """What one node takes of the shared limits."""
+        """What one node takes of the shared limits, unless it is prepaid."""
         if group not in self._uses:
-            template = self.fleet.groups[group].template
-            share = share_of_totals(template.node) if template else {}
-            self._uses[group] = Counter(share | {_NODES: 1, THIS_PLAN: 1})
+            state = self.fleet.groups[group]
+            share = share_of_totals(state.template.node) if state.template else {}
+            price = math.ceil(_millionths(state.price.per_hour))
+            self._uses[group] = Counter(share | {_NODES: 1, THIS_PLAN: 1, PRICE: price})
         return self._uses[group]
 
     def spend(self, group: str, nodes: int = 1) -> None:
         self.rooms[group] -= nodes
-        uses = self.uses(group)
         for limit in self.shared:
-            self.shared[limit] -= uses[limit] * nodes
+            self.shared[limit] -= self._taken(group, nodes, limit)
+        if group in self._unused_prepaid:
+            self._unused_prepaid[group] -= nodes
 
     def allows(self, group: str, nodes: int = 1) -> bool:
         return self.rooms[group] >= nodes and not self._passed_limit(group, nodes)
@@ -72,10 +102,25 @@ class Allowance:
         if self.rooms[group] < nodes:
             return f"they would pass its maximum size of {state.group.max_size}"
         if limit := self._passed_limit(group, nodes):
-            flag = _FLAGS.get(limit) or f"--gpu-total for {limit.removeprefix(GPUS_OF_TYPE)}"
+            flags = _FLAGS | {PRICE: self._cap_in_words}
+            flag = flags.get(limit) or f"--gpu-total for {limit.removeprefix(GPUS_OF_TYPE)}"
             return f"{'another node' if nodes == 1 else 'they'} would pass {flag}"
         return ""
 
+    def only_lacks_money(self, group: str) -> bool:
+        return self.rooms[group] > 0 and self._passed_limit(group, 1) == PRICE
+
     def _passed_limit(self, group: str, nodes: int) -> str:
-        uses = self.uses(group)
-        return next((name for name, left in self.shared.items() if uses[name] * nodes > left), "")
+        limits = self.shared.items()
+        return next((name for name, left in limits if self._taken(group, nodes, name) > left), "")
+
+    def _taken(self, group: str, nodes: int, limit: str) -> int:
+        """Negative for nodes that are given back."""
+        if limit == PRICE:
+            unused = self._unused_prepaid[group]
+            nodes = max(0, nodes - unused) - max(0, -unused)
+        return self.uses(group)[limit] * nodes
+
+
+def _millionths(amount: float) -> float:
+    return round(amount * 1e6, 3)

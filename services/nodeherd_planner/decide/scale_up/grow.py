@@ -40,6 +40,7 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
     result = SchedulingResult(
         situation, simulation, demand.asking, barred=barred_groups(situation, purchase_backoffs)
     )
+    result.allowance = result.allowance.under_price_cap(situation)
     if not fleet.awaiting_poll:
         raise_to_minimum(result)
     service = serve(result, demand)

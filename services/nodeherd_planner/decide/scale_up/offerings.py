@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from nodeherd.model.pods import Shape
 from nodeherd.model.quantities import PODS
 from nodeherd_planner.decide.fleet.arrivals import add_node
-from nodeherd_planner.decide.scale_up.allowance import THIS_PLAN
-from nodeherd_planner.decide.scale_up.packing.problem import Counts, Problem
+from nodeherd_planner.decide.scale_up.allowance import PRICE, THIS_PLAN
+from nodeherd_planner.decide.scale_up.packing.problem import Counts, Problem, Values
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
 from nodeherd_planner.decide.scheduling import runs_on
 
@@ -20,6 +20,9 @@ _PORT = "port "
 _DISKS = "disks "
 # A group that costs nothing still ranks after the nodes that we have already.
 _LEAST_PRICE = 1e-6
+# How many pods one of the next higher priority outweighs, and the most that HiGHS can work with.
+_PRIORITY_STEP = 1e3
+_HEAVIEST = 1e6
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,12 @@ def survey(
     resources = sorted({PODS}.union(*needs))
     capacity, most = _measure(result, shapes, resources, groups, open_rows)
 
+    weights = _weights(result, shapes)
     items: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for index in np.flatnonzero(most.any(axis=0)).tolist():
         vector = tuple(needs[index].get(resource, 0) for resource in resources)
         alone = shapes[index].key if _limits_itself(shapes[index]) else ""
-        items[vector, most[:, index].tobytes(), alone].append(index)
+        items[vector, most[:, index].tobytes(), alone, weights[index]].append(index)
     firsts = [indexes[0] for indexes in items.values()]
     counts = _counts([sum(demand[shapes[i].key] for i in indexes) for indexes in items.values()])
     most = np.minimum(most[:, firsts], counts)
@@ -78,10 +82,19 @@ def survey(
         np.array(prices + [0.0] * len(rows)),
         limit,
         most[kinds],
-        *_shared_limits(result, groups, limit, int(counts.sum())),
+        *_shared_limits(result, groups, len(prepaid), limit, int(counts.sum())),
+        weights[firsts],
     )
     alike = [[shapes[i] for i in one] for one in items.values()]
     return Offerings(problem, alike, groups, rows, range(len(prepaid)))
+
+
+def _weights(result: SchedulingResult, shapes: Sequence[Shape]) -> Values:
+    """Under a price cap, the choice of nodes decides which pods are left out."""
+    if PRICE not in result.allowance.shared:
+        return np.ones(len(shapes))
+    levels, ranks = np.unique([shape.priority for shape in shapes], return_inverse=True)
+    return np.asarray(min(_PRIORITY_STEP, _HEAVIEST ** (1 / max(len(levels) - 1, 1))) ** ranks)
 
 
 def _limits_itself(shape: Shape) -> bool:
@@ -166,15 +179,15 @@ def _free(result: SchedulingResult, resource: str, rows: list[int]) -> Counts:
 
 
 def _shared_limits(
-    result: SchedulingResult, groups: Sequence[str], limit: Counts, pods: int
+    result: SchedulingResult, groups: Sequence[str], prepaid: int, limit: Counts, pods: int
 ) -> tuple[Counts, Counts]:
-    """Only those that could be reached."""
+    """Only those that could be reached. The first `prepaid` kinds cost nothing."""
     # The next plan buys what this one may not, so that limit must not favour large nodes.
     shared = {name: left for name, left in result.allowance.shared.items() if name != THIS_PLAN}
     uses = np.zeros((len(limit), len(shared)), np.int64)
     for kind, name in enumerate(groups):
         used = result.allowance.uses(name)
-        uses[kind] = [used[one] for one in shared]
+        uses[kind] = [0 if one == PRICE and kind < prepaid else used[one] for one in shared]
     budget = _counts(list(shared.values()))
     sizes = uses.astype(np.float64)
     reachable = np.minimum(limit @ sizes, pods * sizes.max(axis=0, initial=0)) > budget

@@ -31,7 +31,7 @@ def ask_group(result: SchedulingResult, group: str, shapes: Sequence[Shape]) -> 
     hopeful = {shape.key for shape in may_fit(result, group, shapes)}
     untried = "its nodes may be large enough, and the next one will show"
     return [
-        Why(PodReason.GROUPS_HELD_BACK, result.allowance.why_not(group) or untried)
+        (_at_a_limit(result, group) or Why(PodReason.GROUPS_HELD_BACK, untried))
         if shape.key in hopeful
         else _why(result, group, shape, {zone: found[index] for zone, found in by_zone.items()})
         for index, shape in enumerate(shapes)
@@ -59,14 +59,21 @@ def _why(
     if unwanted := template.unwanted_type(shape):
         message = f"the cloud may launch {unwanted}, which the pod's node affinity rules out"
         return Why(PodReason.NO_GROUP_FITS, message)
-    if limit := result.allowance.why_not(group):
-        return Why(PodReason.GROUPS_HELD_BACK, limit)
+    if limited := _at_a_limit(result, group):
+        return limited
     if len(zones) == len(answers):
         return Why(PodReason.GROUPS_HELD_BACK, "its new nodes are full")
     if state.launches.skipped_zones.keys() >= set(zones):
         message = f"the cloud launched into other zones instead of {listed(zones)}"
         return Why(PodReason.GROUPS_HELD_BACK, f"{message}, which may have no capacity")
     return Why(PodReason.ZONE_OUT_OF_REACH, why_out_of_reach(result, group, zones))
+
+
+def _at_a_limit(result: SchedulingResult, group: str) -> Why | None:
+    if not (message := result.allowance.why_not(group)):
+        return None
+    capped = result.allowance.only_lacks_money(group)
+    return Why(PodReason.PRICE_CAP_REACHED if capped else PodReason.GROUPS_HELD_BACK, message)
 
 
 def _in_words(refusal: Refusal, shape: Shape, template: Template) -> str:

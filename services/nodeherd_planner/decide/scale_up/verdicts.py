@@ -14,7 +14,12 @@ from nodeherd_planner.decide.scale_up.refusals import Why, ask_group, listed
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
 
 _CAUSES_IN_MESSAGE = 6
-_NEAREST_FIRST = (PodReason.GROUPS_HELD_BACK, PodReason.ZONE_OUT_OF_REACH, PodReason.NO_GROUP_FITS)
+_NEAREST_FIRST = (
+    PodReason.PRICE_CAP_REACHED,
+    PodReason.GROUPS_HELD_BACK,
+    PodReason.ZONE_OUT_OF_REACH,
+    PodReason.NO_GROUP_FITS,
+)
 
 
 def placed_verdicts(result: SchedulingResult, placements: Mapping[str, str]) -> list[PodVerdict]:

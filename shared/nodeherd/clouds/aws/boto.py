@@ -96,6 +96,10 @@ class BotoApi:
         except (BadIMDSRequestError, BotoCoreError, ValueError) as error:
             raise BadInput(f"AWS: {error}") from error
 
+    @property
+    def region(self) -> str:
+        return str(self._region)
+
     def call(self, service: str, operation: str, params: Document) -> Document:
         try:
             # A write whose reply was lost may have happened, so only the caller can repeat it.

@@ -1,6 +1,7 @@
 """Instance types and images, and what is left of them for pods."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nodeherd.clouds.aws.api import Aws
@@ -35,6 +36,7 @@ class _Device(Shape, frozen=True):
 
 class _Gpu(_Device, frozen=True):
     manufacturer: str = ""
+    name: str = ""
 
 
 class _Gpus(Shape, frozen=True):
@@ -66,6 +68,8 @@ class _Network(Shape, frozen=True):
 
 
 class _InstanceType(Shape, frozen=True):
+    instance_type: str = ""
+    burstable_performance_supported: bool = False
     v_cpu_info: _Cpus = _Cpus()
     memory_info: _Memory = _Memory()
     processor_info: _Processor = _Processor()
@@ -94,6 +98,8 @@ class Hardware:
     # The same for Windows, which uses only one network interface.
     windows_addresses: int = 0
     most_efa_interfaces: int = 0
+    gpu_name: str = ""
+    burstable: bool = False
 
     @property
     def visible_memory(self) -> int:
@@ -114,17 +120,30 @@ def allocatable_of(capacity: Resources, *, eks: bool) -> Resources:
 def describe_type(aws: Aws, name: str) -> Hardware:
     action = "ec2:DescribeInstanceTypes"
     for found in aws.page(action, "InstanceTypes", _InstanceType, InstanceTypes=[name]):
-        architectures = found.processor_info.supported_architectures
-        return Hardware(
-            found.v_cpu_info.default_v_cpus,
-            found.memory_info.size_in_mi_b * MIB,
-            _devices(found),
-            "arm64" if "arm64" in architectures else "amd64",
-            _eni_pods(found.network_info),
-            max(found.network_info.ipv4_addresses_per_interface - 1, 0),
-            found.network_info.efa_info.maximum_efa_interfaces,
-        )
+        return _hardware(found)
     raise NotFound(f"there is no instance type {name}")
+
+
+def linux_types(aws: Aws) -> Iterator[tuple[str, Hardware]]:
+    """All of the region's, by name. A Mac has an architecture of its own."""
+    action = "ec2:DescribeInstanceTypes"
+    for found in aws.items(action, "InstanceTypes", _InstanceType, MaxResults=100):
+        if {"arm64", "x86_64"}.intersection(found.processor_info.supported_architectures):
+            yield found.instance_type, _hardware(found)
+
+
+def _hardware(found: _InstanceType) -> Hardware:
+    return Hardware(
+        found.v_cpu_info.default_v_cpus,
+        found.memory_info.size_in_mi_b * MIB,
+        _devices(found),
+        "arm64" if "arm64" in found.processor_info.supported_architectures else "amd64",
+        _eni_pods(found.network_info),
+        max(found.network_info.ipv4_addresses_per_interface - 1, 0),
+        found.network_info.efa_info.maximum_efa_interfaces,
+        next((gpu.name for gpu in found.gpu_info.gpus), ""),
+        found.burstable_performance_supported,
+    )
 
 
 def describe_image(aws: Aws, image_id: str) -> Image:

@@ -1,7 +1,7 @@
 """What a node costs: as its owner says, else as AWS's price lists do."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -45,6 +45,7 @@ class _SpotPrice(Shape, frozen=True):
     availability_zone: str
     spot_price: str
     timestamp: datetime
+    instance_type: str = ""
 
 
 class _Rate(msgspec.Struct, rename="camel"):
@@ -55,8 +56,13 @@ class _Term(msgspec.Struct, rename="camel"):
     price_dimensions: dict[str, _Rate]
 
 
+class _Listed(msgspec.Struct, frozen=True):
+    attributes: dict[str, str] = {}
+
+
 class _Listing(msgspec.Struct):
     terms: dict[str, dict[str, _Term]]
+    product: _Listed = _Listed()
 
 
 class Prices:
@@ -92,7 +98,7 @@ class Prices:
             for order in rest.values()
             for product in _products(order)
             if order.spot_share < 1 and product.instance_type not in self._given
-            if not _NO_PRICE_LIST.search(order.region)
+            if has_price_list(order.region)
         )
         spot = self._spot.values(
             product for order in rest.values() for product in _products(order) if order.spot_share
@@ -117,36 +123,66 @@ class Prices:
         raise NotFound(f"the price list has no {product.instance_type} in {product.region}")
 
     def _listed_rate(self, product: _Product, tenancy: str) -> float | None:
-        wanted = {
-            "instanceType": product.instance_type,
-            "regionCode": product.region,
-            "operatingSystem": "Windows" if product.windows else "Linux",
-            "licenseModel": "No License required",
-            "preInstalledSw": "NA",
-            "tenancy": tenancy,
-            "capacitystatus": "Used",
-            "marketoption": "OnDemand",
-        }
-        filters = [{"Type": "TERM_MATCH", "Field": f, "Value": v} for f, v in wanted.items()]
-        for text in self._aws.items(
-            "pricing:GetProducts", "PriceList", str, ServiceCode="AmazonEC2", Filters=filters
-        ):
-            if rates := [rate for rate in _hourly_rates(text) if rate > 0]:
-                return max(rates)
-        return None
+        name = product.instance_type
+        rates = _listed_rates(
+            self._aws, product.region, product.windows, tenancy, instanceType=name
+        )
+        return next((rate for _, rate in rates), None)
 
     def _fetch_spot(self, product: _Product) -> dict[str, float]:
         """By zone."""
-        history = self._aws.items(
-            "ec2:DescribeSpotPriceHistory",
-            "SpotPriceHistory",
-            _SpotPrice,
-            InstanceTypes=[product.instance_type],
-            ProductDescriptions=["Windows" if product.windows else "Linux/UNIX"],
-            StartTime=datetime.fromtimestamp(self._clock(), UTC),
+        prices = spot_prices(
+            self._aws, self._clock(), windows=product.windows, InstanceTypes=[product.instance_type]
         )
-        newest_last = sorted(history, key=lambda entry: entry.timestamp)
-        return {entry.availability_zone: float(entry.spot_price) for entry in newest_last}
+        return {zone: price for (_, zone), price in prices.items()}
+
+
+def has_price_list(region: str) -> bool:
+    return not _NO_PRICE_LIST.search(region)
+
+
+def list_prices(aws: Aws, region: str) -> dict[str, float]:
+    """By instance type, for Linux on demand."""
+    return dict(_listed_rates(aws, region, False, "Shared"))
+
+
+def spot_prices(
+    aws: Aws, now: float, *, windows: bool, **narrowing: object
+) -> dict[tuple[str, str], float]:
+    """By instance type and zone."""
+    history = aws.items(
+        "ec2:DescribeSpotPriceHistory",
+        "SpotPriceHistory",
+        _SpotPrice,
+        ProductDescriptions=["Windows" if windows else "Linux/UNIX"],
+        StartTime=datetime.fromtimestamp(now, UTC),
+        **narrowing,
+    )
+    newest_last = sorted(history, key=lambda entry: entry.timestamp)
+    return {
+        (one.instance_type, one.availability_zone): float(one.spot_price) for one in newest_last
+    }
+
+
+def _listed_rates(
+    aws: Aws, region: str, windows: bool, tenancy: str, **narrowing: str
+) -> Iterator[tuple[str, float]]:
+    wanted = narrowing | {
+        "regionCode": region,
+        "operatingSystem": "Windows" if windows else "Linux",
+        "licenseModel": "No License required",
+        "preInstalledSw": "NA",
+        "tenancy": tenancy,
+        "capacitystatus": "Used",
+        "marketoption": "OnDemand",
+    }
+    filters = [{"Type": "TERM_MATCH", "Field": f, "Value": v} for f, v in wanted.items()]
+    for text in aws.items(
+        "pricing:GetProducts", "PriceList", str, ServiceCode="AmazonEC2", Filters=filters
+    ):
+        listing = _read_listing(text)
+        if (rate := max(_hourly_rates(listing), default=0)) > 0:
+            yield listing.product.attributes.get("instanceType", ""), rate
 
 
 def currency_per_dollar(region: str) -> float:
@@ -167,14 +203,17 @@ def _blend(order: Order, on_demand: float | None, by_zone: Mapping[str, float]) 
     return round(total, 6)
 
 
-def _hourly_rates(listing: str) -> list[float]:
+def _read_listing(text: str) -> _Listing:
     try:
-        terms = msgspec.json.decode(listing, type=_Listing, strict=False).terms
+        return msgspec.json.decode(text, type=_Listing, strict=False)
     except msgspec.DecodeError as error:
         raise Refused(f"the price list cannot be read: {error}") from error
+
+
+def _hourly_rates(listing: _Listing) -> list[float]:
     return [
         amount
-        for term in terms.get("OnDemand", {}).values()
+        for term in listing.terms.get("OnDemand", {}).values()
         for rate in term.price_dimensions.values()
         for amount in rate.price_per_unit.values()
     ]

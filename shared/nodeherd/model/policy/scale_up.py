@@ -46,6 +46,12 @@ def _parse_gpu_bounds(text: str) -> GpuBounds:
     return GpuBounds(gpu_type, _parse_bounds(bounds))
 
 
+def _parse_cap(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+", text):
+        raise ValueError(f"{text!r} is not an amount such as 250 or 12.5")
+    return float(text)
+
+
 def _parse_chain(text: str) -> str:
     names = [name.strip() for name in text.split(",") if name.strip()]
     for name in names:
@@ -80,6 +86,14 @@ class ScaleUpPolicy(Section, frozen=True):
             metavar="TYPE:MIN:MAX",
         ),
     ] = ()
+    max_price_per_hour: Annotated[
+        float | None,
+        setting(
+            "Most that the groups' nodes may cost an hour, counting those on their way.",
+            parse=_parse_cap,
+            metavar="AMOUNT",
+        ),
+    ] = None
     enforce_node_group_min_size: Annotated[
         bool, setting("Grow a group that is below its minimum size.")
     ] = False

@@ -101,6 +101,7 @@ def _pack(whole: Problem) -> Packing:
     # HiGHS is slow to import, and a few pods have no need of it.
     from nodeherd_planner.decide.scale_up.packing.columns import Master, round_off
     from nodeherd_planner.decide.scale_up.packing.fluid import fluid_values
+    from nodeherd_planner.decide.scale_up.packing.rationing import ration
 
     values = fluid_values(problem, work)
     bins = pack_greedily(problem, values)
@@ -111,6 +112,8 @@ def _pack(whole: Problem) -> Packing:
         if (work.left > 0 or not variant) and not _is_close(problem, bins, master.bound):
             rounded = repack_tail(problem, round_off(master, work, variant), work)
             bins = min(bins, rounded, key=problem.score)
+    if len(problem.budget) and problem.after(bins).most.any():
+        bins = ration(problem, bins, master.best_columns(), work)
     bins = [one._replace(kind=int(kinds[one.kind])) for one in bins]
     return Packing(bins, master.bound, master.values, master.best_columns())
 

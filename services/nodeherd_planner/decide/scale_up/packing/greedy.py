@@ -1,6 +1,6 @@
 """A quick packing: again and again, take the bin that holds the most for its price."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -33,6 +33,11 @@ def fill(problem: Problem, kind: int, available: Counts, appeal: Appeal) -> Coun
 
 def pack_greedily(problem: Problem, values: Values) -> list[Bins]:
     """`values` says what each item is worth."""
+    return list(greedy_bins(problem, values))
+
+
+def greedy_bins(problem: Problem, values: Values) -> Iterator[Bins]:
+    """The same bins, each worked out only when it is asked for."""
     return _Greedy(problem, values).run()
 
 
@@ -48,18 +53,16 @@ class _Greedy:
         self.loads: dict[int, Counts] = {}
         self.merit = np.full(len(problem.price), np.inf)
 
-    def run(self) -> list[Bins]:
-        bins = []
+    def run(self) -> Iterator[Bins]:
         while (kind := self._best_kind()) is not None:
             load, uses = self.loads[kind], self.problem.uses[kind]
             repeats = (self.demand[load > 0] // load[load > 0]).min()
             number = int((self.budget[uses > 0] // uses[uses > 0]).min(initial=repeats))
             number = min(number, int(self.limit[kind]))
-            bins.append(Bins(kind, load, number))
+            yield Bins(kind, load, number)
             self.demand -= load * number
             self.limit[kind] -= number
             self.budget -= uses * number
-        return bins
 
     def _best_kind(self) -> int | None:
         problem = self.problem

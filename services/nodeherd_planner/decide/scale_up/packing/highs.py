@@ -6,6 +6,7 @@ import numpy as np
 from nodeherd_planner.decide.scale_up.packing.problem import Counts, Values, Work
 
 _OPTIONS: dict[str, int | str] = {"output_flag": False, "threads": 1, "presolve": "off"}
+_WHOLE_OPTIONS: dict[str, int | float] = {"mip_max_nodes": 100, "mip_rel_gap": 0.0}
 
 
 class Program:
@@ -37,3 +38,15 @@ class Program:
         solution = highs.getSolution()
         savings = np.maximum(-np.array(solution.row_dual), 0)
         return highs.getObjectiveValue(), np.array(solution.col_value), savings
+
+    def solve_whole(self, columns: int) -> Counts:
+        """The best whole amounts of the first `columns` that a bounded search finds."""
+        highs = self._highs
+        for name, value in _WHOLE_OPTIONS.items():
+            highs.setOptionValue(name, value)
+        whole = np.full(columns, highspy.HighsVarType.kInteger.value, np.uint8)
+        highs.changeColsIntegrality(columns, np.arange(columns, dtype=np.int32), whole)
+        highs.run()
+        solution = highs.getSolution()
+        amounts = solution.col_value[:columns] if solution.value_valid else np.zeros(columns)
+        return np.asarray(np.rint(amounts), np.int64)

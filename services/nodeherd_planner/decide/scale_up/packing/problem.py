@@ -1,7 +1,7 @@
 """A packing problem, and its answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -47,10 +47,12 @@ class Problem:
     # Limits that the kinds share: what a bin of each kind uses of each, and what is left.
     uses: Counts
     budget: Counts
+    # By item, or one for all: how much it matters, if the limits leave some items out.
+    weight: Values = field(default_factory=lambda: np.ones(1))
 
     @cached_property
     def _content(self) -> tuple[bytes, ...]:
-        return tuple(getattr(self, field.name).tobytes() for field in fields(self))
+        return tuple(getattr(self, part.name).tobytes() for part in fields(self))
 
     def __hash__(self) -> int:
         return hash(self._content)
@@ -75,14 +77,18 @@ class Problem:
         # Of equals, the first stays.
         covers &= ~np.tril(covers.T)
         kept = kinds[self.limit[kinds] @ covers < self.demand.sum()]
+        return self.among(kept), kept
+
+    def among(self, kinds: Counts) -> "Problem":
+        """A problem of these kinds alone, which are numbered anew."""
         return replace(
             self,
-            capacity=self.capacity[kept],
-            price=self.price[kept],
-            limit=self.limit[kept],
-            most=self.most[kept],
-            uses=self.uses[kept],
-        ), kept
+            capacity=self.capacity[kinds],
+            price=self.price[kinds],
+            limit=self.limit[kinds],
+            most=self.most[kinds],
+            uses=self.uses[kinds],
+        )
 
     def after(self, bins: list[Bins]) -> "Problem":
         """What is left to do once these bins are filled."""
@@ -98,9 +104,9 @@ class Problem:
     def cost(self, bins: list[Bins]) -> float:
         return float(sum(self.price[kind] * number for kind, _, number in bins))
 
-    def score(self, bins: list[Bins]) -> tuple[int, float, int]:
-        """Lower is better: items left over, then cost, then the number of bins."""
-        left = int(self.after(bins).demand.sum())
+    def score(self, bins: list[Bins]) -> tuple[float, float, int]:
+        """Lower is better: the weight of the items left over, then cost, then the bins."""
+        left = float((self.after(bins).demand * self.weight).sum())
         return left, round(self.cost(bins), 9), sum(number for _, _, number in bins)
 
     @cached_property
@@ -121,7 +127,7 @@ class Problem:
     def left_out(self, rows: int) -> tuple[Values, Values]:
         """The costs and entries of columns that leave an item out, which is dearer than any bin."""
         items = len(self.demand)
-        return np.full(items, 100 * (self.price.max() or 1)), -np.eye(items, rows)
+        return np.full(items, 100 * (self.price.max() or 1)) * self.weight, -np.eye(items, rows)
 
     @cached_property
     def shares(self) -> Values:

@@ -1,0 +1,208 @@
+"""Finds the few groups that save the most, and checks each step with the planner's own purchase."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+
+import msgspec
+import numpy as np
+
+from nodeherd.model.catalog import Catalog
+from nodeherd.model.groups import Group
+from nodeherd.model.pods import Shape
+from nodeherd.model.workloads import DaemonSet
+from nodeherd_planner.decide.group_advice.blank_slate import BlankSlate, EmptyGroup, Mix
+from nodeherd_planner.decide.group_advice.candidates import (
+    Candidate,
+    Freedom,
+    Model,
+    Modeller,
+    model_of,
+)
+from nodeherd_planner.decide.scale_up.offerings import Offerings
+from nodeherd_planner.decide.scale_up.packing.problem import Problem
+from nodeherd_planner.decide.scale_up.packing.selection import Selection
+from nodeherd_planner.decide.scale_up.refusals import listed
+from nodeherd_planner.decide.situation import Situation
+
+# As a share of the bill. A group that saves less is not worth looking after.
+_LEAST_SAVING = 0.005
+# Beyond this, the catalog is probably of another region, or lacks a discount.
+_PRICES_DIFFER = 0.1
+
+
+@dataclass(frozen=True)
+class Question:
+    catalog: Catalog
+    max_groups: int = 3
+    freedoms: frozenset[Freedom] = frozenset()
+    # Shell patterns of instance types.
+    excluded: tuple[str, ...] = ()
+    # Those of pods that are absent now, and come at other times.
+    occasional_shapes: Sequence[Shape] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    added: Candidate
+    # With this group, and those of the steps before.
+    mix: Mix
+
+
+@dataclass
+class Advice:
+    pods: int
+    groups: list[Group]
+    today: Mix
+    steps: list[Step] = field(default_factory=list)
+    # No mix of today's groups and any of the catalog's suitable types costs less.
+    bound: float = 0.0
+    never_worth_buying: list[str] = field(default_factory=list)
+    # What the advice would come to with one more freedom.
+    what_if: dict[Freedom, Mix] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def advised(self) -> Mix:
+        return self.steps[-1].mix if self.steps else self.today
+
+
+def advise(situation: Situation, question: Question) -> Advice:
+    return _Search(situation, question).run()
+
+
+class _Search:
+    def __init__(self, situation: Situation, question: Question) -> None:
+        self._situation, self._question = situation, question
+        self._slate = BlankSlate(situation)
+        self._warnings: list[str] = []
+        # Of groups that are alike, the one with the most nodes is the model.
+        states = sorted(situation.fleet.groups.values(), key=lambda one: -len(one.nodes))
+        self._groups = [EmptyGroup.of(state) for state in states if state.template]
+        self._types = [
+            kind
+            for name, kind in question.catalog.types.items()
+            if not any(fnmatchcase(name, pattern.lower()) for pattern in question.excluded)
+        ]
+
+    def run(self) -> Advice:
+        freedoms, slate = self._question.freedoms, self._slate
+        groups = sorted((one.group for one in self._groups), key=lambda group: group.key)
+        today = self._today()
+        advice = Advice(len(slate.pods), groups, today, warnings=self._warnings)
+        if not (slate.pods and today.per_hour):
+            return advice
+        daemons = [one.shape for one in self._situation.snapshot.records[DaemonSet].values()]
+        shapes = [*slate.shapes, *self._question.occasional_shapes, *daemons]
+        modeller = Modeller(list(self._models()), shapes, self._situation.fleet.groups)
+        advice.steps, selection = self._steps(modeller, freedoms, today)
+        advice.bound = min(selection.bound(), advice.advised.per_hour)
+        advice.never_worth_buying = self._never_worth_buying(advice)
+        for freedom in (Freedom.ARM, Freedom.SPOT):
+            if freedom not in freedoms:
+                steps, _ = self._steps(modeller, freedoms | {freedom}, today)
+                mixes = [advice.advised, *(step.mix for step in steps)]
+                advice.what_if[freedom] = min(mixes, key=lambda mix: mix.per_hour)
+        self._warn_of_minimums(advice)
+        return advice
+
+    def _mix(self, groups: Sequence[EmptyGroup], freedoms: frozenset[Freedom]) -> Mix:
+        return self._slate.cheapest_mix(groups, prefer_spot=self._prefers_spot(freedoms))
+
+    def _prefers_spot(self, freedoms: frozenset[Freedom]) -> bool:
+        return self._situation.policy.up.prefer_spot or Freedom.SPOT in freedoms
+
+    def _today(self) -> Mix:
+        """Every mix must be for the same pods, so those that today's groups cannot take go."""
+        freedoms, room = self._question.freedoms, len(self._slate.pods)
+        mix = self._mix(self._groups, freedoms)
+        if full := [
+            one.group.key
+            for one in self._groups
+            if mix.unplaced and mix.nodes.get(one.group.key) == one.group.max_size
+        ]:
+            raised = [
+                replace(one, group=msgspec.structs.replace(one.group, max_size=room))
+                if one.group.max_size
+                else one
+                for one in self._groups
+            ]
+            if len((larger := self._mix(raised, freedoms)).unplaced) < len(mix.unplaced):
+                self._groups, mix = raised, larger
+                self._warnings.append(
+                    f"The pods do not fit within the maximum sizes of {listed(full)}, "
+                    "so today's groups are taken to have no maximum."
+                )
+        if mix.unplaced:
+            self._warnings.append(
+                "Pods that no new node of today's groups would take are left out: "
+                f"{listed([pod.key for pod in mix.unplaced])}."
+            )
+            self._slate.leave_out(mix.unplaced)
+            mix = self._mix(self._groups, freedoms)
+        return mix
+
+    def _models(self) -> Iterator[Model]:
+        differing = []
+        for one in self._groups:
+            model, group = model_of(one, self._question.catalog), one.group
+            if isinstance(model, str):
+                self._warnings.append(f"No new group is modelled on {group.key}: {model}.")
+                continue
+            yield model
+            if model.own_type and group.price and not group.spot:
+                ratio = group.price.per_hour / model.own_type.price_per_hour
+                differing += [group.key] if abs(ratio - 1) > _PRICES_DIFFER else []
+        if differing:
+            self._warnings.append(
+                f"The catalog has other prices for the types of {listed(differing)}. "
+                "The saving holds only if new groups cost what the catalog says."
+            )
+
+    def _steps(
+        self, modeller: Modeller, freedoms: frozenset[Freedom], today: Mix
+    ) -> tuple[list[Step], Selection]:
+        candidates = modeller.candidates(self._types, freedoms, today.per_hour)
+        by_name = {one.group.key: one for one in candidates}
+        offerings = self._slate.offerings([*self._groups, *candidates])
+        given = [kind for kind, name in enumerate(offerings.groups) if name not in by_name]
+        problem = offerings.problem
+        if not self._prefers_spot(freedoms):
+            spot = {one.group.key for one in (*self._groups, *candidates) if one.group.spot}
+            problem = _with_spot_as_a_last_resort(offerings, given, spot)
+        selection, least = Selection(problem, given), _LEAST_SAVING * today.per_hour
+        steps: list[Step] = []
+        # The packing problem leaves out affinity and spread, which a purchase does not.
+        for kind in selection.choose(self._question.max_groups, least):
+            added, before = by_name[offerings.groups[kind]], steps[-1].mix if steps else today
+            mix = self._mix([*self._groups, *(one.added for one in steps), added], freedoms)
+            is_used = added.group.key in mix.nodes and len(mix.unplaced) <= len(today.unplaced)
+            if is_used and mix.per_hour <= before.per_hour - least:
+                steps.append(Step(added, mix))
+        return steps, selection
+
+    def _never_worth_buying(self, advice: Advice) -> list[str]:
+        groups = [*self._groups, *(step.added for step in advice.steps)]
+        held = self._slate.shapes_held(groups, list(self._question.occasional_shapes))
+        covered = set[str]().union(*(held[name] for name in advice.advised.nodes))
+        return [
+            group.key
+            for group in advice.groups
+            if group.key not in advice.advised.nodes and held[group.key] <= covered
+        ]
+
+    def _warn_of_minimums(self, advice: Advice) -> None:
+        nodes = advice.advised.nodes
+        if above := [one.key for one in advice.groups if one.min_size > nodes.get(one.key, 0)]:
+            self._warnings.append(
+                f"The cheapest mix has fewer nodes than the minimum sizes of {listed(above)}. "
+                "Lower those to save it all."
+            )
+
+
+def _with_spot_as_a_last_resort(offerings: Offerings, given: list[int], spot: set[str]) -> Problem:
+    """As in a scale-up, spot groups take only the pods that no other group of today can."""
+    problem = offerings.problem
+    is_spot = np.array([name in spot for name in offerings.groups], bool)
+    has_a_choice = problem.most[[kind for kind in given if not is_spot[kind]]].any(axis=0)
+    return replace(problem, most=problem.most * ~np.outer(is_spot, has_a_choice))
