@@ -1,8 +1,10 @@
 """Runs several services on one machine, each in a process of its own."""
 
+import gc
+import importlib
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -15,25 +17,43 @@ from nodeherd.runtime.health import METRICS, Health
 from nodeherd.runtime.metrics import Exposition
 from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd.runtime.processes import Child, stop_all, until_stopped
+from nodeherd_cli.main import main
 
 NODEHERD = (sys.executable, "-m", "nodeherd_cli")
 
+# Libraries are most of a service's memory, and forks share them. On macOS, forking is not safe.
+_FORKS = sys.platform == "linux"
 _GRACE = 20.0
 _http = urllib3.PoolManager(retries=False, timeout=2.0)
 
 
 def supervise(
-    commands: Mapping[str, Sequence[str]], health: Health, exposition: Exposition
+    commands: Mapping[str, Sequence[str]],
+    shared_modules: Iterable[str],
+    health: Health,
+    exposition: Exposition,
+    serve_health: Callable[[], None],
 ) -> None:
-    """Returns on SIGTERM or Ctrl-C. If one service ends, all are stopped, and that is an error."""
+    """Returns on SIGTERM or Ctrl-C. If one service ends, all are stopped, and that is an error.
+
+    `shared_modules` are loaded once, for all services. None may declare a service's metrics.
+    """
+    for module in shared_modules if _FORKS else ():
+        importlib.import_module(module)
+    # Or each child's collector would write to these objects, and so copy their pages.
+    gc.freeze()
     children: list[Child] = []
     with until_stopped(), ExitStack() as stack:
         stack.callback(stop_all, children, _GRACE)
         for name, arguments in commands.items():
             address = f"{HOST}:{reserve_port(stack)}"
-            children.append(Child(name, [*NODEHERD, *arguments, "--address", address]))
+            words = [*arguments, "--address", address]
+            command = partial(main, words, prog_name="nodeherd") if _FORKS else [*NODEHERD, *words]
+            children.append(Child(name, command))
             health.delegate(name, partial(_ask, address))
             exposition.children.append(partial(_scrape, address))
+        # Only now, since it starts a thread.
+        serve_health()
         while all(child.running for child in children):
             time.sleep(0.25)
         for child in children:

@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from nodeherd.kube.api import KubeApi
@@ -60,6 +61,7 @@ def cluster(directory, nodes, *flags):
             directory=LabDirectory(directory),
             env=env,
             redis_url=redis.url,
+            redis_process=psutil.Process(redis.client.info("server")["process_id"]),
             api=KubeApi(str(kubeconfig)),
             cloud=aws.model,
             store=Store.connect(redis.url, CLUSTER_NAME),

@@ -38,9 +38,7 @@ _FASTEST = (
     "--kube-client-qps=200",
     "--kube-client-burst=200",
 )
-_SERVICES = {name: name for name in ("watcher", "actuator", "flower")} | {
-    f"--scope={scope}": f"planner-{scope}" for scope in ("grow", "disrupt")
-}
+_SERVICES = ("watcher", "actuator", "flower", "planner-grow", "planner-disrupt")
 _OVERRIDE = """[ServiceOverride "{service}"]
 Service={service}
 Region={AWS_REGION}
@@ -236,9 +234,8 @@ def processes_of(child):
     found = {child.name: [parent]}
     for process in parent.children(recursive=True):
         with suppress(psutil.NoSuchProcess):
-            words = process.cmdline()
-            name = next((_SERVICES[word] for word in reversed(words) if word in _SERVICES), "")
-            found.setdefault(name or child.name, []).append(process)
+            name = process.name()
+            found.setdefault(name if name in _SERVICES else child.name, []).append(process)
     return found
 
 

@@ -1,5 +1,6 @@
 """`nodeherd run`: one service, or all of them."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 import click
@@ -81,10 +82,12 @@ def command(name: str, settings: RunSettings) -> None:
     configure_logs(settings.service.logs, full_name)
     warn_of_ignored_flags()
     health, exposition = Health(), Exposition(full_name, _not_replaced(settings))
-    serve_health(health, settings.service.address, exposition)
+    serve = partial(serve_health, health, settings.service.address, exposition)
     if name in ("all", "planner") and not one_scope:
-        supervise(_commands(name, settings), health, exposition)
+        modules = _shared_modules(name, settings)
+        supervise(_commands(name, settings), modules, health, exposition, serve)
     else:
+        serve()
         from nodeherd.runtime.reporting import reporting
 
         with reporting(settings.service, full_name, health, settings.dry_run):
@@ -107,6 +110,19 @@ def _commands(name: str, settings: RunSettings) -> dict[str, list[str]]:
         wanted |= {other: [other] for other, is_on in configured.items() if is_on}
     # A child reads the same variables and file, so it needs only the flags again.
     return {child: ["run", *given_flags(), *words] for child, words in wanted.items()}
+
+
+def _shared_modules(name: str, settings: RunSettings) -> list[str]:
+    """The large ones that two or more of its services load."""
+    modules = ["nodeherd.runtime.reporting", "nodeherd.runtime.broker", "celery.apps.worker"]
+    if name == "planner" or settings.manages_nodes:
+        modules += ["nodeherd_planner.decide.plan"]
+    if name == "all":
+        modules += ["nodeherd.kube.cluster", "nodeherd.kube.connection"]
+    if name == "all" and settings.manages_nodes:
+        on_gce = settings.cloud.cloud_provider == "gce"
+        modules += ["nodeherd.clouds.gce.rest" if on_gce else "nodeherd.clouds.aws.boto"]
+    return modules
 
 
 def _run_one(name: str, settings: RunSettings, health: Health) -> None:

@@ -1,11 +1,15 @@
 """Child processes that never outlive this one."""
 
+import os
 import signal
 import subprocess
+import sys
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import NoReturn
 
 from nodeherd.model.errors import Unavailable
 
@@ -13,6 +17,74 @@ from nodeherd.model.errors import Unavailable
 # even by SIGKILL, the pipe closes and the guard kills the group, grandchildren included.
 _GUARD = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
 _LOG_LINES_SHOWN = 5
+_STOPPING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class Fork:
+    """A copy of this process that runs a function, with what `Child` needs of a `Popen`.
+
+    It shares the memory of all that was loaded before. Make it before any thread is started.
+    """
+
+    def __init__(self, name: str, work: Callable[[], object], process_group: int) -> None:
+        self.returncode: int | None = None
+        # A signal must not reach the copy while it still has our handlers.
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPPING)
+        try:
+            self.pid = os.fork()
+            if not self.pid:
+                _run_as_fork(name, work, process_group, blocked)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+    def poll(self) -> int | None:
+        return self._reap(os.WNOHANG)
+
+    def wait(self) -> int | None:
+        return self._reap(0)
+
+    def terminate(self) -> None:
+        if self.poll() is None:
+            os.kill(self.pid, signal.SIGTERM)
+
+    def kill(self) -> None:
+        if self.poll() is None:
+            os.kill(self.pid, signal.SIGKILL)
+
+    def _reap(self, options: int) -> int | None:
+        if self.returncode is None:
+            pid, status = os.waitpid(self.pid, options)
+            self.returncode = os.waitstatus_to_exitcode(status) if pid else None
+        return self.returncode
+
+
+def _run_as_fork(
+    name: str, work: Callable[[], object], process_group: int, blocked: Iterable[int]
+) -> NoReturn:
+    """Never returns, since the stack above it is the parent's."""
+    status = 1
+    try:
+        os.setpgid(0, process_group)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        # A guard acts only once every copy of its pipe is closed.
+        os.closerange(3, 1 + max(map(int, os.listdir("/proc/self/fd"))))  # noqa: PTH208
+        with suppress(OSError):
+            Path("/proc/self/comm").write_text(name)  # For `ps` and `top`.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        work()
+        status = 0
+    except SystemExit as ended:
+        status = ended.code if isinstance(ended.code, int) else int(ended.code is not None)
+    except Exception:  # noqa: BLE001 - as the interpreter would report it
+        traceback.print_exc()
+    finally:
+        with suppress(OSError):
+            sys.stderr.flush()
+        os._exit(status)
 
 
 class Child:
@@ -21,16 +93,23 @@ class Child:
     def __init__(
         self,
         name: str,
-        command: Sequence[str | Path],
+        command: Sequence[str | Path] | Callable[[], object],
         *,
         env: Mapping[str, str] | None = None,
         log: Path | None = None,
     ) -> None:
-        """Output is appended to `log`, or else goes where ours goes."""
+        """Output is appended to `log`, or else goes where ours goes.
+
+        A function runs in a `Fork`, which needs Linux, and has our output and variables.
+        """
         self.name = name
         self.log = log
         self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
+        self.process: subprocess.Popen[bytes] | Fork
         try:
+            if callable(command):
+                self.process = Fork(name, command, self._guard.pid)
+                return
             with log.open("ab") if log else nullcontext() as output:
                 self.process = subprocess.Popen(
                     command,

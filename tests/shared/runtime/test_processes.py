@@ -42,6 +42,42 @@ def test_no_descendant_outlives_the_parent(number, status):
     wait_for(lambda: not any(map(is_alive, descendants)), "the descendants to end")
 
 
+FORKING = """
+import os, sys, time
+from nodeherd.runtime.processes import Child, stop_all, until_stopped
+
+def sleep():
+    os.write(1, b"started\\n")
+    time.sleep(600)
+
+with until_stopped():
+    ended = [Child("ends", work) for work in (list, lambda: sys.exit(2), lambda: 1 / 0)]
+    print([child.process.wait() for child in ended], flush=True)
+    children = [Child(name, sleep) for name in ("first", "second")]
+    try:
+        time.sleep(600)
+    finally:
+        stop_all(children)
+        print([child.process.returncode for child in children])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.parametrize(
+    ("number", "said"), [(signal.SIGTERM, b"[-15, -15]\n"), (signal.SIGKILL, b"")]
+)
+def test_forks_have_their_own_names_and_statuses_and_end_with_the_parent(number, said):
+    with subprocess.Popen([sys.executable, "-c", FORKING], stdout=subprocess.PIPE) as parent:
+        lines = [parent.stdout.readline() for _ in range(3)]
+        descendants = psutil.Process(parent.pid).children(recursive=True)
+        names = {process.name() for process in descendants}
+        parent.send_signal(number)
+        assert parent.stdout.read() == said
+    assert lines == [b"[0, 2, 1]\n", b"started\n", b"started\n"]
+    assert {"first", "second"} <= names
+    wait_for(lambda: not any(map(is_alive, descendants)), "the descendants to end")
+
+
 def test_a_child_that_ignores_sigterm_is_killed(tmp_path):
     log = tmp_path / "log"
     child = Child("deaf", ["sh", "-c", "trap '' TERM; echo deaf; sleep 600"], log=log)
