@@ -3,6 +3,18 @@ What each service may do in Kubernetes: under `cluster` everywhere, under `home`
 namespace, and under `workers` in Resque's. The planner, chatops, Flower and Redis may do nothing.
 */}}
 
+{{/* Not empty if `extraArgs` turns one of the listed flags on. */}}
+{{- define "nodeherd.isOn" -}}
+{{- $given := first . }}
+{{- range rest . }}
+{{- if and (hasKey $given .) (not (has (get $given . | toString | lower) (list "false" "f" "0" "0s"))) }}on{{ end }}
+{{- end }}
+{{- end -}}
+
+{{- define "nodeherd.readsBuffers" -}}
+{{- include "nodeherd.isOn" (list .Values.extraArgs "capacity-buffer-controller-enabled" "capacity-buffer-pod-injection-enabled") }}
+{{- end -}}
+
 {{- define "nodeherd.rules.watcher" -}}
 {{- $v := .Values }}
 cluster:
@@ -19,6 +31,13 @@ cluster:
   - {apiGroups: [atlassian.com], resources: [cyclenoderequests, nodegroups], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cyclops-lock], verbs: [list, watch]}
+  {{- end }}
+  {{- if or (include "nodeherd.readsBuffers" .) (include "nodeherd.isOn" (list $v.extraArgs "surge-lone-replicas")) }}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+  {{- end }}
+  {{- if include "nodeherd.readsBuffers" . }}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers], verbs: [list, watch]}
   {{- end }}
   {{- $scales := and $v.scaling.enabled (not $v.dryRun) }}
   {{- if $scales }}
@@ -64,6 +83,15 @@ cluster:
   {{- $costs := not (kindIs "invalid" (index $v.extraArgs "set-pod-deletion-cost")) }}
   {{- if or (and $v.scaling.enabled $costs) (and $v.cycling.enabled $v.cycling.removePodLabels) }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
+  {{- if include "nodeherd.isOn" (list $v.extraArgs "surge-lone-replicas") }}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, patch]}
+  {{- end }}
+  {{- if include "nodeherd.isOn" (list $v.extraArgs "repair-after") }}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- end }}
+  {{- if include "nodeherd.readsBuffers" . }}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status], verbs: [get, patch]}
   {{- end }}
   {{- if $v.cycling.enabled }}
   - {apiGroups: [atlassian.com], resources: [cyclenoderequests], verbs: [get, create, patch, delete]}

@@ -59,7 +59,7 @@ def count_action(store: Store, action: Action) -> None:
             _UNREGISTERED.inc()
 
 
-def count_eviction(cause: Cause, *, evicted: bool) -> None:
+def count_eviction(cause: str, *, evicted: bool) -> None:
     _EVICTIONS.labels(cause, "evicted" if evicted else "refused").inc()
     if evicted and cause in _SCALE_DOWN:
         _EVICTED.labels("succeeded").inc()

@@ -73,6 +73,8 @@ def status_message(status: Status) -> Message:
 
 def why_message(why: Why, now: float) -> Message:
     lines = [why.message]
+    if why.outdated:
+        lines.append(f"It is out of date: {why.outdated}")
     if why.stale:
         lines.append(f"That was {_span(why.at, now)} ago, and there has been no plan since.")
     if why.remedy:

@@ -1,6 +1,7 @@
-"""Installs the custom resource definitions that ship in `nodeherd/kube/crds/`."""
+"""Installs the custom resource definitions that ship in `nodeherd/kube/`."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,20 +9,26 @@ import yaml
 
 import nodeherd.kube
 from nodeherd.kube.api import API_SERVER, KubeApi
-from nodeherd.model.errors import NotFound, Unavailable
+from nodeherd.model.errors import Conflict, NotFound, Unavailable
 
 CRD_FOLDER = Path(nodeherd.kube.__file__).parent / "crds"
+# The chart installs none of these.
+EXTRA_CRD_FOLDER = CRD_FOLDER.with_name("extra_crds")
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _TIMEOUT = 60.0
 # Too short for the client to wait out a Retry-After.
 _PROBE_TIMEOUT = 1.0
 
 
-def install_crds(api: KubeApi, folder: Path = CRD_FOLDER) -> None:
-    """Returns once the API server serves them all."""
-    definitions = [yaml.safe_load(path.read_bytes()) for path in sorted(folder.glob("*.yaml"))]
+def install_crds(api: KubeApi, *folders: Path) -> None:
+    """Returns once the API server serves them all. One that it has already is left as it is."""
+    paths = (
+        path for one in folders or (CRD_FOLDER, EXTRA_CRD_FOLDER) for path in one.glob("*.yaml")
+    )
+    definitions = [yaml.safe_load(path.read_bytes()) for path in sorted(paths)]
     for definition in definitions:
-        api.request("POST", _DEFINITIONS, definition)
+        with suppress(Conflict):
+            api.request("POST", _DEFINITIONS, definition)
     deadline = time.monotonic() + _TIMEOUT
     for definition in definitions:
         name = definition["metadata"]["name"]

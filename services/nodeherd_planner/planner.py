@@ -110,6 +110,9 @@ class Planner:
             else:
                 self._wake(step_of(action.id))
             log.info(describe(action.intent), decision=decision, action=action.id)
+        # No event tells the grow scope of pods that are to make room.
+        if made.memory.disrupt.making_room != reading.memory.disrupt.making_room:
+            self._wake(Wakeup(Task.PLAN, Scope.GROW))
         for action_id in made.approvals:
             self._wake(step_of(action_id))
         return actions

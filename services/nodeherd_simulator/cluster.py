@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from nodeherd.kube.cluster import LiveNode, NodeEdit
+from nodeherd.kube.cluster import LiveDeployment, LiveNode, NodeEdit
 from nodeherd.kube.kinds import KINDS
 from nodeherd.model.actions import KubeEvent, Nomination
+from nodeherd.model.buffers import CapacityBuffer, WriteBufferStatus
 from nodeherd.model.cycling_actions import DeletionCost
+from nodeherd.model.deployments import Deployment
 from nodeherd.model.errors import Conflict
 from nodeherd.model.keys import DELETION_COSTS
 from nodeherd.model.nodes import Node
@@ -85,6 +87,18 @@ class ModelCluster(ModelCycling):
         self.put(replace(live, deleted_at=self.clock() + grace_period, ready=False))
         return None
 
+    def force_delete(self, pod: Pod) -> None:
+        self.delete(Pod, pod.key)
+
+    def deployment(self, key: str) -> LiveDeployment | None:
+        found = self.records[Deployment].get(key)
+        return LiveDeployment(found, "") if found else None
+
+    def set_restarted_for(self, live: LiveDeployment, token: str) -> None:
+        if self.deployment(live.deployment.key) != live:
+            raise Conflict(live.deployment.key)
+        self.put(replace(live.deployment, restarted_for=token, rolling=True, stalled=False))
+
     def nominate(self, nominations: Sequence[Nomination]) -> None:
         for nomination in nominations:
             pod = self.pods.get(nomination.pod)
@@ -95,6 +109,10 @@ class ModelCluster(ModelCycling):
         if (pod := self.pods.get(wanted.pod)) and not has_foreign_deletion_cost(pod.annotations):
             costs = dict.fromkeys(DELETION_COSTS, wanted.cost)
             self.put(replace(pod, annotations=_merged(pod.annotations, costs)))
+
+    def write_buffer_status(self, wanted: WriteBufferStatus, now: float) -> None:
+        if buffer := self.records[CapacityBuffer].get(wanted.buffer):
+            self.put(replace(buffer, status=wanted.status))
 
     def record(self, event: KubeEvent, event_id: str, now: float) -> None:
         """Events are for people, and nothing in the model reads them."""

@@ -38,7 +38,10 @@ class Kubelets:
         if node.ready != (ready := machine.is_ready(now)):
             taints = tuple(taint for taint in node.taints if taint != NOT_READY)
             taints += () if ready else (NOT_READY,)
-            node = replace(node, ready=ready, ready_changed_at=now, taints=taints)
+            silent = {} if ready else {"Ready=Unknown": now}
+            node = replace(
+                node, ready=ready, ready_changed_at=now, taints=taints, conditions=silent
+            )
         self._objects.put(node)
 
     def end_pods(self) -> None:

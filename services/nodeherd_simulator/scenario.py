@@ -1,11 +1,13 @@
 """Puts a trace and node groups together into what is played."""
 
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from nodeherd.files import name_of, read_text
+from nodeherd.model.buffers import CapacityBuffer
 from nodeherd.model.durations import format_duration
 from nodeherd.model.errors import BadInput
 from nodeherd.model.groups import Group
@@ -62,6 +64,14 @@ def regrouped(scenario: Scenario, groups: Sequence[Group], source: str) -> Scena
         for group in groups
     ]
     return Scenario(scenario.trace, completed, scenario.start, scenario.end)
+
+
+def without_buffers(scenario: Scenario) -> Scenario | None:
+    """None if it has no CapacityBuffer."""
+    trace = copy(scenario.trace)
+    trace.objects = [one for one in trace.objects if not isinstance(one, CapacityBuffer)]
+    unchanged = len(trace.objects) == len(scenario.trace.objects)
+    return None if unchanged else Scenario(trace, scenario.groups, scenario.start, scenario.end)
 
 
 def recorded_rentals(scenario: Scenario) -> list[Rental]:

@@ -39,6 +39,7 @@ def run_watcher(
     scales: bool = False,
     cycling: ObserverPolicy | None = None,
     ignored_leases: Sequence[str] = (),
+    flags: Sequence[str] = (),
 ) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     with until_stopped():
@@ -57,6 +58,7 @@ def run_watcher(
             scales,
             cycling,
             ignored_leases,
+            flags,
         )
         with watching(world):
             threading.Event().wait()

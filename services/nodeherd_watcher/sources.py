@@ -1,6 +1,6 @@
 """What is watched, and how its objects reach the mirror."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -26,13 +26,20 @@ _ODD_REMEMBERED = 1000
 
 
 def cluster_sources(
-    api: KubeApi, namespace: str, mirror: Mirror, pod_observers: Sequence[PodObserver] = ()
+    api: KubeApi,
+    namespace: str,
+    mirror: Mirror,
+    pod_observers: Sequence[PodObserver] = (),
+    flags: Collection[str] = (),
 ) -> dict[str, ListWatch]:
-    """By a name for health checks."""
+    """By a name for health checks. `flags` are those of the policy that are set."""
     converter = Converter(lenient=True)
     sources = {}
     for kind in KINDS.values():
-        if kind.record_type is Config:
+        if kind.only_with and set(kind.only_with).isdisjoint(flags):
+            # The last leader may have had other settings.
+            KindSink(kind, mirror, converter).withdraw()
+        elif kind.record_type is Config:
             # By name, so that RBAC need not let us read any other.
             for name in READ_CONFIGS:
                 sources[f"{kind.plural}/{name}"] = ListWatch(

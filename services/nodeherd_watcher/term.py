@@ -51,6 +51,8 @@ class Surroundings:
     # None with cycling off.
     cycling: ObserverPolicy | None = None
     ignored_leases: Sequence[str] = ()
+    # The flags of the policy that are set.
+    flags: Sequence[str] = ()
 
 
 class Term:
@@ -93,7 +95,9 @@ class Term:
         if published is not None:
             log.info("continuing the epoch", position=str(self._writer.position))
         mirror = Mirror(published or Records())
-        sources = cluster_sources(world.api, world.namespace, mirror, world.pod_observers)
+        sources = cluster_sources(
+            world.api, world.namespace, mirror, world.pod_observers, world.flags
+        )
         sources |= cycling_sources(world.api, mirror, world.cycling)
         if world.cycling and world.cycling.prometheus_address:
             prometheus = PrometheusPoller(mirror, world.cycling)

@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 import pytest
 
 from nodeherd.kube.permissions import NEEDS
+from nodeherd.model.plans import Scope
 from nodeherd.model.records import Records
 from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.store.events import EventWriter
+from nodeherd.store.verdicts import Overview, Verdicts, publish_verdicts
 from nodeherd_lab import cloud_server
 from nodeherd_lab.aws.endpoint import AwsEndpoint
 from nodeherd_lab.workloads import pod_template
@@ -68,6 +70,37 @@ def test_a_missing_permission_is_named_with_its_account(doctor, control_plane, c
         )
     ]
     assert [level for level, *_ in doctor("rbac", "--dry-run", status=0)] == ["ok"]
+
+
+def test_a_right_that_only_a_setting_needs_is_asked_for_once_that_is_on(
+    doctor, control_plane, create, store
+):
+    create_account(
+        control_plane.api, "plain", [one for one in NEEDS["actuator"] if not one.only_with]
+    )
+    labels = {"app.kubernetes.io/name": "nodeherd", "app.kubernetes.io/component": "actuator"}
+    create(PODS, "actuator", pod_template("x", serviceAccountName="plain")["spec"], labels=labels)
+    assert [level for level, *_ in doctor("rbac", "--cluster-name=lab", status=0)] == ["ok"]
+    overview = Overview(time.time(), flags=("surge-lone-replicas",))
+    publish_verdicts(store, Scope.DISRUPT, overview, Verdicts(time.time()))
+    assert [found[:2] for found in doctor("rbac", "--cluster-name=lab", status=0)] == [
+        (
+            "warning",
+            "the actuator may not get, patch deployments.apps, so no successor starts first",
+        )
+    ]
+
+
+def test_spot_groups_need_a_handler_that_taints(doctor, create):
+    with cloud_server.serve(AwsEndpoint([group("spot", spot=True)], time.time, 0)) as url:
+        doctor.env = {"AWS_ENDPOINT_URL": url}
+        assert "is not installed" in doctor("spot", "--nodes=0:3:spot", status=0)[0][1]
+        for name, level in (("false", "warning"), ("true", "ok")):
+            template = pod_template("aws-node-termination-handler")
+            template["spec"]["containers"][0]["env"] = [{"name": "TAINT_NODE", "value": name}]
+            selector = {"matchLabels": template["metadata"]["labels"]}
+            create(DEPLOYMENTS, name, {"selector": selector, "template": template})
+            assert doctor("spot", "--nodes=0:3:spot", status=0)[0][0] == level
 
 
 def test_a_held_lease_is_no_problem_once_the_flag_or_the_watcher_ignores_it(doctor, create, store):

@@ -11,7 +11,7 @@ from nodeherd.kube.permissions import NEEDS
 from nodeherd.model.keys import HOLD_TAINT
 from nodeherd.runtime.flags import flags_of
 from nodeherd_cli.commands.run import RunSettings, command
-from nodeherd_lab.crds import CRD_FOLDER
+from nodeherd_lab.crds import CRD_FOLDER, EXTRA_CRD_FOLDER
 from scripts.write_docs import DOCS
 from tests.support.chart import (
     CHART,
@@ -109,7 +109,7 @@ def test_the_roles_grant_what_doctor_asks_for_and_no_more(example, values, servi
         (service, need.own_namespace, verb, need.group, need.resource, need.name)
         for service in services.split()
         for need in NEEDS[service]
-        if need.feature in features.split() and (need.in_dry_run or not dry)
+        if need.feature in features.split() and (need.in_dry_run or not dry) and not need.only_with
         for verb in need.verbs.split()
     }
     assert granted(render(example, **values)) == needed
@@ -120,6 +120,33 @@ def test_the_examples_have_the_recommended_settings(example):
     values = yaml.safe_load((DOCS.parent / "k8s" / "examples" / f"{example}.yaml").read_text())
     recommended = yaml.safe_load((DOCS / "recommended.yaml").read_text())
     assert recommended.items() <= values["extraArgs"].items()
+
+
+@pytest.mark.parametrize(
+    ("flag", "on", "off"),
+    [
+        ("surge-lone-replicas", True, False),
+        ("repair-after", "10m", "0s"),
+        ("capacity-buffer-pod-injection-enabled", "true", "false"),
+    ],
+)
+def test_a_setting_brings_its_own_rights_and_no_others(flag, on, off):
+    needed = {
+        (service, False, verb, need.group, need.resource, "")
+        for service, needs in NEEDS.items()
+        for need in needs
+        if flag in need.only_with
+        for verb in need.verbs.split()
+    }
+    with_it, without = (granted(render("aws", extraArgs={flag: value})) for value in (on, off))
+    assert with_it - without == needed != set()
+
+
+def test_the_chart_leaves_the_definition_of_buffers_to_a_file():
+    (ours,) = EXTRA_CRD_FOLDER.iterdir()
+    assert (CHART / "extras" / ours.name).read_text() == ours.read_text()
+    values = {"extraArgs": {"capacity-buffer-controller-enabled": True}}
+    assert "kind: CapacityBuffer" not in helm("template --include-crds", "aws", values)
 
 
 def test_deletion_costs_bring_the_right_to_patch_pods():

@@ -11,7 +11,7 @@ from nodeherd.operations.status import status
 from nodeherd.store import epoch, events_reader, events_writer, transactions
 from nodeherd.store.epoch import REST_SECONDS, epoch_key
 from nodeherd.store.events import EventReader, EventWriter
-from nodeherd.store.formats import pack
+from nodeherd.store.formats import EPOCH_FORMAT, pack
 from nodeherd_planner.planner import Planner
 from tests.formats.newer import newer_format, rewrite_hash, with_members
 from tests.support.operating import OperatedWorld
@@ -28,7 +28,9 @@ UNREADABLE = {
     "a newer event": ("events", "", newer_format(pack(Change()))),
     "an unknown kind of record": ("events", "", pack({"puts": [{"is": "Gadget", "key": "g"}]})),
 }
-MISMATCH = "the watcher writes format 2 and this release reads format 1"
+MISMATCH = (
+    f"the watcher writes format {EPOCH_FORMAT + 1} and this release reads format {EPOCH_FORMAT}"
+)
 
 
 @pytest.fixture
@@ -58,7 +60,7 @@ def all_but_wakeups(store):
 
 def as_next_release(patch):
     for module in (epoch, events_reader, events_writer, transactions):
-        patch.setattr(module, "EPOCH_FORMAT", 2)
+        patch.setattr(module, "EPOCH_FORMAT", EPOCH_FORMAT + 1)
 
 
 @pytest.mark.parametrize("what", UNREADABLE)

@@ -17,6 +17,7 @@ from nodeherd.kube.cycling.manifests import request_manifest
 from nodeherd.model import cycling, cycling_actions
 from nodeherd.model import keys as model_keys
 from nodeherd.model.actions import Grow
+from nodeherd.model.buffers import WINDOW_ANNOTATION
 from nodeherd.model.cycling import NewRequest
 from nodeherd.model.disruptions import disruption_mark
 from nodeherd.model.history import Kind
@@ -143,7 +144,8 @@ def plain_marks():
     """Those that are a name and nothing more."""
     endings = ("_TAINT", "_MARKER", "_LABEL", "_LEASE", "_COST", "HOME_GROUP")
     constants = vars(model_keys) | vars(cycling) | vars(cycling_actions)
-    return sorted(value for name, value in constants.items() if name.endswith(endings))
+    ours = [value for name, value in constants.items() if name.endswith(endings)]
+    return sorted([*ours, model_keys.SURGE, WINDOW_ANNOTATION])
 
 
 def _reports(store):

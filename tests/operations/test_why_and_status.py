@@ -84,7 +84,7 @@ def test_silence_shows(world):
 
 
 def test_every_reason_that_holds_something_back_has_a_remedy():
-    going = {"Empty", "Underused", "Unready", "Replaced", "Leaving"}
+    going = {"Empty", "Underused", "Unready", "Replaced", "Unhealthy", "Leaving"}
     assert set(NodeReason) - NODE_REMEDIES.keys() == going
     assert set(PodReason) == POD_REMEDIES.keys()
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from nodeherd.kube.pod_budgets import BudgetSpec
+from nodeherd.model.deployments import Deployment
 from nodeherd.model.errors import Forbidden
-from nodeherd.model.keys import AUTOSCALER
+from nodeherd.model.keys import AUTOSCALER, RESTART_MARKER
 from nodeherd.model.pods import Owner, Pod, Shape
 from nodeherd.model.quantities import CPU
+from nodeherd.model.retirement import retirement_mark
 from nodeherd.model.selectors import Requirement
 from nodeherd.model.workloads import PodDisruptionBudget
 from nodeherd_simulator.cluster import ModelCluster
@@ -44,6 +46,40 @@ class App:
         self.budgeted = None
 
 
+class LoneReplica:
+    """A Deployment of one pod under a budget that allows no eviction, and its controller."""
+
+    KEY = "default/lone"
+
+    def __init__(self, cluster):
+        self._cluster = cluster
+        self.workload = App("lone").workload
+        self.workload.template = replace(
+            self.workload.template, owner=Owner("ReplicaSet", "lone-1")
+        )
+        selector = (Requirement("app", "In", ("lone",)),)
+        cluster.put(Deployment(self.KEY, self.workload.shape, selector))
+        cluster.budgets.put(PodDisruptionBudget(self.KEY, selector), BudgetSpec(min_available="1"))
+        # While set, no successor counts as available, and its rollout is past its deadline.
+        self.successors_fail = False
+
+    def reconcile(self):
+        cluster, workload = self._cluster, self.workload
+        deployment = cluster.records[Deployment][self.KEY]
+        token = {RESTART_MARKER: deployment.restarted_for} if deployment.restarted_for else {}
+        workload.template = replace(workload.template, annotations=token)
+        pods = list(workload.pods.values())
+        old = [
+            pod for pod in pods if pod.annotations.get(RESTART_MARKER) != token.get(RESTART_MARKER)
+        ]
+        failing = self.successors_fail and bool(token and old)
+        if any(pod.ready for pod in pods if pod not in old) and not failing:
+            while old:
+                cluster.put(replace(old.pop(), deleted_at=cluster.clock() + GRACE))
+        cluster.workloads.scale(workload, 1 + len(old))
+        cluster.put(replace(deployment, rolling=bool(old), stalled=failing and len(pods) > 1))
+
+
 class StoryCluster(ModelCluster):
     def __init__(self, datacenter):
         super().__init__(datacenter.clock)
@@ -66,6 +102,9 @@ class StoryCluster(ModelCluster):
         # By uid: when each request was made and how it ended, which outlast its deletion.
         self.opened_at = {}
         self.endings = {}
+        self.lone = None
+        # The nodes that were not Ready when they were marked as terminating.
+        self.down_at_the_end = set()
 
     put_node = ModelCluster.put
 
@@ -74,6 +113,8 @@ class StoryCluster(ModelCluster):
             self.kubelets.report(machine)
         for app in self.apps.values():
             self._follow(app)
+        if self.lone:
+            self.lone.reconcile()
         for record in self._others_put:
             if record not in self.others.values():
                 self.delete(type(record), record.key)
@@ -82,11 +123,19 @@ class StoryCluster(ModelCluster):
             self.put(record)
         super().advance()
         for machine in self.datacenter.machines():
-            machine.pods = {pod.key for pod in self.snapshot.unsorted_pods_on(machine.name)}
+            pods = self.snapshot.unsorted_pods_on(machine.name)
+            machine.pods = {pod.key for pod in pods if not pod.daemon}
 
     def edit_node(self, live, edit):
         self._admit("node patch")
-        return super().edit_node(live, edit)
+        edited = super().edit_node(live, edit)
+        if (mark := retirement_mark(edited.node)) and mark.terminating and not live.node.ready:
+            self.down_at_the_end.add(live.node.key)
+        return edited
+
+    def set_restarted_for(self, live, token):
+        self._admit("Deployment patch")
+        super().set_restarted_for(live, token)
 
     def set_config(self, *arguments, **keywords):
         self._admit("ConfigMap")

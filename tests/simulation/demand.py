@@ -3,14 +3,19 @@
 import math
 
 from nodeherd.model.keys import HOSTNAME, ZONE
-from nodeherd.model.pods import Disk, PodTerm
+from nodeherd.model.pods import Disk, PodTerm, Shape
 from nodeherd.model.quantities import CPU
-from nodeherd.model.selectors import NodeTerm, Requirement
+from nodeherd.model.selectors import NodeTerm, Requirement, Toleration
 from nodeherd.model.storage import Claim, Volume
+from nodeherd.model.workloads import DaemonSet
 from tests.simulation.cluster import GRACE, App
 
 ZONES = ("eu-west-1a", "eu-west-1b", "eu-west-1c")
 NODE_CPU = 4000
+AGENT = DaemonSet(
+    "default/agent",
+    Shape(requests={CPU: 1000}, tolerations=(Toleration(operator="Exists"),)).keyed(),
+)
 
 
 def _beside(app, topology):
@@ -59,11 +64,16 @@ class Demand:
         # Earlier replicas, each with the time at which the pods that it lost are gone.
         self._ending = []
         self.nodes = self.most_nodes = 0
+        # What DaemonSets leave of a node.
+        self.node_cpu = self._last_node_cpu = NODE_CPU
+        # By name: room for pods of one CPU that are no app's.
+        self.other_pods = {}
 
     def follow(self, now):
-        replicas = {name: app.replicas for name, app in self._apps.items()}
-        if replicas == self._replicas:
+        replicas = {name: app.replicas for name, app in self._apps.items()} | self.other_pods
+        if (replicas, self.node_cpu) == (self._replicas, self._last_node_cpu):
             return
+        self._last_node_cpu = self.node_cpu
         self._ending = [one for one in self._ending if one[0] >= now]
         self._ending.append((now + GRACE + 1, self._replicas))
         self._replicas = replicas
@@ -77,14 +87,14 @@ class Demand:
     def _enough_for(self, replicas):
         """On this many nodes every pod has a place, however the scheduler has spread the rest."""
         sizes = {
-            name: self._apps[name].workload.shape.requests[CPU]
+            name: self._apps[name].workload.shape.requests[CPU] if name in self._apps else 1000
             for name, count in replicas.items()
             if count
         }
         if not sizes:
             return 0
         # A node that refuses the largest pod holds at least this much.
-        filled = NODE_CPU - max(sizes.values()) + math.gcd(NODE_CPU, 1000, *sizes.values())
+        filled = self.node_cpu - max(sizes.values()) + math.gcd(NODE_CPU, 1000, *sizes.values())
         nodes = math.ceil(sum(size * replicas[name] for name, size in sizes.items()) / filled)
         nodes += max(replicas.get("apart", 0) - 1, 0)
         if len(self._zones) > 1:

@@ -11,6 +11,8 @@ from nodeherd.model.keys import (
     RETIREMENT_MARK,
 )
 from nodeherd.model.pauses import Activity
+from nodeherd.model.quantities import CPU
+from tests.simulation.cluster import PINNED
 from tests.simulation.demand import zones_for
 from tests.simulation.guarantees import Broken, brakes
 from tests.simulation.machines import asked_for, detached, is_full
@@ -90,7 +92,11 @@ def stray_machines(world):
                 # One that will never have a Node stays at the group's minimum.
                 if machine.registers or spare:
                     yield _unless(braked and not machine.registers, f"{machine.name} has no node")
-            elif spare and setting.scale_down and not machine.pods:
+            elif (
+                spare
+                and setting.scale_down
+                and not (machine.pods or _is_kept_spare(world, machine))
+            ):
                 yield _unless(braked or reserved, f"{machine.name} is empty")
     running = {machine.name for machine in world.aws.datacenter.machines()}
     yield from (f"{name} has no machine" for name in cluster.nodes.keys() - running)
@@ -98,7 +104,34 @@ def stray_machines(world):
 
 def pending_pods(world):
     pods = world.cluster.pods_on("") if world.setting.scaling else ()
-    return [pod.key for pod in pods if _has_a_place(world, pod)]
+    return [pod.key for pod in pods if _has_a_place(world, pod) and _can_get_room(world, pod)]
+
+
+def spare_room(world):
+    """Any of the story's pods that may run anywhere stands for the buffer's."""
+    lacking = world.demand.other_pods.get("spare", 0) - sum(_free_cpus(world).values())
+    like = world.cluster.apps["web"].workload.template
+    return [f"{lacking} CPUs"] if lacking > 0 and _has_a_place(world, like) else []
+
+
+def _free_cpus(world):
+    snapshot, free = world.cluster.snapshot, {}
+    for node in (one for one in world.cluster.nodes.values() if one.ready and not one.cordoned):
+        used = sum(snapshot.shape_of(pod).requests[CPU] for pod in snapshot.pods_on(node.key))
+        free[node.key] = (node.allocatable[CPU] - used) // 1000
+    return free
+
+
+def _is_kept_spare(world, machine):
+    free = _free_cpus(world)
+    elsewhere = sum(free.values()) - free.get(machine.name, 0)
+    return elsewhere < world.demand.other_pods.get("spare", 0)
+
+
+def _can_get_room(world, pod):
+    """A DaemonSet's pod waits for good on a node that is full of pinned pods."""
+    others = world.cluster.pods_on(pod.pinned_node) if pod.daemon else None
+    return others is None or any(one.annotations != PINNED for one in others)
 
 
 def old_nodes(world):
@@ -123,6 +156,7 @@ EVENTUALLY = {
     "no scale-in protection is leaked": protections,
     "no instance is leaked": stray_machines,
     "every placeable pod runs": pending_pods,
+    "spare room is kept": spare_room,
     "no old node is left": old_nodes,
     "every action ends": open_actions,
 }

@@ -10,6 +10,7 @@ from nodeherd.model.pauses import read_pauses
 from nodeherd.model.retirement import Cause, retirement_mark
 from tests.simulation.cluster import PINNED
 from tests.simulation.machines import asked_for, leaving, unmet
+from tests.simulation.moves import Option
 from tests.simulation.setbacks import Kind
 from tests.simulation.world import FLAGS
 
@@ -27,8 +28,11 @@ class Broken(AssertionError):
 
 
 def no_pod_is_killed(world):
+    """A repair may end a machine that the story has broken, for as long as it is down."""
+    repairs = world.setting.option is Option.REPAIR
+    dead = world.spoiled & world.cluster.down_at_the_end if repairs else set()
     for ending in world.aws.terminations:
-        if ending.pods and ending.machine.name not in world.interrupted:
+        if ending.pods and ending.machine.name not in world.interrupted | dead:
             detail = f"{ending.machine.name} ran {ending.pods}, chosen by the {ending.chosen_by}"
             raise Broken("no machine is terminated under a pod", detail)
 
@@ -40,13 +44,27 @@ def no_pinned_pod_is_evicted(world):
             raise Broken("no pinned pod is evicted", pod.key)
 
 
+def lone_replica_serves(world):
+    """It may be down only because the story took its machine."""
+    if lone := world.cluster.lone:
+        ready = [pod for pod in lone.workload.pods.values() if pod.ready]
+        before, world.lone_pods = world.lone_pods, ready
+        if not ready and any(pod.node not in world.lost for pod in before):
+            raise Broken("a lone replica keeps a Ready pod", [pod.key for pod in before])
+
+
 def limit_holds(world):
     if world.setting.most_nodes and (paid := _paid_for(world)) > world.setting.most_nodes:
         raise Broken("the limit on nodes holds", paid)
 
 
 def budget_holds(world):
+    """A budget that names no reason leaves out the repair of what the story has broken."""
     setting, out = world.setting, leaving(world)
+    repaired = [node for node in out if retirement_mark(node).intent.cause is Cause.UNHEALTHY]
+    if sound := [node.key for node in repaired if node.key not in world.spoiled]:
+        raise Broken("only unhealthy nodes are repaired", sound)
+    out = [node for node in out if node not in repaired]
     if setting.budget and len(out) > setting.budget:
         raise Broken("the disruption budget holds", [node.key for node in out])
     cycled = [node.key for node in out if TERMINATE_LABEL in node.labels]
@@ -118,6 +136,7 @@ def nothing_spins(world):
 ALWAYS = (
     no_pod_is_killed,
     no_pinned_pod_is_evicted,
+    lone_replica_serves,
     limit_holds,
     budget_holds,
     capacity_holds,

@@ -8,18 +8,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from nodeherd.model.buffers import CapacityBuffer, PodTemplate
 from nodeherd.model.cycling import NewRequest, Phase
 from nodeherd.model.cycling_actions import CancelRequest
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.pause_changes import PauseWork, ResumeWork
 from nodeherd.model.pauses import Activity, Pause
+from nodeherd.model.quantities import CPU
 from nodeherd.model.records import Config
 from nodeherd.model.selectors import Taint
 from nodeherd.store.epoch import EpochEnded
 from nodeherd.store.ledger import step_of
 from nodeherd_lab.aws.errors import denial
 from nodeherd_lab.datacenter import Chooser
-from tests.simulation.demand import SPECIAL_APPS, add_special_app
+from tests.simulation.demand import AGENT, SPECIAL_APPS, add_special_app
 from tests.simulation.machines import unmet
 from tests.simulation.setbacks import Kind
 from tests.simulation.workers import Trap
@@ -44,6 +46,15 @@ class Part(StrEnum):
     CYCLE = "cycle"
     HEAL = "heal"
     PLACE = "place"
+
+
+class Option(StrEnum):
+    """A setting that is off by default, and that some stories turn on and give work."""
+
+    REPAIR = "repair"
+    SURGE = "surge"
+    DAEMON_ROOM = "room for a DaemonSet"
+    SPARE_ROOM = "spare room"
 
 
 class Move(NamedTuple):
@@ -269,6 +280,22 @@ def turn_unready(world, index):
     if machine := _some_machine(world, index):
         _lose(world, machine)
         machine.healthy = False
+
+
+@move(0)
+def add_daemon_set(world):
+    world.happened["new demand"] += 1
+    world.demand.node_cpu -= AGENT.shape.requests[CPU]
+    world.cluster.put(AGENT)
+
+
+@move(0)
+def ask_for_spare_room(world, replicas):
+    world.happened["new demand"] += 1
+    world.demand.other_pods["spare"] = replicas
+    buffer = CapacityBuffer("default/spare", "uid", "spare", replicas=replicas)
+    world.cluster.put(PodTemplate("default/spare", world.cluster.apps["web"].workload.shape))
+    world.cluster.put(buffer)
 
 
 @move(0.1, parts=[Part.CYCLE])

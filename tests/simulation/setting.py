@@ -8,8 +8,10 @@ from nodeherd.model.cycling import NodeGroup
 from nodeherd.model.policy import Policy
 from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.runtime.flags import load_settings
+from tests.simulation.cluster import LoneReplica
 from tests.simulation.demand import ZONES, Demand
 from tests.simulation.endpoints import ModelEndpoints
+from tests.simulation.moves import Option
 from tests.simulation.setbacks import Kind, Setbacks
 from tests.simulation.world import BOOT_TIME, FLAGS, MOST_NODES, World
 from tests.support.cycling import node_group_spec
@@ -19,6 +21,15 @@ _CHECK = {"endpoint": "http://{{ .NodeIP }}/ready", "waitPeriod": "10s"}
 _CHECKS = {
     "healthChecks": [_CHECK],
     "preTerminationChecks": [{"triggerEndpoint": "http://{{ .NodeIP }}/", "healthCheck": _CHECK}],
+}
+_FLAGS_OF = {
+    Option.REPAIR: {"repair_after": "8s"},
+    Option.SURGE: {"surge_lone_replicas": True},
+    Option.DAEMON_ROOM: {"make_room_for_daemonsets": True},
+    Option.SPARE_ROOM: {
+        "capacity_buffer_controller_enabled": True,
+        "capacity_buffer_pod_injection_enabled": True,
+    },
 }
 
 
@@ -49,6 +60,9 @@ class Setting:
     # Whether the status, verdicts, plans and metrics are kept. No decision reads them.
     reporting: bool = True
     boot_time: int = BOOT_TIME
+    option: Option | None = None
+    # Whether --cycle-groups stands in for the NodeGroup.
+    cycled_by_flag: bool = False
 
     @property
     def first_size(self):
@@ -84,6 +98,8 @@ class Setting:
             "check_interval": "5s",
             "wait_interval": "2s",
             **({"disruption_budget": self.budget} if self.budget else {}),
+            **_FLAGS_OF.get(self.option, {}),
+            **({"cycle_groups": "cheap"} if self.cycled_by_flag else {}),
             **(impatience if self.impatient else {}),
         }
 
@@ -122,6 +138,7 @@ class StoryWorld(World):
         self.last_asked_for = setting.first_size
         self.last_pending = {}
         self.brakes = {}
+        self.lone_pods = []
         # By uid: when each request that has ended was made, and when it ended.
         self.lives = {}
         self.excused = set()
@@ -141,10 +158,13 @@ class StoryWorld(World):
         )
         if setting.reporting and setting.scaling:
             self.cluster.put(ScalingLease())
-        if setting.observed:
+        if setting.observed and not setting.cycled_by_flag:
             spec = node_group_spec("cheap", setting.concurrency, **setting.checks)
             self.cluster.others["group"] = NodeGroup("cheap", "uid", spec)
         self.demand = Demand(self.cluster.apps, setting.zones)
+        if setting.option is Option.SURGE:
+            self.cluster.lone = LoneReplica(self.cluster)
+            self.demand.other_pods["lone and its successor"] = 2
         self.cluster.advance()
 
     def _check(self):

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tests.simulation.endings import EVENTUALLY, FIRST_SIZE, ONE_EACH, REQUESTS_SUCCEED, only_cycles
+from tests.simulation.moves import Option
 
 
 def _always(_world):
@@ -25,6 +26,9 @@ def _has_unhindered_requests(world):
 APPLIES = dict.fromkeys(EVENTUALLY, _always) | {
     "no machine is terminated under a pod": _always,
     "no pinned pod is evicted": lambda world: world.happened["pinned pod"],
+    "a lone replica keeps a Ready pod": lambda world: world.cluster.lone,
+    "only unhealthy nodes are repaired": lambda world: world.setting.option is Option.REPAIR,
+    "spare room is kept": lambda world: world.setting.option is Option.SPARE_ROOM,
     "the limit on nodes holds": lambda world: world.setting.most_nodes,
     "the disruption budget holds": lambda world: world.setting.budget,
     "no more nodes are cycled at once than the concurrency": _has_requests,

@@ -9,7 +9,7 @@ from tests.simulation.demand import ZONES
 from tests.simulation.endings import check_cycles, unsettled
 from tests.simulation.guarantees import ALWAYS, Broken
 from tests.simulation.machines import asked_for, is_full
-from tests.simulation.moves import MOVES, Part, end_faults
+from tests.simulation.moves import MOVES, Option, Part, end_faults
 from tests.simulation.setting import Setting, StoryWorld, policy_with
 from tests.simulation.world import FLAGS
 
@@ -29,6 +29,12 @@ _OPENINGS = {
 }
 # Chance alone seldom leaves a node unready for long enough to be removed.
 _LEAVE_UNREADY = [("turn_unready", 1), ("wait", 25), ("wait", 25)]
+# Each of these runs of moves comes at a moment of its own.
+_WORK_FOR = {
+    Option.REPAIR: [_LEAVE_UNREADY, [("turn_unready", 0), ("wait", 8)]],
+    Option.DAEMON_ROOM: [[("scale", "web", 8), ("wait", 25), ("add_daemon_set",)]],
+    Option.SPARE_ROOM: [[("ask_for_spare_room", replicas)] for replicas in (1, 3, 6)],
+}
 
 
 def is_alone(seed):
@@ -43,6 +49,19 @@ def parts_of(seed):
     return set(dice.sample(parts, dice.choice((2, 2, 2, 3, 3, 4, 5, len(parts)))))
 
 
+def option_of(seed):
+    """Every fourth story turns one on, of those to which its parts can give work."""
+    parts, suited = parts_of(seed), []
+    cycling = bool(parts & {Part.CYCLE, Part.HEAL})
+    if not parts <= {Part.CYCLE, Part.HEAL}:
+        suited += [Option.REPAIR]
+    if cycling or parts & {Part.SCALE_DOWN, Part.REPLACE}:
+        suited += [Option.SURGE]
+    if not (cycling or Part.PLACE in parts):
+        suited += [Option.DAEMON_ROOM, Option.SPARE_ROOM]
+    return Random(f"option {seed}").choice(suited) if seed % 4 == 1 else None
+
+
 def setting_of(seed):
     dice, parts = Random(f"setting {seed}"), parts_of(seed)
     cycling = bool(parts & {Part.CYCLE, Part.HEAL})
@@ -51,7 +70,7 @@ def setting_of(seed):
     dear_size = dice.choice((1, 2)) if Part.REPLACE in parts else 0
     pods = (size + dear_size) * (dice.choice((1, 2)) if Part.SCALE_DOWN in parts else 3)
     at_maximum = cycling and dice.random() < 0.33
-    return Setting(
+    setting = Setting(
         size=size,
         min_size=1 if at_maximum or not cycling else dice.choice((1, size)),
         max_size=size if at_maximum else 6,
@@ -71,7 +90,11 @@ def setting_of(seed):
         reporting=dice.random() < 0.1,
         zones=ZONES if Part.PLACE in parts or (cycling and dice.random() < 0.25) else ZONES[:1],
         parallelism=dice.choice((1, 2, 10, 10)),
+        option=option_of(seed),
     )
+    # A story that deletes a request also deletes its NodeGroup, and cannot take a flag back.
+    plain = setting.concurrency == 1 and not (setting.health_checks or Part.HEAL in parts)
+    return replace(setting, cycled_by_flag=cycling and plain)
 
 
 def story_of(seed):
@@ -89,6 +112,9 @@ def story_of(seed):
     for opening in dict.fromkeys(tuple(_OPENINGS.get(part, ())) for part in sorted(parts)):
         at = dice.randrange(MOVES_PER_STORY // 3)
         story[at:at] = opening
+    for moves in _WORK_FOR.get(option_of(seed), ()):
+        at = dice.randrange(len(story))
+        story[at:at] = moves
     if parts >= {Part.INTERRUPT, Part.SCALE_DOWN}:
         # At the end, a pause or a fault often keeps that node.
         story = _LEAVE_UNREADY + story if seed % 2 else story + _LEAVE_UNREADY

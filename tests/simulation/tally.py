@@ -12,6 +12,7 @@ EVERY_KIND = {
     *(f"Retire: {cause}" for cause in Cause),
     "Retire: adopted",
     "Retire: undone",
+    "Retire: with a surge",
     "Retire: unused replacement",
     "Grow: for a cycle",
     "Grow: for a cheaper node",
@@ -29,6 +30,8 @@ def kinds_of(action):
         case Retire():
             details = ["unused replacement" if intent.is_unused_replacement else intent.cause]
             details += ["adopted"] if intent.adopts else []
+            restarted = any(stage.startswith("restarted ") for stage in action.stages)
+            details += ["with a surge"] if restarted else []
         case Grow() if intent.cycle:
             details = ["for a cycle"]
         # Its id names the scope of its plan.

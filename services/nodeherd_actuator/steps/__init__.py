@@ -4,6 +4,7 @@ from typing import Any
 
 from nodeherd.model.actions import (
     CancelUnmet,
+    EvictPods,
     Grow,
     HoldNodes,
     Nominate,
@@ -12,6 +13,7 @@ from nodeherd.model.actions import (
     SetConfig,
     SoftTaint,
 )
+from nodeherd.model.buffers import WriteBufferStatus
 from nodeherd.model.cycling_actions import (
     Annotate,
     Attach,
@@ -28,6 +30,7 @@ from nodeherd.model.status import WriteStatus
 from nodeherd_actuator.steps import (
     cancel_unmet,
     cycle,
+    evict_pods,
     grow,
     hold,
     inform,
@@ -46,6 +49,7 @@ STEPS: dict[type, Step[Any]] = {
     CreateRequest: Step(cycle.create_request),
     DeleteRequest: Step(cycle.delete_request),
     Detach: Step(cycle.detach, cycle.undo_detach),
+    EvictPods: Step(evict_pods.advance),
     Grow: Step(grow.advance, grow.undo),
     HoldNodes: Step(hold.advance),
     Nominate: Step(inform.nominate),
@@ -58,5 +62,6 @@ STEPS: dict[type, Step[Any]] = {
     Annotate: Step(cycle.annotate),
     SoftTaint: Step(inform.soft_taint),
     UpdateRequest: Step(cycle.update_request),
+    WriteBufferStatus: Step(inform.write_buffer_status),
     WriteStatus: Step(status.write_status),
 }

@@ -4,10 +4,12 @@ Deleting a Node stops neither its machine nor its pods, and a kubelet that resta
 again. So the machine is terminated only when no pod is bound to it and no Node could be it.
 """
 
+from contextlib import suppress
+
 from nodeherd.model.actions import TERMINATED
 from nodeherd.model.durations import format_duration
-from nodeherd.model.errors import NotFound
-from nodeherd.model.retirement import Retire
+from nodeherd.model.errors import NotFound, Refused
+from nodeherd.model.retirement import Cause, Retire
 from nodeherd_actuator.steps.drain import require_spare
 from nodeherd_actuator.steps.terminate import is_terminated, terminate
 from nodeherd_actuator.work import Done, GiveUp, Wait, Work
@@ -44,6 +46,26 @@ def finish_without_node(work: Work, retire: Retire) -> Done | Wait:
         terminate(work, group, retire.provider_id, retire.activity, detached=retire.detached)
     work.reach(TERMINATED)
     return removed
+
+
+def release_pods(work: Work, retire: Retire) -> Wait | None:
+    """Deletes the pods that ended with a repaired node, so that a StatefulSet's can start again.
+
+    Without the right to, it leaves that to Kubernetes, which takes up to a minute.
+    """
+    cluster = work.world.cluster
+    if retire.cause is not Cause.UNHEALTHY or cluster.node(retire.node):
+        return None
+    with suppress(Refused):
+        pods = [pod for pod in cluster.pods_on(retire.node) if not (pod.daemon or pod.static)]
+        # Two copies of a StatefulSet's pod must never run at once.
+        if pods and work.world.cloud.look(retire.group).instance(retire.provider_id):
+            if work.reach("node gone") < _LONGEST_WAIT:
+                return Wait(1.0, f"waiting for the machine of {retire.node} to end")
+            return None
+        for pod in pods:
+            cluster.force_delete(pod)
+    return None
 
 
 def _until_unused(work: Work, retire: Retire) -> Wait | None:

@@ -9,7 +9,7 @@ from nodeherd.model.actions import KubeEvent
 from nodeherd.model.errors import Refused
 from nodeherd.model.keys import AUTOSCALER
 from nodeherd.model.pods import Pod
-from nodeherd.model.retirement import Retire
+from nodeherd.model.retirement import Cause, Retire
 from nodeherd_actuator.metrics import count_eviction
 from nodeherd_actuator.steps.inform import tell
 from nodeherd_actuator.steps.terminate import size_of
@@ -34,8 +34,9 @@ def check_group(work: Work, retire: Retire) -> LiveGroup:
 
 
 def require_spare(work: Work, retire: Retire, group: LiveGroup) -> None:
-    # A cycled node goes even at the minimum, and the group launches another in its place.
-    if not retire.cycle and size_of(work, group, work.lock.target(group.name)) <= group.min_size:
+    # A cycled or repaired node goes even at the minimum, and the group launches another for it.
+    replaced = retire.cycle or retire.cause is Cause.UNHEALTHY
+    if not replaced and size_of(work, group, work.lock.target(group.name)) <= group.min_size:
         raise GiveUp(f"{retire.group} is at its minimum of {group.min_size}")
 
 

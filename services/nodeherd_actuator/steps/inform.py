@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from nodeherd.kube.api import InternalError
 from nodeherd.kube.cluster import NodeEdit, write_each
 from nodeherd.model.actions import KubeEvent, Nominate, Outcome, Report, SetConfig, SoftTaint
+from nodeherd.model.buffers import WriteBufferStatus
 from nodeherd.model.cycling import WAITING_TAINT
 from nodeherd.model.errors import Forbidden, NotFound, Refused, Unavailable
 from nodeherd.model.keys import CANDIDATE_TAINT
@@ -70,6 +71,11 @@ def soft_taint(work: Work, intent: SoftTaint) -> Done | Wait:
 def set_config(work: Work, intent: SetConfig) -> Done:
     work.world.cluster.set_config(intent.name, intent.entries)
     return Done(f"updated ConfigMap {intent.name}")
+
+
+def write_buffer_status(work: Work, intent: WriteBufferStatus) -> Done:
+    work.world.cluster.write_buffer_status(intent, work.now)
+    return Done(f"updated the status of CapacityBuffer {intent.buffer}")
 
 
 def _record(work: Work, event: KubeEvent) -> None:

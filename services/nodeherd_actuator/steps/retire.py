@@ -1,5 +1,7 @@
 """Taints a node, has it drained, and terminates its machine; or puts it back as it was."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from nodeherd.clouds.cloud import LiveGroup
@@ -11,6 +13,7 @@ from nodeherd.model.errors import Forbidden, Refused
 from nodeherd.model.keys import DELAY_DELETION, RETIREMENT_MARK, RETIRING_TAINT
 from nodeherd.model.retirement import (
     MARK_VERSION,
+    Cause,
     NewerMark,
     Retire,
     RetirementMark,
@@ -19,10 +22,11 @@ from nodeherd.model.retirement import (
 from nodeherd.model.selectors import Taint
 from nodeherd.operations.node_steps import TerminationRefused, marking, note_attempt
 from nodeherd_actuator.steps.cycle import require_going_on
-from nodeherd_actuator.steps.deleted_node import finish_without_node
+from nodeherd_actuator.steps.deleted_node import finish_without_node, release_pods
 from nodeherd_actuator.steps.drain import check_group, drain
 from nodeherd_actuator.steps.inform import tell
 from nodeherd_actuator.steps.prepare import prepare
+from nodeherd_actuator.steps.surge import restart_rollouts
 from nodeherd_actuator.steps.terminate import is_terminated, terminate
 from nodeherd_actuator.work import PAST_UNDOING, Done, GiveUp, Wait, Work
 
@@ -38,7 +42,8 @@ def advance(work: Work, retire: Retire) -> Done | Wait:
         cause = Forbidden if work.action.denied else Refused
         raise cause(work.action.refusal or "the cloud refused the termination")
     if live is None:
-        return finish_without_node(work, retire)
+        result = finish_without_node(work, retire)
+        return (isinstance(result, Done) and release_pods(work, retire)) or result
     if mark is None or not mark.belongs_to(work.action.id, retire):
         return _mark_node(work, retire, live, mark)
     work.reach("marked")
@@ -66,11 +71,24 @@ def _drain_and_terminate(work: Work, retire: Retire, live: LiveNode, mark: Retir
         return Wait(1.0, f"waiting for a plan to approve the drain of {retire.node}")
     if mark.preparing and retire.cycle:
         return prepare(work, retire.cycle, live, mark)
+    if restart_rollouts(work, live, mark, approval.restarts):
+        return Wait(0.0, f"starting the successors of the pods of {retire.node}")
     return (
-        drain(work, retire, approval.approved)
+        _drain(work, live, mark, approval.approved)
         or _deletion_delay(work, retire, live)
         or _end_machine(work, retire, live, mark)
     )
+
+
+def _drain(
+    work: Work, live: LiveNode, mark: RetirementMark, approved: Collection[str] | None
+) -> Wait | None:
+    """A node that is down may never end its pods, so a repair does not wait for that."""
+    patience = mark.intent.rules.abandon_after
+    if patience is None or live.node.ready:
+        return drain(work, mark.intent, approved)
+    abandoned = live.node.is_silent or work.now >= mark.tainted_at + patience
+    return None if abandoned else drain(work, mark.intent, approved)
 
 
 def undo(work: Work, retire: Retire, why: str) -> bool:
@@ -169,7 +187,7 @@ def _end_machine(work: Work, retire: Retire, live: LiveNode, mark: RetirementMar
             cluster.edit_node(noted, marking(mark))
 
         try:
-            late_pod = drain(work, retire, approved=())
+            late_pod = _drain(work, live, mark, approved=())
             if late_pod is None:
                 return _terminate(work, retire, group)
         except GiveUp:
@@ -186,6 +204,8 @@ def _finish(work: Work, retire: Retire, live: LiveNode, mark: RetirementMark) ->
     waited = work.reach(TERMINATED)
     # A Node that is deleted and still listed has a finalizer, which may be Cyclops's.
     overdue = live.node.deleting or waited > _NODE_DELETION_TIMEOUT
+    # The pods of a repaired node may be waiting to start again.
+    overdue |= retire.cause is Cause.UNHEALTHY
     if overdue and work.world.cloud.look(retire.group).instance(retire.provider_id) is None:
         work.world.cluster.delete_node(live.node)
     return Wait(min(max(waited / 2, 0.5), 15.0), f"terminated {retire.node}")
@@ -200,7 +220,7 @@ def _try_again(work: Work, retire: Retire, live: LiveNode, mark: RetirementMark)
     group = work.world.cloud.look(retire.group)
     if group.holds(retire.provider_id) or retire.detached:
         # A pod that has landed despite the taint is evicted without approval.
-        if wait := drain(work, retire, approved=None):
+        if wait := _drain(work, live, mark, approved=None):
             return wait
         work.confirm(retire.activity, retire.group)
         note_attempt(work.world.cluster, live, mark)

@@ -1,7 +1,7 @@
 """`nodeherd doctor`."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import click
@@ -11,14 +11,21 @@ from nodeherd.clouds.settings import CloudSettings
 from nodeherd.kube.api import API_SERVER
 from nodeherd.model.errors import BadInput, CredentialsUnavailable, Forbidden, Unavailable
 from nodeherd.model.groups import CloudPoll, Group
+from nodeherd.model.plans import LIVE_SCOPES
 from nodeherd.model.setting import Section
 from nodeherd.operations.doctor.cloud import GRANT, check_groups, check_writes
-from nodeherd.operations.doctor.cluster import check_holds, check_rbac, check_rivals
+from nodeherd.operations.doctor.cluster import (
+    check_holds,
+    check_rbac,
+    check_rivals,
+    check_spot_notices,
+)
 from nodeherd.operations.doctor.findings import Finding, Level
 from nodeherd.operations.doctor.own_redis import check_redis, check_services
 from nodeherd.operations.status import status
 from nodeherd.runtime.logs import collected_warnings
 from nodeherd.runtime.settings import DryRun, LeaseSettings
+from nodeherd.store.verdicts import read_overview
 from nodeherd_cli.access import OUT_OF_REACH, Access, AccessSettings, access_to
 from nodeherd_cli.options import output_option
 from nodeherd_cli.render.tables import table
@@ -30,6 +37,7 @@ _REACH = {
     "rbac": "Use credentials that may review access.",
     "rivals": "Use credentials that may list Leases and Deployments.",
     "nodes": "Use credentials that may list nodes.",
+    "spot": "Use credentials that may list DaemonSets and Deployments.",
     "cloud": "Correct the cloud's credentials, region or endpoint.",
 }
 
@@ -72,17 +80,22 @@ def command(output: str, settings: DoctorSettings) -> None:
 def _examine(access: Access, settings: DoctorSettings) -> Iterator[Finding]:
     yield from _run("redis", lambda: check_redis(access.installation))
     dry_run, has_redis = settings.dry.dry_run, False
+    flags: tuple[str, ...] = ()
     with suppress(*OUT_OF_REACH):
         dry_run, has_redis = status(access.installation).dry_run or dry_run, True
         yield from check_services(access.installation)
+        overviews = (read_overview(access.installation.store, scope) for scope in LIVE_SCOPES)
+        flags = tuple(flag for overview in overviews if overview for flag in overview.flags)
     ignored = access.ignored_leases(settings.leases)
-    yield from _run("rbac", lambda: check_rbac(access.api, access.namespace, dry_run, ignored))
+    yield from _run(
+        "rbac", lambda: check_rbac(access.api, access.namespace, dry_run, ignored, flags)
+    )
     yield from _run("rivals", lambda: check_rivals(access.api, access.namespace, dry_run, ignored))
     yield from _run("nodes", lambda: check_holds(access.api, time.time()))
     if has_redis:
         yield from _run("redis", lambda: check_writes(access.installation))
     if settings.cloud.names_groups:
-        yield from _run("cloud", lambda: _poll(settings.cloud))
+        yield from _run("cloud", lambda: _poll(access, settings.cloud))
     else:
         yield from _as_the_watcher_sees_it(access)
 
@@ -109,7 +122,7 @@ def _fix(check: str, error: Exception) -> str:
     return _REACH[check]
 
 
-def _poll(settings: CloudSettings) -> Iterator[Finding]:
+def _poll(access: Access, settings: CloudSettings) -> Iterator[Finding]:
     with collected_warnings() as warnings:
         groups = connect_cloud(settings).poll()
     yield Finding("cloud", Level.OK, "these credentials may read the groups")
@@ -120,13 +133,19 @@ def _poll(settings: CloudSettings) -> Iterator[Finding]:
         elif warning.get("group") not in known:
             message = f"{warning.get('group')}: {warning['event']}"
             yield Finding("groups", Level.PROBLEM, message, "Correct the name, or the region.")
-    yield from check_groups(groups)
+    yield from _check_groups(access, groups)
+
+
+def _check_groups(access: Access, groups: Sequence[Group]) -> list[Finding]:
+    return [*check_groups(groups), *_run("spot", lambda: check_spot_notices(access.api, groups))]
 
 
 def _as_the_watcher_sees_it(access: Access) -> list[Finding]:
     with suppress(*OUT_OF_REACH):
         records = access.records
         if records[CloudPoll]:
-            return check_groups(sorted(records[Group].values(), key=lambda group: group.key))
+            return _check_groups(
+                access, sorted(records[Group].values(), key=lambda group: group.key)
+            )
     fix = "Give --nodes or --node-group-auto-discovery, to poll it from here."
     return [Finding("groups", Level.UNKNOWN, "no watcher has polled the cloud", fix)]

@@ -8,7 +8,7 @@ import click
 from nodeherd.clouds.settings import CloudSettings
 from nodeherd.model.plans import LIVE_SCOPES, Scope
 from nodeherd.model.policy import Policy
-from nodeherd.model.setting import Section, setting
+from nodeherd.model.setting import Section, changed_settings, setting
 from nodeherd.runtime.flower import FlowerSettings, run_flower
 from nodeherd.runtime.health import Health, serve_health
 from nodeherd.runtime.logs import configure_logs
@@ -140,6 +140,7 @@ def _run_one(name: str, settings: RunSettings, health: Health) -> None:
                 scales=settings.policy.up.scaling and not settings.dry_run,
                 cycling=settings.policy.cycle.observers if settings.policy.cycle.cycling else None,
                 ignored_leases=settings.leases.ignore_lease,
+                flags=changed_settings(settings.policy),
             )
         case "planner":
             from nodeherd_planner.service import run_planner

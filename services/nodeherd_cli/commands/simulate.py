@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import click
+from msgspec.structs import replace
 
 from nodeherd.files import STANDARD_INPUT, name_of
 from nodeherd.model.durations import format_duration, parse_duration, positive_duration
 from nodeherd.model.errors import BadInput
 from nodeherd.model.policy import Policy
+from nodeherd.model.policy.buffers import BufferPolicy
 from nodeherd.model.setting import Section, duration
 from nodeherd_cli.options import FILE, duration_option, open_to_write
 from nodeherd_cli.render.text import plain
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _PROGRESS_EVERY = 10.0
+_KEEP_SPARE_ROOM = BufferPolicy(capacity_buffer_pod_injection_enabled=True)
 
 _EXAMPLES = """\b
 Examples:
@@ -112,7 +115,7 @@ def command(
     from nodeherd.groups_file import read_groups
     from nodeherd_cli.render import simulation
     from nodeherd_cli.snapshots.lasting import add_lasting_objects
-    from nodeherd_simulator.scenario import make_scenario, read_trace, regrouped
+    from nodeherd_simulator.scenario import make_scenario, read_trace, regrouped, without_buffers
 
     node_groups, played = read_groups(groups), read_trace(trace)
     add_lasting_objects(played, files)
@@ -123,6 +126,9 @@ def command(
         else scenario
         for one in variants
     ]
+    if unbuffered := without_buffers(scenario):
+        variants.append(_Variant(simulation.WITHOUT_BUFFERS, settings, None))
+        scenarios.append(unbuffered)
     for warning in played.warnings:
         click.echo(f"Warning: {plain(warning)}", err=True)
     with ExitStack() as stack:
@@ -171,7 +177,9 @@ def _play_all(scenarios: list["Scenario"], variants: list[_Variant]) -> list[tup
     with own_store() as store:
         for scenario, (flags, settings, _) in zip(scenarios, variants, strict=True):
             progress.label = flags and f" with {plain(flags)}"
-            played = play(scenario, settings.policy, settings.boot_time, store, progress.show)
+            # Like `plan`, it counts the buffers of its input with no flag.
+            policy = replace(settings.policy, buffers=_KEEP_SPARE_ROOM)
+            played = play(scenario, policy, settings.boot_time, store, progress.show)
             runs.append((flags, Figures(scenario, played)))
     return runs
 

@@ -20,11 +20,6 @@ RULES: tuple[Rule, ...] = (
         OFF,
         "groups are never created or deleted",
     ),
-    Fixed(
-        "capacity-buffer-controller-enabled capacity-buffer-pod-injection-enabled",
-        OFF,
-        "CapacityBuffers are not read; hold spare room with low-priority pods",
-    ),
     Fixed("capacity-quotas-enabled", OFF, "CapacityQuotas are not read; see --cores-total"),
     Fixed("configmap=", EMPTY, "groups come from --nodes and --node-group-auto-discovery"),
     Fixed(

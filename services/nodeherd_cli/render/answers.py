@@ -35,6 +35,7 @@ def why_table(why: Why, now: float) -> str:
         "Group": why.group,
         "Node": why.node,
         "Blocked by": why.blocker,
+        "Out of date": why.outdated,
         "Moves": moves,
         "Action": why.action,
         "To change it": why.remedy,

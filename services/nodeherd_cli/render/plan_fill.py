@@ -17,6 +17,7 @@ _NO_SAVING = (
     NodeReason.STARTING,
     NodeReason.INTERRUPTED,
     NodeReason.RECEIVES_PODS,
+    NodeReason.MAKING_ROOM,
 )
 
 

@@ -19,7 +19,7 @@ def plan_json(preview: Preview) -> str:
         "nodes": [_node(node) for node in plan.nodes],
         "groups": [_group(group) for group in plan.groups],
         "cost": _cost(plan.cost) | {"recommendedSavingPerHour": preview.recommended_saving},
-    }
+    } | _those_set(buffers=[msgspec.structs.asdict(one) for one in plan.buffers])
     return msgspec.json.format(msgspec.json.encode(document)).decode()
 
 
@@ -34,7 +34,7 @@ def _node(node: NodeVerdict) -> _Object:
         "outcome": node.outcome,
         "reason": node.reason,
         "message": node.message,
-    } | _those_set(group=node.group, blocker=node.blocker, moves=node.moves)
+    } | _those_set(group=node.group, blocker=node.blocker, moves=node.moves, outdated=node.outdated)
 
 
 def _group(group: GroupVerdict) -> _Object:

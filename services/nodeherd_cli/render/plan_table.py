@@ -21,6 +21,10 @@ def plan_table(preview: Preview) -> str:
         paragraph(headline(preview)),
         _section(("GROUP", "NODES", "ADD", "REMOVE", "BOUNDS", "PRICE/HOUR"), _groups(preview)),
         _section(("PENDING", "PODS", "OUTCOME", "WHERE, OR WHY NOT"), pods),
+        _section(
+            ("SPARE ROOM", "REASON", "DETAIL"),
+            [(one.buffer, one.reason, one.message) for one in preview.plan.buffers],
+        ),
         _section(("REMOVE", "REASON", "DETAIL"), _nodes(preview.removed, _MOST_ROWS)),
         _section(("KEEP", "REASON", "DETAIL"), _nodes(preview.kept, _MOST_KEPT_ALIKE)),
         _footnotes(preview),

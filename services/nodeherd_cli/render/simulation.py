@@ -17,6 +17,7 @@ LEGEND = (
     "No way of running the same pods costs less than the bound. "
     "Waiting is in pod-hours spent pending."
 )
+WITHOUT_BUFFERS = "no CapacityBuffers"
 
 
 class Report:
@@ -35,7 +36,15 @@ class Report:
         start, end = self.scenario.start, self.scenario.end
         pods = counted(len(self.first.timeline.stays), "pod")
         since = f", from {format_duration(start)} into the trace" if start else ""
-        return f"{pods} over {format_duration(end - start)}{since}."
+        return f"{pods} over {format_duration(end - start)}{since}.{self._on_buffers}"
+
+    @property
+    def _on_buffers(self) -> str:
+        if (without := dict(self.runs).get(WITHOUT_BUFFERS)) is None:
+            return ""
+        cost = dollars(self.first.bill.total - without.bill.total)
+        saved = without.pending_pod_hours - self.first.pending_pod_hours
+        return f" The spare room costs {cost}, and saves {saved:,.2f} pod-hours of waiting."
 
     @property
     def warnings(self) -> list[str]:

@@ -22,6 +22,10 @@ def status_table(status: Status) -> str:
         _tallies("PENDING PODS", status.pending_pods),
         _tallies("NODES", status.nodes),
         _part(
+            ["OUT OF DATE", "GROUP", "FOR EXAMPLE"],
+            [(f"{o.count:,}", o.group, f"{o.example}: {o.message}") for o in status.outdated],
+        ),
+        _part(
             ["UNDER WAY", "STARTED", "BY", "WHAT", "NOW"],
             [
                 (one.id, relative(one.since, now), one.requested_by, one.summary, one.message)

@@ -63,7 +63,7 @@ def add_workloads(reading: Reading, files: list[ObjectFile], now: float) -> int:
         for file, raw in _each(files, kind):
             with _blaming(file, kind, raw):
                 adder.add_workload(read_workload(kind, raw, minimums))
-    reading.take_files(files, ["PodDisruptionBudget"])
+    reading.take_files(files, ["PodDisruptionBudget", "PodTemplate", "CapacityBuffer"])
     reading.kinds = of_cluster
     return adder.added
 

@@ -16,7 +16,6 @@ from nodeherd_cli.snapshots import recorded
 from nodeherd_cli.snapshots.typos import letters_of
 
 _GROUPS = {name: kind.group for name, kind in (KINDS | ADMISSION_KINDS).items()} | {
-    "Deployment": "apps",
     "CronJob": "batch",
     recorded.KIND: recorded.API_GROUP,
     "HorizontalPodAutoscaler": "autoscaling",

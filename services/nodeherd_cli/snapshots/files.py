@@ -6,6 +6,7 @@ from pathlib import Path
 from nodeherd.kube.convert.nodes import NodeObject
 from nodeherd.kube.convert.objects import decode
 from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
+from nodeherd.model.buffers import BUFFER_KIND
 from nodeherd.model.errors import BadInput
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
@@ -17,8 +18,11 @@ from nodeherd_cli.snapshots.documents import ObjectFile, read_files
 from nodeherd_cli.snapshots.reading import Reading
 
 # ConfigMaps are left out: one seldom matters, and the rest should not be passed around.
+# So are CapacityBuffers, since kubectl fails on a kind that the cluster lacks.
 _COLLECTED = [
-    kind.plural for kind in (KINDS | ADMISSION_KINDS).values() if kind.name != "ConfigMap"
+    kind.plural
+    for kind in (KINDS | ADMISSION_KINDS).values()
+    if kind.name not in ("ConfigMap", BUFFER_KIND)
 ]
 COLLECT_COMMAND = f"kubectl get {','.join(_COLLECTED)} -A -o json > cluster.json"
 

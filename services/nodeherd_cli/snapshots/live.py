@@ -37,6 +37,9 @@ class LiveCluster:
                     raise
                 if isinstance(error, NotFound) and kind in KINDS and KINDS[kind].without_it:
                     continue
+                # The chart's accounts may read these only where they are in use.
+                if kind in KINDS and KINDS[kind].only_with:
+                    continue
                 refused.append((KINDS | ADMISSION_KINDS)[kind].plural)
         self.reading.mark_listed()
         if refused:

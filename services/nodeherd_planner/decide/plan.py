@@ -61,6 +61,7 @@ def _together(grown: Plan, disrupted: Plan) -> Plan:
         intents=(*(grows[name] for name in sorted(grows)), *others),
         pods=grown.pods,
         groups=grown.groups,
+        buffers=grown.buffers,
         cost=replace(
             down,
             added_per_hour=round(up.added_per_hour + down.added_per_hour, 6),

@@ -10,7 +10,7 @@ from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.node_verdicts import NodeOutcome, NodeReason
 from nodeherd.model.pauses import Activity, read_pauses
 from nodeherd.model.plans import Plan
-from nodeherd.model.retirement import Cause, Retire
+from nodeherd.model.retirement import Retire
 from nodeherd.runtime.metrics import AUTOSCALER, gauge, gauges
 from nodeherd_planner.decide.disruption.stops import cooling_down
 from nodeherd_planner.decide.situation import Situation
@@ -70,5 +70,5 @@ def _under_way(situation: Situation) -> Iterator[Metric]:
     yield gauge(
         AUTOSCALER + "pending_node_deletions",
         "Nodes that scale-down is removing.",
-        sum(retire.cause is not Cause.CYCLED for retire in removals),
+        sum(retire.cause.shrinks for retire in removals),
     )

@@ -1,9 +1,11 @@
-"""Records the plans that changed something, and the launches that they saw fail."""
+"""Records the plans that changed something, and the failed launches and interruptions they saw."""
 
 from collections.abc import Iterator
 
 from nodeherd.model.actions import Action, BillChange, Grow, Outcome, Report, describe
+from nodeherd.model.durations import format_duration
 from nodeherd.model.history import Entry, Kind, Topic, is_routine
+from nodeherd.model.nodes import Node
 from nodeherd.model.pod_verdicts import PodOutcome
 from nodeherd.model.retirement import Approval, Retire
 from nodeherd.store.formats import pack
@@ -25,7 +27,7 @@ class PlanRecorder:
         self._refusal_at = float("-inf")
 
     def record(self, decision: Decision, by: str = "planner") -> None:
-        for entry in _failed_launches(decision):
+        for entry in (*_failed_launches(decision), *_interruptions(decision)):
             self._history.add(entry)
         notable = [*_changes(decision)]
         steps = [*_drain_steps(decision)]
@@ -127,3 +129,25 @@ def _failed_launches(decision: Decision) -> Iterator[Entry]:
                 topic=Topic.LAUNCH_FAILED,
                 action=Action(entry_id, grow, str(decision.seen.position), now),
             )
+
+
+def _interruptions(decision: Decision) -> Iterator[Entry]:
+    before, now = decision.input.memory.disrupt.interruptions, decision.input.now
+    after = decision.plan.memory.disrupt.interruptions
+    for name in sorted(before.keys() ^ after.keys()):
+        one = after.get(name) or before[name]
+        node = f"{name} of {one.group}" if one.group else name
+        gone = name not in decision.snapshot.records[Node]
+        if name in after:
+            summary = f"the cloud gave notice of {node}; pods that must move: {one.pods}"
+        elif gone:
+            summary = (
+                f"the cloud took {node} back, {format_duration(round(now - one.noticed_at))} after "
+                f"its notice; {one.pods_left} of its {one.pods} pods had not been evicted"
+            )
+        else:
+            summary = f"the notice for {node} was withdrawn"
+        entry_id = f"{decision.reading.plan_id(decision.input.scope)}-{name}"
+        yield Entry(
+            entry_id, Kind.ACTION, now, summary, requested_by="cloud", interrupted=name * gone
+        )

@@ -1,7 +1,7 @@
 """Publishes a scope's verdicts when they change, and less often the more there are."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -11,9 +11,11 @@ from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd.model.pod_verdicts import PodVerdict
 from nodeherd.model.scaling_lease import ScalingLease
+from nodeherd.model.setting import changed_settings
 from nodeherd.store.store import Store
 from nodeherd.store.verdicts import (
     CycleStatus,
+    OutdatedNodes,
     Overview,
     Tally,
     Verdicts,
@@ -54,7 +56,8 @@ class VerdictPublisher:
             if now < self._said_at + rest:
                 self.due_at = self._said_at + min(rest, _LONGEST_REST)
                 return
-        overview = replace(surroundings, at=now, tallies=_tally((*plan.pods, *plan.nodes)))
+        tallies, outdated = _tally((*plan.pods, *plan.nodes)), _outdated(plan.nodes)
+        overview = replace(surroundings, at=now, tallies=tallies, outdated=outdated)
         verdicts = Verdicts(now, plan.pods, plan.nodes, _back_offs(decision))
         publish_verdicts(self._store, decision.input.scope, overview, verdicts)
         self._said, self._said_at = saying, now
@@ -65,6 +68,7 @@ def _surroundings(decision: Decision) -> Overview:
     return Overview(
         0.0,
         decision.plan.groups,
+        flags=tuple(changed_settings(decision.input.policy)),
         pauses=records.config(PAUSES_CONFIG),
         obstacles=tuple(one.obstacle for one in records[ScalingLease].values() if one.obstacle),
         cycles=tuple(
@@ -92,6 +96,16 @@ def _tally(verdicts: Iterable[PodVerdict | NodeVerdict]) -> tuple[Tally, ...]:
     return tuple(
         Tally(*kind, count, _subject(first[kind]), first[kind].message)
         for kind, count in counts.most_common()
+    )
+
+
+def _outdated(verdicts: Iterable[NodeVerdict]) -> tuple[OutdatedNodes, ...]:
+    by_group = defaultdict(list)
+    for verdict in (one for one in verdicts if one.outdated):
+        by_group[verdict.group].append(verdict)
+    return tuple(
+        OutdatedNodes(group, len(nodes), nodes[0].node, nodes[0].outdated)
+        for group, nodes in sorted(by_group.items())
     )
 
 

@@ -3,28 +3,40 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
 
 import msgspec
 
 from nodeherd.kube.api import (
+    MERGE_PATCH,
     InternalError,
     KubeApi,
     NamespaceTerminating,
     Throttled,
     TooManyRequests,
 )
-from nodeherd.kube.convert import Converter
+from nodeherd.kube.buffer_status import status_patch
+from nodeherd.kube.convert import Admission, Converter
+from nodeherd.kube.convert.deployments import DeploymentObject
+from nodeherd.kube.convert.objects import decode
 from nodeherd.kube.cycling.client import CyclingCluster, KubeCycling
 from nodeherd.kube.cycling.kinds import API_VERSION, NODE_GROUPS
 from nodeherd.kube.permissions import NOMINATING, denied_verbs
 from nodeherd.model.actions import KubeEvent, Nomination
 from nodeherd.model.base import Value
+from nodeherd.model.buffers import BUFFER_GROUP, BUFFER_KIND, BUFFER_VERSION, WriteBufferStatus
 from nodeherd.model.cycling import CYCLOPS_FINALIZER
 from nodeherd.model.cycling_actions import DeletionCost
+from nodeherd.model.deployments import Deployment
+from nodeherd.model.durations import format_instant
 from nodeherd.model.errors import Conflict, Forbidden, NotFound, Refused
-from nodeherd.model.keys import DELETION_COST, DELETION_COSTS, RETIREMENT_MARK, RETIRING_TAINT
+from nodeherd.model.keys import (
+    DELETION_COST,
+    DELETION_COSTS,
+    RESTART_MARKER,
+    RETIREMENT_MARK,
+    RETIRING_TAINT,
+)
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, has_foreign_deletion_cost
 from nodeherd.model.retirement import RetirementMark
@@ -35,6 +47,10 @@ T = TypeVar("T")
 # They race the boot of their nodes.
 _NOMINATIONS_AT_ONCE = 4
 _NODES_AT_ONCE = 32
+_BUFFER_API = f"{BUFFER_GROUP}/{BUFFER_VERSION}"
+_API_VERSIONS = {NODE_GROUPS.name: API_VERSION, BUFFER_KIND: _BUFFER_API}
+# Flux keeps what this manager writes. If it took our annotation off, the pods would roll again.
+_KEPT_BY_FLUX = {"fieldManager": "flux-client-side-apply"}
 
 
 class LiveNode(Value, frozen=True):
@@ -42,6 +58,11 @@ class LiveNode(Value, frozen=True):
     resource_version: str
     # As the API server holds them, so that an edit keeps other people's taints as they are.
     stored_taints: tuple[dict[str, str], ...] = ()
+
+
+class LiveDeployment(Value, frozen=True):
+    deployment: Deployment
+    resource_version: str
 
 
 class NodeEdit(Value, frozen=True):
@@ -73,6 +94,14 @@ class Cluster(CyclingCluster, Protocol):
     def evict(self, pod: Pod, grace_period: int) -> str | None:
         """Evict that very pod. Returns why not if a budget refuses; others raise Refused."""
 
+    def force_delete(self, pod: Pod) -> None:
+        """Without waiting for its kubelet. Only for a pod whose machine has ended."""
+
+    def deployment(self, key: str) -> LiveDeployment | None: ...
+
+    def set_restarted_for(self, live: LiveDeployment, token: str) -> None:
+        """Annotates its template, and so starts a rollout. Raises Conflict if it has changed."""
+
     def nominate(self, nominations: Sequence[Nomination]) -> None:
         """Does nothing to a pod that is gone, bound or already nominated.
 
@@ -81,6 +110,9 @@ class Cluster(CyclingCluster, Protocol):
 
     def set_deletion_cost(self, wanted: DeletionCost) -> None:
         """Does nothing to a pod that is gone, or whose cost someone else has set."""
+
+    def write_buffer_status(self, wanted: WriteBufferStatus, now: float) -> None:
+        """Does nothing to a buffer that is gone."""
 
     def record(self, event: KubeEvent, event_id: str, now: float) -> None:
         """Write an Event. A repeat with the same id adds none."""
@@ -111,6 +143,14 @@ def write_each(write: Callable[[T], object], items: Iterable[T], at_once: int = 
 
 def unmark(cluster: Cluster, live: LiveNode, mark: RetirementMark) -> LiveNode:
     """Puts a node back as it was before its retirement. The mark goes last."""
+    for key, before in mark.restarted.items():
+        # A right that we have lost since must not keep the node cordoned.
+        with suppress(Refused):
+            found = cluster.deployment(key)
+            # Once the successors have taken over, putting the template back would only roll again.
+            unfinished = found and found.deployment.rolling
+            if found and unfinished and found.deployment.restarted_for == mark.restart_token:
+                cluster.set_restarted_for(found, before)
     for key in filter(live.node.has_taint, mark.added_taints):
         live = cluster.edit_node(live, NodeEdit(untaint=key))
     edit = NodeEdit(
@@ -197,6 +237,28 @@ class KubeCluster(KubeCycling):
             raise Refused(error.cause) from error
         return None
 
+    def force_delete(self, pod: Pod) -> None:
+        with suppress(Conflict, NotFound):
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}}
+            self._api.request("DELETE", _pod_path(pod.key), options)
+
+    def deployment(self, key: str) -> LiveDeployment | None:
+        try:
+            found = decode(self._api.request("GET", _deployment_path(key)), DeploymentObject)
+        except NotFound:
+            return None
+        return LiveDeployment(found.record(Admission()), found.metadata.resource_version)
+
+    def set_restarted_for(self, live: LiveDeployment, token: str) -> None:
+        template = {"metadata": {"annotations": {RESTART_MARKER: token or None}}}
+        patch = {
+            "metadata": {"resourceVersion": live.resource_version},
+            "spec": {"template": template},
+        }
+        path = _deployment_path(live.deployment.key)
+        with suppress(NotFound):
+            self._api.request("PATCH", path, patch, query=_KEPT_BY_FLUX, content_type=MERGE_PATCH)
+
     def nominate(self, nominations: Sequence[Nomination]) -> None:
         try:
             write_each(self._nominate, nominations, _NOMINATIONS_AT_ONCE)
@@ -232,6 +294,13 @@ class KubeCluster(KubeCycling):
                 edit = {"resourceVersion": live["resourceVersion"], "annotations": annotations}
                 self._api.patch(path, {"metadata": edit})
 
+    def write_buffer_status(self, wanted: WriteBufferStatus, now: float) -> None:
+        namespace, _, name = wanted.buffer.partition("/")
+        path = f"/apis/{_BUFFER_API}/namespaces/{namespace}/capacitybuffers/{name}/status"
+        with suppress(NotFound):
+            if (live := self._api.get(path))["metadata"]["uid"] == wanted.uid:
+                self._api.patch(path, status_patch(live, wanted.status, now))
+
     def record(self, event: KubeEvent, event_id: str, now: float) -> None:
         namespace, _, name = event.key.rpartition("/")
         uid = event.uid
@@ -239,9 +308,9 @@ class KubeCluster(KubeCycling):
             namespace = namespace or self._namespace
             # `kubectl describe` finds an object's Events by its UID.
             uid = uid or self._api.get(f"{self._configs}/{name}")["metadata"]["uid"]
-        at = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        at = format_instant(now)
         about = {"kind": event.kind, "namespace": namespace, "name": name, "uid": uid}
-        api_version = API_VERSION if event.kind == NODE_GROUPS.name else "v1"
+        api_version = _API_VERSIONS.get(event.kind, "v1")
         manifest = {
             "metadata": {"name": f"nodeherd.{event_id}"},
             "involvedObject": {"apiVersion": api_version, **about},
@@ -278,6 +347,11 @@ class KubeCluster(KubeCycling):
 def _pod_path(key: str) -> str:
     namespace, _, name = key.partition("/")
     return f"/api/v1/namespaces/{namespace}/pods/{name}"
+
+
+def _deployment_path(key: str) -> str:
+    namespace, _, name = key.partition("/")
+    return f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}"
 
 
 def _live_node(raw: bytes) -> LiveNode:

@@ -2,6 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from nodeherd.model.buffers import (
+    BUFFER_GROUP,
+    BUFFER_KIND,
+    BUFFER_VERSION,
+    CapacityBuffer,
+    PodTemplate,
+)
+from nodeherd.model.deployments import Deployment
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
 from nodeherd.model.records import Config, Record
@@ -40,7 +48,14 @@ class Kind(Resource):
     # Makes the kind optional, and says what is lost without it. Where its API is not served, or we
     # may not read it, it has no records and no `Listed`, and all else goes on.
     without_it: str = ""
+    # If it has any, the watcher reads the kind only when one of these flags is set.
+    only_with: tuple[str, ...] = ()
 
+
+SURGE_FLAGS = ("surge-lone-replicas",)
+BUFFER_FLAGS = ("capacity-buffer-controller-enabled", "capacity-buffer-pod-injection-enabled")
+_NO_SURGE = "no successor starts first, and a buffer cannot use a Deployment's template"
+_NO_BUFFERS = "CapacityBuffers get no spare room"
 
 KINDS: dict[str, Kind] = {
     kind.name: kind
@@ -59,6 +74,21 @@ KINDS: dict[str, Kind] = {
         Kind("StorageClass", "storage.k8s.io", "storageclasses", False, StorageClass),
         Kind("CSINode", "storage.k8s.io", "csinodes", False, CsiNode),
         Kind("VolumeAttachment", "storage.k8s.io", "volumeattachments", False, Attachment),
+        Kind(
+            "Deployment",
+            "apps",
+            "deployments",
+            True,
+            Deployment,
+            _NO_SURGE,
+            SURGE_FLAGS + BUFFER_FLAGS,
+        ),
+        Kind("PodTemplate", "", "podtemplates", True, PodTemplate, _NO_BUFFERS, BUFFER_FLAGS),
+        Kind(
+            *(BUFFER_KIND, BUFFER_GROUP, "capacitybuffers", True, CapacityBuffer),
+            *(_NO_BUFFERS, BUFFER_FLAGS),
+            version=BUFFER_VERSION,
+        ),
         # List these with `path_in`: only those of nodeherd's own namespace count.
         Kind("ConfigMap", "", "configmaps", True, Config),
     )

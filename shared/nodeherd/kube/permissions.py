@@ -7,7 +7,8 @@ from typing import Literal
 import msgspec
 
 from nodeherd.kube.api import KubeApi
-from nodeherd.kube.kinds import KINDS
+from nodeherd.kube.kinds import BUFFER_FLAGS, KINDS, SURGE_FLAGS
+from nodeherd.model.buffers import BUFFER_GROUP
 from nodeherd.model.cycling import CYCLOPS_LOCK
 from nodeherd.model.keys import (
     PAUSES_CONFIG,
@@ -41,6 +42,8 @@ class Need:
     in_dry_run: bool = True
     # What is lost without it, if the service can do without.
     without_it: str = ""
+    # If it has any, it is needed only when one of these flags is set.
+    only_with: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return " ".join(filter(None, (f"{self.resource}.{self.group}".rstrip("."), self.name)))
@@ -55,8 +58,9 @@ def _write(
     name: str = "",
     feature: Feature = "always",
     without_it: str = "",
+    only_with: tuple[str, ...] = (),
 ) -> Need:
-    return Need(verbs, group, resource, own, name, feature, False, without_it)
+    return Need(verbs, group, resource, own, name, feature, False, without_it, only_with)
 
 
 _OWN_CONFIGS = (PAUSES_CONFIG, PROTECTED_INSTANCES_CONFIG, TEMPLATES_CONFIG)
@@ -71,7 +75,13 @@ NOMINATING = _write(
 NEEDS: dict[str, tuple[Need, ...]] = {
     "watcher": (
         *(
-            Need("list watch", kind.group, kind.plural, without_it=kind.without_it)
+            Need(
+                "list watch",
+                kind.group,
+                kind.plural,
+                without_it=kind.without_it,
+                only_with=kind.only_with,
+            )
             for kind in KINDS.values()
             if kind.name != "ConfigMap"
         ),
@@ -111,6 +121,27 @@ NEEDS: dict[str, tuple[Need, ...]] = {
             "pods",
             feature="cycling",
             without_it="labelsToRemove and --set-pod-deletion-cost fail",
+        ),
+        _write(
+            "get patch",
+            "apps",
+            "deployments",
+            without_it="no successor starts first",
+            only_with=SURGE_FLAGS,
+        ),
+        _write(
+            "delete",
+            "",
+            "pods",
+            without_it="a repaired node's StatefulSet pods start up to a minute later",
+            only_with=("repair-after",),
+        ),
+        _write(
+            "get patch",
+            BUFFER_GROUP,
+            "capacitybuffers/status",
+            without_it="CapacityBuffers get no status",
+            only_with=BUFFER_FLAGS,
         ),
         _write("get create patch delete", _CYCLOPS, "cyclenoderequests", feature="cycling"),
         _write("list create patch delete", _CYCLOPS, "cyclenodestatuses", feature="cycling"),

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from nodeherd.model.base import Tagged, Value
+from nodeherd.model.buffers import WriteBufferStatus
 from nodeherd.model.cycling_actions import CycleIntent, describe_cycling
 from nodeherd.model.pause_changes import PauseWork, ResumeWork
 from nodeherd.model.retirement import Retire
@@ -82,6 +83,17 @@ class SoftTaint(Tagged, frozen=True, tag="SoftTaint"):
     off: tuple[str, ...] = ()
 
 
+class EvictPods(Tagged, frozen=True, tag="EvictPods"):
+    """Evict some pods of a node that stays."""
+
+    node: str
+    group: str
+    # Their UIDs, by key.
+    pods: dict[str, str]
+    # What for.
+    message: str
+
+
 class SetConfig(Tagged, frozen=True, tag="SetConfig"):
     """Set entries of one of our ConfigMaps. None removes an entry."""
 
@@ -92,6 +104,7 @@ class SetConfig(Tagged, frozen=True, tag="SetConfig"):
 Intent = (
     CancelUnmet
     | CycleIntent
+    | EvictPods
     | Grow
     | HoldNodes
     | Nominate
@@ -102,6 +115,7 @@ Intent = (
     | Retire
     | SetConfig
     | SoftTaint
+    | WriteBufferStatus
     | WriteStatus
 )
 
@@ -125,6 +139,8 @@ TERMINATED = "terminated"
 # The cloud refused to terminate the machine. The action fails, unless an earlier attempt may have
 # succeeded: then it stays open and tries again.
 TERMINATION_REFUSED = "termination refused"
+# Before a Deployment's key: the API server would not let a drain restart it.
+RESTART_REFUSED = "restart refused: "
 
 
 class BillChange(Value, frozen=True):
@@ -169,6 +185,8 @@ def describe(intent: Intent) -> str:  # noqa: C901 - one case for each kind
             return f"grow {intent.group} by {intent.add} to {intent.target}"
         case Retire():
             return f"retire {intent.node}: {intent.message}"
+        case EvictPods():
+            return f"evict {', '.join(intent.pods)} from {intent.node}, {intent.message}"
         case CancelUnmet():
             return f"cancel what {intent.group} cannot launch"
         case RemoveUnregistered():
@@ -185,6 +203,8 @@ def describe(intent: Intent) -> str:  # noqa: C901 - one case for each kind
             return str(intent)
         case SetConfig():
             return f"update ConfigMap {intent.name}"
+        case WriteBufferStatus():
+            return f"update the status of CapacityBuffer {intent.buffer}"
         case WriteStatus():
             return f"update ConfigMap {intent.config_name}"
         case _:

@@ -6,6 +6,7 @@ import msgspec
 
 from nodeherd.model.base import Value
 from nodeherd.model.durations import parse_duration
+from nodeherd.model.keys import HOSTNAME
 from nodeherd.model.selectors import Labels, Requirement, selects
 
 DRAIN, WAIT = "Drain", "Wait"
@@ -67,6 +68,11 @@ class NodeChoice(Fields, frozen=True):
     def selects(self, labels: Mapping[str, str]) -> bool:
         has_labels = self.match_labels.items() <= labels.items()
         return has_labels and selects(self.match_expressions, labels)
+
+
+# The selector of the requests of --cycle-groups. It stands for the nodes of a request's own groups,
+# which no label need set apart.
+WHOLE_GROUP = NodeChoice(match_expressions=(Requirement(HOSTNAME, "Exists"),))
 
 
 class Validation(Fields, frozen=True):

@@ -104,6 +104,25 @@ class Turn(Value, frozen=True):
     ends_at: float | None = None
 
 
+class Repairs(Value, frozen=True):
+    """A run of repairs, each within the back-off's reset time of the one before."""
+
+    began_at: float
+    last_at: float
+    # How many of them were of nodes that came up during the run.
+    relapses: int = 0
+
+
+class Interruption(Value, frozen=True):
+    """A node that the cloud has given notice of."""
+
+    group: str
+    noticed_at: float
+    # The pods that had to move: at the notice, and when the node was last seen.
+    pods: int
+    pods_left: int
+
+
 class DisruptMemory(Value, frozen=True):
     # By node.
     unneeded_since: dict[str, float] = {}
@@ -123,6 +142,14 @@ class DisruptMemory(Value, frozen=True):
     turn: Turn | None = None
     # When pods are next looked over. None while no pod has a deletion cost of ours.
     deletion_costs_due_at: float | None = None
+    repairs: Repairs | None = None
+    # By node: the reason that an Event has given for not repairing it.
+    not_repaired: dict[str, str] = {}
+    # By node: the UIDs, by key, of pods that are to make way for its DaemonSet pods. The grow scope
+    # buys for them.
+    making_room: dict[str, dict[str, str]] = {}
+    # By node.
+    interruptions: dict[str, Interruption] = {}
     # By the request, mark or taint that was written.
     expected: dict[str, Expectation] = {}
     # Only 0.1.0 uses this.

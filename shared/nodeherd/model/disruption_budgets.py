@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, time, timedelta
+from enum import StrEnum
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from nodeherd.model.base import Value
@@ -12,7 +13,16 @@ EACH_GROUP = "*"
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _WHOLE_DAY = 24 * 60
-_FIELDS = ("nodes", "group", "days", "hours", "zone")
+_WINDOW_FIELDS = ("days", "hours", "zone")
+_FIELDS = ("nodes", "group", "reason", *_WINDOW_FIELDS)
+
+
+class BudgetReason(StrEnum):
+    EMPTY = "empty"
+    UNDERUSED = "underused"
+    CHEAPER = "cheaper"
+    OUTDATED = "outdated"
+    UNHEALTHY = "unhealthy"
 
 
 class Window(Value, frozen=True):
@@ -59,9 +69,16 @@ class DisruptionBudget(Value, frozen=True):
     # Empty for the cluster as a whole.
     group: str = ""
     window: Window | None = None
+    # None stands for all but repair.
+    reasons: tuple[BudgetReason, ...] | None = None
 
     def __str__(self) -> str:
         return self.text
+
+    def covers(self, reasons: Collection[BudgetReason]) -> bool:
+        if self.reasons is None:
+            return BudgetReason.UNHEALTHY not in reasons
+        return any(reason in self.reasons for reason in reasons)
 
     def allows(self, nodes: int) -> int:
         """A percentage rounds up, so that only 0% stops a small group."""
@@ -69,23 +86,41 @@ class DisruptionBudget(Value, frozen=True):
 
 
 def parse_budget(text: str) -> DisruptionBudget:
+    fields = _parse_fields(text, _FIELDS, unnamed="nodes")
+    nodes = re.fullmatch(r"([0-9]{1,9})(%?)", fields.get("nodes", ""))
+    if nodes is None or (nodes[2] and int(nodes[1]) > 100):
+        raise ValueError(f"{text!r} needs a count or a percentage, such as nodes=2 or nodes=10%")
+    amount, group = (int(nodes[1]), bool(nodes[2])), fields.get("group", "")
+    reasons = _parse_reasons(fields["reason"]) if "reason" in fields else None
+    return DisruptionBudget(text, *amount, group, _parse_window(fields), reasons)
+
+
+def parse_window(text: str) -> Window | None:
+    """The `days`, `hours` and `zone` of a budget, by themselves."""
+    return _parse_window(_parse_fields(text, _WINDOW_FIELDS))
+
+
+def _parse_fields(text: str, names: tuple[str, ...], unnamed: str = "") -> dict[str, str]:
+    """`unnamed` is the field that may come first with no name."""
     fields: dict[str, str] = {}
     for item in text.split(","):
         name, equals, value = (part.strip() for part in item.partition("="))
         if not equals and not fields:
-            name, value = "nodes", name
-        if name not in _FIELDS or not value:
-            expected = ", ".join(f"{field}=" for field in _FIELDS)
+            name, value = unnamed, name
+        if name not in names or not value:
+            expected = ", ".join(f"{field}=" for field in names)
             raise ValueError(f"{item!r} in {text!r} is not one of {expected} with a value")
         if name in fields:
             raise ValueError(f"{text!r} gives {name} twice")
         fields[name] = value
-    nodes = re.fullmatch(r"([0-9]{1,9})(%?)", fields.get("nodes", ""))
-    if nodes is None or (nodes[2] and int(nodes[1]) > 100):
-        raise ValueError(f"{text!r} needs a count or a percentage, such as nodes=2 or nodes=10%")
-    return DisruptionBudget(
-        text, int(nodes[1]), bool(nodes[2]), fields.get("group", ""), _parse_window(fields)
-    )
+    return fields
+
+
+def _parse_reasons(text: str) -> tuple[BudgetReason, ...]:
+    words = [word.strip() for word in text.lower().split("+")]
+    if not set(words) <= set(BudgetReason):
+        raise ValueError(f"{text!r} is not one of {', '.join(BudgetReason)}, or several with +")
+    return tuple(map(BudgetReason, words))
 
 
 def _parse_window(fields: dict[str, str]) -> Window | None:

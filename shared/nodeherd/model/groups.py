@@ -99,6 +99,8 @@ class Group(Tagged, frozen=True, tag="Group"):
     can_detach: bool | None = None
     # So many of its nodes are paid for whether they run or not.
     prepaid: int = 0
+    # Whether its spot notices reach the cluster only through a handler that runs there.
+    needs_termination_handler: bool = False
 
 
 class CloudPoll(Tagged, frozen=True, tag="CloudPoll"):

@@ -3,6 +3,7 @@
 from msgspec import field
 
 from nodeherd.model.base import Value
+from nodeherd.model.disrupt_memory import Expectation
 
 # How many pods of each shape are planned for one node.
 Load = dict[str, int]
@@ -91,3 +92,7 @@ class GrowMemory(Value, frozen=True):
     templates_checked_at: float | None = None
     templates_sent: int = 0
     holds: Holds = Holds()
+    # Pending pods are held back by a limit of the whole cluster, so no spare room is kept.
+    spare_room_yields: bool = False
+    # By CapacityBuffer: our last write of its status.
+    expected: dict[str, Expectation] = {}

@@ -20,6 +20,7 @@ from nodeherd.model.actions import (
     describe,
 )
 from nodeherd.model.base import Value
+from nodeherd.model.buffers import WriteBufferStatus
 from nodeherd.model.cycling_actions import Annotate, CheckHealth, UpdateRequest
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.ledger import LedgerView
@@ -70,6 +71,8 @@ class Entry(Value, frozen=True):
     bill_change: BillChange | None = None
     # A plan that only let drains go on.
     routine: bool = False
+    # A node that the cloud has taken back.
+    interrupted: str = ""
 
     @property
     def is_job(self) -> bool:
@@ -109,7 +112,8 @@ def is_routine(intent: Intent) -> bool:
         return not (intent.standing.phase.is_final or intent.discard)
     if isinstance(intent, Annotate):
         return not intent.message
-    return isinstance(intent, CheckHealth | HoldNodes | Nominate | Report | SoftTaint | WriteStatus)
+    hints = CheckHealth | HoldNodes | Nominate | SoftTaint
+    return isinstance(intent, hints | Report | WriteBufferStatus | WriteStatus)
 
 
 def recurring_id(prefix: str, what: str, now: float) -> str:

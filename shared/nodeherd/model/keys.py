@@ -28,6 +28,10 @@ DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 # A copy of the cost that we wrote. Any other cost is someone else's.
 OUR_DELETION_COST = "nodeherd/deletion-cost"
 DELETION_COSTS = frozenset((DELETION_COST, OUR_DELETION_COST))
+# On a pod template: the drain for which its Deployment was last restarted.
+RESTART_MARKER = "nodeherd/restarted-for"
+# "false" on a Deployment keeps it from being restarted.
+SURGE = "nodeherd/surge"
 
 # Prefixes of the annotations that records keep. Any other could hold a secret.
 READ_ANNOTATIONS = (
@@ -39,6 +43,8 @@ READ_ANNOTATIONS = (
     "nodeherd/",
 )
 
+# The label of the pods of nodeherd itself.
+OWN_PODS = ("app.kubernetes.io/name", "nodeherd")
 WATCHER_LEASE = "nodeherd-watcher"
 
 PAUSES_CONFIG = "nodeherd-pauses"

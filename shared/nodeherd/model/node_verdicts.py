@@ -16,6 +16,7 @@ class NodeReason(StrEnum):
     UNDERUSED = "Underused"
     UNREADY = "Unready"
     REPLACED = "Replaced"
+    UNHEALTHY = "Unhealthy"
     RETIRING = "Retiring"
     LEAVING = "Leaving"
 
@@ -23,11 +24,14 @@ class NodeReason(StrEnum):
     UNMANAGED = "Unmanaged"
     BUSY = "Busy"
     STARTING = "Starting"
+    NOT_READY = "NotReady"
     INTERRUPTED = "Interrupted"
     PROTECTED = "Protected"
     SPARED = "Spared"
     TAINTED_BY_ANOTHER = "TaintedByAnother"
     RECEIVES_PODS = "ReceivesPods"
+    SPARE_ROOM = "HoldsSpareRoom"
+    MAKING_ROOM = "MakingRoom"
 
     # One of its pods. Where Cluster Autoscaler has the same reason, the name is the same.
     CONTROLLER_NOT_FOUND = "ControllerNotFound"
@@ -73,3 +77,5 @@ class NodeVerdict(Value, frozen=True):
     moves: dict[str, str] = {}
     # When the verdict changes with time alone.
     until: float | None = None
+    # Why it is out of date. Empty if it is not.
+    outdated: str = ""

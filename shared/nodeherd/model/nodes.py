@@ -30,6 +30,13 @@ class Node(Tagged, frozen=True, tag="Node"):
     created_at: float = 0.0
     deleting: bool = False
     internal_ip: str = ""
+    # Since when, by `Type=Status`. The kubelet's own are left out while all is well with them.
+    conditions: dict[str, float] = {}
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether its kubelet has stopped reporting."""
+        return "Ready=Unknown" in self.conditions
 
     def has_taint(self, key: str) -> bool:
         return bool(self.taints) and any(taint.key == key for taint in self.taints)

@@ -6,6 +6,7 @@ from msgspec import field
 
 from nodeherd.model.actions import Intent
 from nodeherd.model.base import Value
+from nodeherd.model.buffers import BufferVerdict
 from nodeherd.model.disrupt_memory import DisruptMemory
 from nodeherd.model.grow_memory import GrowMemory
 from nodeherd.model.node_verdicts import NodeVerdict
@@ -58,3 +59,4 @@ class Plan(Value, frozen=True):
     cost: Cost = Cost()
     # When to plan again even if nothing changes.
     wake_at: float | None = None
+    buffers: tuple[BufferVerdict, ...] = ()

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar, get_args
 
 from nodeherd.model.base import Tagged, Value, tag_of
+from nodeherd.model.buffers import CapacityBuffer, PodTemplate
 from nodeherd.model.cycling import CycleRequest, CyclopsLock, NodeGroup, OutsideAutoscaler, Revision
+from nodeherd.model.deployments import Deployment
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
@@ -28,6 +30,7 @@ class Listed(Tagged, frozen=True, tag="Listed"):
 
 Record = (
     Attachment
+    | CapacityBuffer
     | Claim
     | CloudPoll
     | Config
@@ -36,6 +39,7 @@ Record = (
     | CycleRequest
     | CyclopsLock
     | DaemonSet
+    | Deployment
     | Group
     | Listed
     | Namespace
@@ -44,6 +48,7 @@ Record = (
     | OutsideAutoscaler
     | Pod
     | PodDisruptionBudget
+    | PodTemplate
     | Revision
     | ScalingLease
     | Shape

@@ -23,6 +23,13 @@ class Cause(StrEnum):
     UNREADY = "unready"
     REPLACED = "replaced"
     CYCLED = "cycled"
+    # A repair.
+    UNHEALTHY = "unhealthy"
+
+    @property
+    def shrinks(self) -> bool:
+        """Whether the node goes to save money. Any other is replaced, whatever the minimums."""
+        return self not in (Cause.CYCLED, Cause.UNHEALTHY)
 
     @property
     def activity(self) -> Activity:
@@ -43,6 +50,8 @@ class DrainRules(Value, frozen=True):
     evict_daemons: bool = True
     # The longest that a delay-deletion annotation holds the machine back.
     deletion_delay: float = 120.0
+    # From the taint until a node that is not Ready is terminated under its pods. None is never.
+    abandon_after: float | None = None
 
 
 class Retire(Tagged, frozen=True, tag="Retire"):
@@ -84,6 +93,8 @@ class Approval(Value, frozen=True):
     approved: tuple[str, ...] = ()
     # Why the retirement must be undone. Empty if it goes on.
     abort_reason: str = field(default="", name="objection")
+    # The Deployments whose rollouts are to be restarted, so that their successors start first.
+    restarts: tuple[str, ...] = ()
 
 
 class RetirementMark(Value, frozen=True):
@@ -110,6 +121,13 @@ class RetirementMark(Value, frozen=True):
     added_annotations: tuple[str, ...] = ()
     # Raised before an attempt to terminate, as far as 2. Release 0.1.0 neither counts nor keeps it.
     termination_attempts: int = 0
+    # By Deployment: what its template's `RESTART_MARKER` was, before this retirement restarted it.
+    restarted: dict[str, str] = {}
+
+    @property
+    def restart_token(self) -> str:
+        """The value of `RESTART_MARKER`. It stays the same when another action adopts the mark."""
+        return f"{self.intent.node}@{self.tainted_at:.0f}"
 
     def belongs_to(self, action_id: str, intent: Retire) -> bool:
         return self.action == action_id

@@ -46,3 +46,14 @@ def duration(
         aliases=aliases,
         **bound,
     )
+
+
+def changed_settings(section: Section) -> list[str]:
+    """The names of the flags that differ from their defaults."""
+    names = []
+    for field in msgspec.structs.fields(section):
+        if isinstance(value := getattr(section, field.name), Section):
+            names += changed_settings(value)
+        elif value != field.default:
+            names.append(field.name.replace("_", "-"))
+    return names

@@ -26,7 +26,14 @@ from nodeherd.store.ledger import Ledger
 from nodeherd.store.progress import Progress, read_progress
 from nodeherd.store.queues import queue_depths
 from nodeherd.store.sweeps import read_last_sweeps
-from nodeherd.store.verdicts import CycleStatus, Overview, Tally, read_last_purchase, read_overview
+from nodeherd.store.verdicts import (
+    CycleStatus,
+    OutdatedNodes,
+    Overview,
+    Tally,
+    read_last_purchase,
+    read_overview,
+)
 
 # A planner plans at least every ten seconds, and a watcher vouches for its view every second.
 STALE_AFTER = 30.0
@@ -100,6 +107,7 @@ class Status(Answer, frozen=True):
     janitor: tuple[SweepStatus, ...]
     queues: dict[str, int]
     services: tuple[ServiceStatus, ...]
+    outdated: tuple[OutdatedNodes, ...] = ()
 
 
 def status(installation: Installation, pauses: dict[str, str] | None = None) -> Status:
@@ -134,6 +142,7 @@ def status(installation: Installation, pauses: dict[str, str] | None = None) -> 
         ),
         queue_depths(store),
         tuple(_service(one, fresh_at, now) for one in progress),
+        disrupt.outdated,
     )
 
 

@@ -45,6 +45,8 @@ class Why(Answer, frozen=True):
     moves: dict[str, str] = {}
     # The id of the action that is removing the node, or did.
     action: str = ""
+    # For a node: why it is out of date.
+    outdated: str = ""
 
 
 def why(installation: Installation, subject: str) -> Why:
@@ -88,8 +90,8 @@ def _why_node(installation: Installation, name: str) -> Why:
     subject, now = f"node/{name}", installation.clock()
     latest = read_verdicts(installation.store, Scope.DISRUPT) or Verdicts(0.0)
     verdict = next((one for one in latest.nodes if one.node == name), None)
-    if under_way := _being_removed(installation, name):
-        return replace(under_way, moves=verdict.moves if verdict else {})
+    if under_way := _being_removed(installation, name, verdict):
+        return under_way
     removal = History(installation.store).removal_of(name)
     # A later node may have the same name.
     outdated = verdict is None or verdict.outcome is NodeOutcome.REMOVE
@@ -97,6 +99,9 @@ def _why_node(installation: Installation, name: str) -> Why:
         return _removed(subject, removal, removal.removed)
     if verdict is None:
         if name not in installation.records()[Node]:
+            if removal and removal.interrupted:
+                about = NodeReason.INTERRUPTED, removal.summary, removal.at
+                return Why(subject, "removed", *about, action=removal.id)
             raise NotFound(f"there is no node {name}, and history shows no removal of one")
         return _undecided(subject, now)
     return replace(
@@ -104,6 +109,7 @@ def _why_node(installation: Installation, name: str) -> Why:
         remedy=NODE_REMEDIES.get(verdict.reason, ""),
         until=verdict.until,
         blocker=verdict.blocker,
+        outdated=verdict.outdated,
         moves=verdict.moves,
     )
 
@@ -115,18 +121,25 @@ def _decided(subject: str, verdict: PodVerdict | NodeVerdict, at: float, now: fl
     )
 
 
-def _being_removed(installation: Installation, name: str) -> Why | None:
+def _being_removed(
+    installation: Installation, name: str, verdict: NodeVerdict | None
+) -> Why | None:
     for action in open_actions(installation):
         if isinstance(retire := action.intent, Retire) and retire.node == name:
+            # Only a plan that has seen the drain knows what it waits for.
+            seen = verdict and verdict.reason is NodeReason.RETIRING
+            planned = verdict.message if verdict and seen else retire.message
             return Why(
                 f"node/{name}",
                 NodeOutcome.REMOVE,
                 NodeReason.RETIRING,
-                "; ".join(filter(None, (retire.message, action.message))),
+                "; ".join(filter(None, (planned, action.message))),
                 action.created_at,
                 remedy=NODE_REMEDIES[NodeReason.RETIRING],
                 group=retire.group,
+                moves=verdict.moves if verdict else {},
                 action=action.id,
+                outdated=verdict.outdated if verdict else "",
             )
     return None
 

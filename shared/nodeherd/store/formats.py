@@ -13,7 +13,7 @@ from nodeherd.model.formats import require_version, unreadable
 # Of each value. It rises when an older release would misread one.
 FORMAT_VERSION = 1
 # Of the stream and the ledger together. It also rises when they gain a kind or an enum's value.
-EPOCH_FORMAT = 1
+EPOCH_FORMAT = 2
 
 T = TypeVar("T")
 

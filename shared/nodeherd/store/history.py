@@ -67,7 +67,8 @@ class History:
     @redis_errors()
     def append(self, entry: Entry) -> None:
         """An id is added only once."""
-        alias = f"node {entry.removed.node}" if entry.removed else entry.id
+        node = entry.removed.node if entry.removed else entry.interrupted
+        alias = f"node {node}" if node else entry.id
         arguments = (entry.id, alias, entry.at, pack(entry), self._most_bytes, KEPT_FOR)
         self._add([self._stream, self._index], arguments)
 

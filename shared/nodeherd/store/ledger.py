@@ -10,6 +10,7 @@ from nodeherd.model.actions import (
     Action,
     BillChange,
     CancelUnmet,
+    EvictPods,
     Grow,
     Intent,
     Nominate,
@@ -43,6 +44,8 @@ def subject_of(intent: Intent) -> str | None:
             return f"instance {intent.provider_id}"
         case CancelUnmet():
             return f"shortfall {intent.group}"
+        case EvictPods():
+            return f"pods of {intent.node}"
         case Attach() | Detach():
             return f"membership {intent.provider_id}"
         case CheckHealth():

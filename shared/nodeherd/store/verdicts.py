@@ -34,6 +34,14 @@ class CycleStatus(Answer, frozen=True):
     message: str
 
 
+class OutdatedNodes(Answer, frozen=True):
+    group: str
+    count: int
+    # The first of them, and why it is out of date.
+    example: str
+    message: str
+
+
 class Overview(Value, frozen=True):
     """Small, whatever the size of the cluster."""
 
@@ -47,6 +55,9 @@ class Overview(Value, frozen=True):
     cycles: tuple[CycleStatus, ...] = ()
     # An hour. None if the cluster is too large to work it out.
     recommended_saving: float | None = 0.0
+    outdated: tuple[OutdatedNodes, ...] = ()
+    # The flags of the policy that differ from their defaults.
+    flags: tuple[str, ...] = ()
 
 
 class Verdicts(Value, frozen=True):

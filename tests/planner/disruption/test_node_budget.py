@@ -8,7 +8,7 @@ from nodeherd.model.disruption_budgets import parse_budget
 from nodeherd.model.errors import BadInput
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.retirement import Cause, Retire
-from tests.support.records import group, node
+from tests.support.records import group, node, pod
 from tests.support.shrinking import disrupt, intents, policy_of, preview, removed, retiring, verdict
 
 CLUSTER = [[group(pool), [node(f"{pool}{n}", pool) for n in range(5)]] for pool in "ab"]
@@ -40,6 +40,38 @@ def test_cycling_draws_on_the_same_budget():
     made = disrupt(CLUSTER, cycled, ledger={"actions": (action,)}, disruption_budget=["2"])
     assert len(intents(made, Retire)) == 1
     assert verdict(made, "b0").blocker == "disruption budget 2"
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"),
+    [
+        ("", ["dead"]),
+        (",reason=underused", ["dead", "empty"]),
+        (",reason=empty", ["dead", "light"]),
+        (",reason=Empty+underused", ["dead"]),
+        (",reason=unhealthy", ["empty", "light"]),
+        (",reason=cheaper+outdated", ["dead", "empty", "light"]),
+    ],
+)
+def test_a_budget_limits_only_its_reasons(reason, expected):
+    nodes = node("empty"), node("light"), node("full"), node("dead", ready=False)
+    pods = pod("a-1", on="light"), pod("b-1", cpu=3, on="full")
+    made = preview(group(), *nodes, *pods, repair_after="5m", disruption_budget=[f"0{reason}"])
+    assert removed(made) == expected
+
+
+def test_a_budget_counts_only_its_reasons():
+    cycled, action = retiring("a9", Cause.CYCLED, pool="a")
+    budget = ["2,reason=empty"]
+    made = disrupt(CLUSTER, cycled, ledger={"actions": (action,)}, disruption_budget=budget)
+    assert len(intents(made, Retire)) == 2
+
+
+@pytest.mark.parametrize(("reason", "goes"), [("cheaper", False), ("underused", True)])
+def test_a_cheaper_replacement_has_a_budget_of_its_own(reason, goes):
+    cluster = group(), group("dear", price=1), node("n", "dear"), pod("a-1", cpu=3, on="n")
+    made = preview(*cluster, replace_with_cheaper=True, disruption_budget=[f"0,reason={reason}"])
+    assert removed(made) == ["n"] * goes
 
 
 def test_a_freeze_holds_removals_until_its_window_closes():
@@ -77,6 +109,7 @@ def test_a_window_follows_the_local_clock(window, now, is_open, changes):
         ("101%", "count or a percentage"),
         ("group=a", "count or a percentage"),
         ("1,nodes=2", "twice"),
+        ("1,reason=drifted", "empty, underused, cheaper, outdated, unhealthy"),
         ("1,grup=a", "grup=a"),
         ("1,days=mon,tue", "'tue'"),
         ("1,days=monday", "mon-fri"),

@@ -47,6 +47,7 @@ EXAMPLES = [
             ready=True,
             ready_changed_at=60,
             faults=("DiskPressure",),
+            conditions={"DiskPressure=True": 0},
             internal_ip="10.0.0.1",
         ),
     ),

@@ -56,7 +56,13 @@ def _purpose(situation: Situation, made: Plan, intent: _Priced) -> str:
         return f"to replace {intent.node}, for request {intent.request}"
     if intent.batch:
         return _what_it_replaces(situation, intent)
-    return _pods_served(situation, made, intent.group) or "to reach the group's minimum size"
+    if pods := _pods_served(situation, made, intent.group):
+        return pods
+    state = situation.fleet.groups[intent.group]
+    if situation.spare_pods and intent.target > state.group.min_size:
+        buffers = (room.buffer.key for room in situation.buffers if room.applies)
+        return f"for the spare room of {_some(buffers)}"
+    return "to reach the group's minimum size"
 
 
 def _what_it_replaces(situation: Situation, grow: Grow) -> str:

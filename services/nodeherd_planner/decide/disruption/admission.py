@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from nodeherd.model.actions import RemoveUnregistered
 from nodeherd.model.cycling import Stage
-from nodeherd.model.disruption_budgets import EACH_GROUP
+from nodeherd.model.disruption_budgets import EACH_GROUP, BudgetReason
 from nodeherd.model.groups import InstanceState
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.pauses import Activity
 from nodeherd.model.quantities import format_quantity
+from nodeherd.model.retirement import Cause
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.pods import reschedulable_pods
 from nodeherd_planner.decide.disruption.proposals import Candidate, Proposal
@@ -25,6 +26,17 @@ from nodeherd_planner.decide.situation import Situation
 
 _GOING = (NodeState.LEAVING, NodeState.INTERRUPTED)
 _NOT_SERVING = (*_GOING, NodeState.STARTING)
+
+_Reasons = tuple[BudgetReason, ...]
+_REASONS: dict[Cause, _Reasons] = {
+    Cause.EMPTY: (BudgetReason.EMPTY,),
+    Cause.UNDERUSED: (BudgetReason.UNDERUSED,),
+    # Once it drains, nothing tells which of the two it was.
+    Cause.UNREADY: (BudgetReason.EMPTY, BudgetReason.UNDERUSED),
+    Cause.REPLACED: (BudgetReason.CHEAPER,),
+    Cause.CYCLED: (BudgetReason.OUTDATED,),
+    Cause.UNHEALTHY: (BudgetReason.UNHEALTHY,),
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +53,7 @@ def admit(proposals: Iterable[Proposal], budgets: "Budgets", blocked: Keep | Non
     for proposal in proposals:
         keep = None
         if proposal.cause.activity is Activity.SCALE_DOWN:
-            keep = left.minimums.refuses(proposal.nodes)
+            keep = left.minimums.refuses(proposal.nodes) if proposal.cause.shrinks else None
             left.minimums.take(() if keep else proposal.nodes)
         if keep := keep or proposal.not_yet or blocked or left.refuses(proposal):
             admission.deferred.append((proposal, keep))
@@ -58,27 +70,23 @@ class Budgets:
         self,
         situation: Situation,
         validation: Validation,
-        reserved: Mapping[str, str],
+        reserved: Mapping[str, tuple[str, Cause]],
         surplus: Mapping[str, int],
     ) -> None:
-        """`reserved` has the group of each node whose replacement is paid for, and that is not
-        draining yet. `surplus` counts such replacements, where they enlarge the node's own group.
+        """`reserved` has the group and cause of each node whose replacement is paid for, and that
+        is not draining yet. `surplus` counts such replacements that enlarge the node's own group.
         """
         self._situation, drains = situation, validation.drains.values()
         self.pods = validation.pod_budgets
         self.minimums = Minimums(situation, surplus)
-        self._leaving = Counter(drain.intent.group for drain in drains)
+        self._leaving = Counter((drain.intent.group, drain.intent.cause) for drain in drains)
         self._reserved = dict(reserved)
         self._in_force = [
             (budget, budget.window.next_change(situation.now) if budget.window else None)
             for budget in situation.policy.disruption.disruption_budget
             if budget.window is None or budget.window.is_open(situation.now)
         ]
-        removing = [
-            drain
-            for drain in drains
-            if drain.intent.activity is Activity.SCALE_DOWN and not drain.terminated
-        ]
+        removing = [one for one in drains if one.intent.cause.shrinks and not one.terminated]
         self._removals = len(removing)
         self._drains = sum(
             bool(reschedulable_pods(situation, drain.node.key)) for drain in removing
@@ -97,34 +105,45 @@ class Budgets:
         pauses = (paused(self._situation, activity, one.group.name) for one in proposal.nodes)
         if keep := next(filter(None, pauses), None):
             return keep
-        if activity is Activity.SCALE_DOWN:
-            keep = self.overdrawn(proposal.nodes) or self._over_parallelism(proposal)
+        if proposal.cause.shrinks:
+            keep = self.overdrawn(proposal.nodes, proposal.cause)
+            keep = keep or self._over_parallelism(proposal)
         else:
-            keep = self._over_node_budget(proposal.nodes)
+            keep = self.over_node_budget(proposal.nodes, proposal.cause)
         return keep or self._over_limits(proposal)
 
-    def overdrawn(self, nodes: Sequence[Candidate]) -> Keep | None:
+    def overdrawn(self, nodes: Sequence[Candidate], cause: Cause) -> Keep | None:
         """Why these nodes cannot begin to drain now, beside all that are draining."""
         pods = [pod for candidate in nodes for pod in candidate.pods]
         keep = self.pods.exhausted(pods) or self.pods.contested(pods)
-        return keep or self._over_node_budget(nodes)
+        return keep or self.over_node_budget(nodes, cause)
 
     def spend(self, proposal: Proposal) -> None:
         for candidate in proposal.nodes:
             self._reserved.pop(candidate.name, None)
-            self._leaving[candidate.group.name] += 1
+            self._leaving[candidate.group.name, proposal.cause] += 1
         self._launches += _launches(proposal)
-        if proposal.cause.activity is Activity.SCALE_DOWN:
+        if proposal.cause.shrinks:
             self.pods.claim(proposal.pods)
             self._removals += proposal.drains_at_once
             self._drains += proposal.drains_at_once and bool(proposal.pods)
 
-    def _over_node_budget(self, nodes: Sequence[Candidate]) -> Keep | None:
-        groups, taken = [one.group.name for one in nodes], self._leaving
+    def over_node_budget(self, nodes: Sequence[Candidate], cause: Cause | None) -> Keep | None:
+        """With no cause the nodes stay, and only a budget that names no reason applies."""
+        if not self._in_force:
+            return None
+        if cause is Cause.UNREADY:
+            cause = Cause.UNDERUSED if any(one.pods for one in nodes) else Cause.EMPTY
+        groups, out = [one.group.name for one in nodes], self._leaving
         # Reservations keep others out. Among themselves, the first to drain wins.
         if self._reserved and not all(one.name in self._reserved for one in nodes):
-            taken = taken + Counter(self._reserved.values())
+            out = out + Counter(self._reserved.values())
         for budget, until in self._in_force:
+            if not budget.covers(_REASONS[cause] if cause else ()):
+                continue
+            taken: Counter[str] = Counter()
+            for (group, other), count in out.items():
+                taken[group] += count * budget.covers(_REASONS[other])
             for group in (one for one in groups if budget.group in ("", EACH_GROUP, one)):
                 states = self._situation.fleet.groups
                 scope = [group] if budget.group else list(states)

@@ -1,9 +1,9 @@
 """The marks on a node, and the pods on it, that scale-down must leave alone."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 from nodeherd.model.durations import parse_duration
-from nodeherd.model.keys import AUTOSCALER, DELETION_COSTS, DO_NOT_DISRUPT
+from nodeherd.model.keys import AUTOSCALER, DELETION_COSTS, DO_NOT_DISRUPT, HOSTNAME, RESTART_MARKER
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import DEFAULT_SCHEDULER, Pod
@@ -19,6 +19,7 @@ from nodeherd_planner.decide.situation import Situation
 _PROTECTIONS = (AUTOSCALER + "scale-down-disabled", DO_NOT_DISRUPT)
 _SAFE_TO_EVICT = AUTOSCALER + "safe-to-evict"
 _SAFE_VOLUMES = AUTOSCALER + "safe-to-evict-local-volumes"
+_OUR_ANNOTATIONS = DELETION_COSTS | {RESTART_MARKER}
 
 REPLICA_KINDS = ("ReplicaSet", "ReplicationController")
 _BUILT_IN_KINDS = (*REPLICA_KINDS, "StatefulSet", "Job")
@@ -41,14 +42,14 @@ def pod_blocker(situation: Situation, budgets: PodBudgets, pod: Pod) -> Keep | N
         return None
     if is_expendable(situation, pod):
         # An expendable pod blocks a removal only through an annotation or a budget.
-        return None if ends_with_node(pod) else _not_safe(pod) or budgets.forbids(pod)
+        return None if ends_with_node(pod) else not_safe_to_evict(pod) or budgets.forbids(pod)
     if keep := _lost_controller(situation, pod):
         return keep
     if ends_with_node(pod):
         return None
     if pod.annotations.get(_SAFE_TO_EVICT) != "true":
         keep = (
-            _not_safe(pod)
+            not_safe_to_evict(pod)
             or _not_replicated(situation, pod)
             or _system_pod(situation, budgets, pod)
             or _local_storage(situation, pod)
@@ -59,7 +60,7 @@ def pod_blocker(situation: Situation, budgets: PodBudgets, pod: Pod) -> Keep | N
 def cache_key(pod: Pod) -> Hashable | None:
     """Pods with the same key get the same answer from `pod_blocker`. None is never cached."""
     if (
-        not DELETION_COSTS.issuperset(pod.annotations)
+        not _OUR_ANNOTATIONS.issuperset(pod.annotations)
         or pod.local_volumes
         or pod.deleted_at is not None
     ):
@@ -71,8 +72,6 @@ def cache_key(pod: Pod) -> Hashable | None:
 
 def local_volumes(situation: Situation) -> dict[str, Keep]:
     """By hostname: a Bound volume whose data would go with the node, even if no pod uses it now."""
-    if not situation.policy.down.skip_nodes_with_local_storage:
-        return {}
     records, found = situation.snapshot.records, {}
     for key, volume in records[Volume].items():
         terms = volume.node_terms or ()
@@ -86,6 +85,10 @@ def local_volumes(situation: Situation) -> dict[str, Keep]:
         host: Keep(NodeReason.LOCAL_STORAGE, message, f"PersistentVolume {key}")
         for key, (host, message) in sorted(found.items(), reverse=True)
     }
+
+
+def local_volume_on(node: Node, volumes: Mapping[str, Keep]) -> Keep | None:
+    return volumes.get(node.key) or volumes.get(node.labels.get(HOSTNAME, ""))
 
 
 def _hosts_of(term: NodeTerm) -> Iterable[str]:
@@ -112,7 +115,7 @@ def do_not_disrupt(pod: Pod, now: float) -> Keep | None:
     return kept_by(pod, NodeReason.NOT_SAFE_TO_EVICT, fact, until)
 
 
-def _not_safe(pod: Pod) -> Keep | None:
+def not_safe_to_evict(pod: Pod) -> Keep | None:
     value = pod.annotations.get(_SAFE_TO_EVICT)
     if value not in ("false", "on-completion"):
         return None

@@ -9,13 +9,15 @@ import msgspec
 
 from nodeherd.model.actions import Outcome
 from nodeherd.model.groups import Group
-from nodeherd.model.keys import HOSTNAME, RETIREMENT_MARK, RETIRING_TAINT, ZONE
+from nodeherd.model.keys import RETIREMENT_MARK, RETIRING_TAINT, ZONE
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
 from nodeherd.model.policy.scale_down import ScaleDownPolicy
+from nodeherd.model.retirement import Cause
 from nodeherd_planner.decide.disruption.blockers import (
     cache_key,
+    local_volume_on,
     local_volumes,
     node_protection,
     pod_blocker,
@@ -27,6 +29,7 @@ from nodeherd_planner.decide.disruption.machine import spared_nodes
 from nodeherd_planner.decide.disruption.pods import reschedulable_pods, stuck_at
 from nodeherd_planner.decide.disruption.proposals import Candidate
 from nodeherd_planner.decide.disruption.stops import (
+    backed_off,
     ended_at,
     scale_down_stopped,
     termination_backoff,
@@ -46,6 +49,11 @@ class Eligible(Candidate):
     # How long it must have been unneeded.
     wait: float
 
+    @property
+    def cause(self) -> Cause:
+        """Of its removal as an unneeded node."""
+        return Cause.UNREADY if self.unready else Cause.UNDERUSED if self.pods else Cause.EMPTY
+
 
 class Screen:
     def __init__(self, context: Context, but_for: str = "") -> None:
@@ -59,7 +67,8 @@ class Screen:
         receives = Keep(NodeReason.RECEIVES_PODS, "it is to receive the pods of a replaced node")
         self._spared = dict.fromkeys(moves.loads if moves else (), receives)
         self._spared |= {**context.unrecovered, **spared_nodes(context, but_for)}
-        self._volumes = local_volumes(situation)
+        keeps_volumes = situation.policy.down.skip_nodes_with_local_storage
+        self._volumes = local_volumes(situation) if keeps_volumes else {}
         groups = situation.fleet.groups
         self._policies = {n: _own_policy(g.group, situation.policy.down) for n, g in groups.items()}
         self._stops = {name: self._group_stop(group) for name, group in groups.items()}
@@ -138,8 +147,7 @@ class Screen:
             if keep := pod_blocker(situation, budgets, pod):
                 return Keep(keep.reason, keep.message, keep.blocker, stuck_at(pod) or keep.until)
             self._evictable.add(key)
-        hostname = node.labels.get(HOSTNAME, "")
-        if keep := self._volumes.get(node.key) or self._volumes.get(hostname):
+        if keep := local_volume_on(node, self._volumes):
             return keep
         # A budget that our own drains have spent will recover: the node keeps its place in line.
         in_line = self._draining and node.key in situation.memory.disrupt.unneeded_since
@@ -151,13 +159,7 @@ class Screen:
         return None
 
     def _backed_off(self, node: Node) -> Keep | None:
-        if (ended := self._ended.get((node.key, node.uid))) is None:
-            return None
-        recheck = self._situation.policy.down.unremovable_node_recheck_timeout
-        until = self._situation.deadline(ended_at(ended), recheck)
-        message = f"its last removal ended {ended.outcome}: {ended.message}"
-        keep = Keep(NodeReason.BACKED_OFF, message, until=until)
-        return keep if self._situation.now < until else None
+        return backed_off(self._situation, self._ended.get((node.key, node.uid)))
 
 
 @lru_cache(maxsize=8192)

@@ -8,12 +8,14 @@ from nodeherd.model.cycling import CycleRequest, OldNode, Progress, Replacement
 from nodeherd.model.disrupt_memory import DisruptMemory, Expectation
 from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd.model.nodes import Node
+from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Cause
 from nodeherd_planner.decide.disruption.admission import Budgets
 from nodeherd_planner.decide.disruption.drains import Drain, DrainPolicy
 from nodeherd_planner.decide.disruption.keep import Keep
-from nodeherd_planner.decide.disruption.moves import Mover
+from nodeherd_planner.decide.disruption.moves import Mover, Moves
 from nodeherd_planner.decide.disruption.proposals import Proposal
+from nodeherd_planner.decide.scale_up.purchase import place_or_buy
 from nodeherd_planner.decide.situation import Situation
 
 
@@ -92,6 +94,7 @@ class Context:
     wake_times: Sequence[float]
     admitted: Sequence[Proposal] = ()
     deferred: Sequence[tuple[Proposal, Keep]] = ()
+    bought: Sequence[str] = ()
 
     def under_way(self) -> list[Intent]:
         """The intents of the open actions, and of this plan so far."""
@@ -100,6 +103,13 @@ class Context:
     def node_of(self, old: OldNode) -> Node | None:
         node = self.situation.snapshot.records[Node].get(old.name)
         return node if node and node.provider_id == old.provider_id else None
+
+    def find_room(self, pods: Sequence[Pod], vacated: Sequence[str] = ()) -> list[str]:
+        """For a preview's displaced pods. Returns the group of each node that must be bought."""
+        purchase = place_or_buy(self.situation, self.mover.simulation, pods)
+        placed = purchase.placed(pod for pod in pods if pod.key in purchase.placements)
+        self.mover.commit(Moves(vacated, placed), under_way=True)
+        return [node.group for node in purchase.nodes]
 
     def waiting(self, disruption: Disruption) -> list[OldNode]:
         started = set(disruption.started)
@@ -116,6 +126,8 @@ class Output:
     wake_times: Sequence[float] = ()
     memory: DisruptMemory | None = None
     expected: Mapping[str, Expectation] = field(default_factory=dict)
+    # Only in a preview: the group of each node that the grow scope would buy for displaced pods.
+    bought: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,8 @@ class DrainPolicy:
     gates: tuple[Gate, ...] = (running_job,)
     # Whether it is undone if its pods have no room elsewhere, or could not even begin to move.
     optional: bool = True
+    # Whether a pod that serves is evicted only once the room that is bought for it is Ready.
+    awaits_room: bool = False
 
 
 def drains_under_way(situation: Situation) -> dict[str, Drain]:

@@ -22,6 +22,7 @@ from nodeherd.model.nodes import Node
 from nodeherd.model.pauses import Activity
 from nodeherd.model.retirement import Cause
 from nodeherd.model.selectors import Taint
+from nodeherd_planner.decide.buffers import buffer_of
 from nodeherd_planner.decide.disruption.context import Context, Disruption, Output, ReplacePolicy
 from nodeherd_planner.decide.disruption.machine.readiness import new_nodes
 from nodeherd_planner.decide.disruption.machine.run import Run
@@ -130,11 +131,14 @@ def _hints(context: Context) -> Iterator[tuple[str, SoftTaint | Annotate]]:
         next_to_go = [name for one, name in old if one.cause.activity is Activity.SCALE_DOWN]
         memory = context.memory
         next_to_go += [*(memory.turn.closed if memory.turn else ()), *memory.unneeded_since]
-        next_to_go += memory.offer.nodes if memory.offer else ()
+        # A turn waits for the taints of its moves, even if their replacement has been given up.
+        next_to_go += (name for one in (memory.offer, memory.moves) if one for name in one.nodes)
+        next_to_go += _kept_for_spare_room(context)
+        leaving_open = leaving.union(memory.turn.open if memory.turn else ())
         yield from _soft_taint(
             situation,
             CANDIDATE_TAINT,
-            [name for name in dict.fromkeys(next_to_go) if name in nodes and name not in leaving],
+            [n for n in dict.fromkeys(next_to_go) if n in nodes and n not in leaving_open],
             (n for g in situation.fleet.groups.values() for n in g.nodes if n not in leaving),
             situation.policy.down.max_bulk_soft_taint_count,
         )
@@ -150,6 +154,18 @@ def _hints(context: Context) -> Iterator[tuple[str, SoftTaint | Annotate]]:
         }
         if on or ours - wanted:
             yield SCALE_DOWN_DISABLED_MARKER, Annotate(tuple(on), tuple(sorted(ours - wanted)))
+
+
+def _kept_for_spare_room(context: Context) -> list[str]:
+    """Evicted pods would go to these, the emptiest nodes, and the spare room be bought again."""
+    mover = context.mover
+    if not (context.situation.spare_pods and any(map(mover.destinations_from, mover.vacated))):
+        return []
+    return [
+        name
+        for name, pods in mover.incoming.items()
+        if all(map(buffer_of, pods)) and name not in mover.awaited
+    ]
 
 
 def _soft_taint(

@@ -11,6 +11,7 @@ import numpy as np
 from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.quantities import CPU, MEMORY
+from nodeherd_planner.decide.buffers import buffer_of
 from nodeherd_planner.decide.disruption.pods import needs_room, reschedulable_pods
 from nodeherd_planner.decide.disruption.reservation import planned_room
 from nodeherd_planner.decide.fleet import NodeState
@@ -30,6 +31,8 @@ class Moves:
     stranded: list[Pod] = field(default_factory=list)
     # By shape and node: the planned room that these moves take up.
     as_planned: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # The nodes whose spare room these moves place anew, though the nodes stay.
+    reshuffled: Sequence[str] = ()
 
 
 class Mover:
@@ -42,6 +45,8 @@ class Mover:
         self, situation: Situation, simulation: Simulation, placements: Mapping[str, str]
     ) -> None:
         self.simulation = simulation
+        if spare := {pod.key for pod in situation.spare_pods}:
+            placements = {key: node for key, node in placements.items() if key not in spare}
         # By node: a pod that is already expected there. Such a node stays.
         self.awaited = {node: pod for pod, node in sorted(placements.items(), reverse=True)}
         self.destinations: dict[str, str] = {}
@@ -52,7 +57,7 @@ class Mover:
         self.searches = 0
         self._situation = situation
         self._placed_already = placements
-        self._shapes = shapes = situation.snapshot.records[Shape]
+        self._shapes = shapes = situation.shapes
         self._ease = cache(lambda key: _ease(shapes[key]))
         self._hints = situation.memory.disrupt.destinations
         planned, pods = situation.memory.disrupt.moves, situation.snapshot.records[Pod]
@@ -73,6 +78,16 @@ class Mover:
         # Lower is tried first, and infinity never.
         self._rank = np.full(len(simulation), np.inf)
         self.avoid(sorted(situation.memory.disrupt.unneeded_since))
+
+    def hold_spare_room(self, placements: Mapping[str, str]) -> None:
+        """Unlike a pending pod's room, it keeps no node if it can move to another."""
+        for pod in self._situation.spare_pods:
+            if node := placements.get(pod.key):
+                self.destinations[pod.key] = node
+                self.incoming.setdefault(node, []).append(pod)
+
+    def spare_room_on(self, node: str) -> list[Pod]:
+        return list(filter(buffer_of, self.incoming.get(node, ())))
 
     def avoid(self, nodes: Sequence[str]) -> None:
         """Use these nodes only when no other has room, and the first of them last."""
@@ -95,6 +110,10 @@ class Mover:
     def has_room_for(self, pod: Pod) -> bool:
         return pod.key in self.destinations or pod.key in self._placed_already
 
+    def has_ready_room_for(self, pod: Pod) -> bool:
+        node = self.destinations.get(pod.key) or self._placed_already.get(pod.key, "")
+        return self.is_usable(node)
+
     def attempt(
         self,
         nodes: Sequence[str],
@@ -114,6 +133,20 @@ class Mover:
             self._rank[shunned] = np.inf
         moves = self._attempt(nodes, give_up_early, repeatable)
         self._rank = ranks
+        return moves
+
+    def _attempt_ahead_of_spare_room(self, nodes: Sequence[str]) -> Moves:
+        """Lifts all spare room, and places it again once the real pods have theirs."""
+        hosts = [name for name in self.incoming if name not in nodes and self.spare_room_on(name)]
+        by_shape: dict[str, list[Pod]] = defaultdict(list)
+        for name in hosts:
+            for pod in self.spare_room_on(name):
+                self.simulation.place(self._shapes[pod.shape], self.simulation.row_of(name), -1)
+                by_shape[pod.shape].append(pod)
+        moves = self.attempt(nodes, give_up_early=True)
+        batches = [(self._shapes[key], by_shape[key]) for key in sorted(by_shape, key=self._ease)]
+        moves.stranded = moves.stranded or self._place_all(batches, moves, give_up_early=True)
+        moves.reshuffled = hosts
         return moves
 
     def _attempt(self, nodes: Sequence[str], give_up_early: bool, repeatable: bool) -> Moves:
@@ -143,7 +176,11 @@ class Mover:
         before = self.simulation.mark()
         for name in closed:
             self.simulation.close(self.simulation.row_of(name))
+        unmoved = self.simulation.mark()
         moves = self.attempt(nodes, give_up_early=True)
+        if moves.stranded and self._situation.spare_pods:
+            self.simulation.rollback(unmoved)
+            moves = self._attempt_ahead_of_spare_room(nodes)
         if not moves.stranded:
             self.commit(moves, under_way=under_way)
             return None
@@ -155,7 +192,7 @@ class Mover:
         before = self.simulation.mark()
         stranded = self.attempt([node]).stranded
         self.simulation.rollback(before)
-        return not stranded
+        return all(map(buffer_of, stranded))
 
     def commit(self, moves: Moves, *, under_way: bool = False) -> None:
         """A node that is to receive pods from a drain under way must stay. Others may yet go."""
@@ -164,9 +201,12 @@ class Mover:
         self._given += moves.as_planned
         for name in moves.nodes:
             self.incoming.pop(name, None)
+        for name in moves.reshuffled:
+            if real := [pod for pod in self.incoming.pop(name) if not buffer_of(pod)]:
+                self.incoming[name] = real
         for pod, name in moves.placed:
             self.destinations[pod.key] = name
-            if under_way:
+            if under_way and not buffer_of(pod):
                 self.awaited.setdefault(name, pod.key)
             else:
                 self.incoming.setdefault(name, []).append(pod)
@@ -178,7 +218,9 @@ class Mover:
 
     def why_stranded(self, pod: Pod) -> str:
         """The cause on the Ready node that comes closest. Call it before rolling back."""
-        shape = self._situation.snapshot.shape_of(pod)
+        if buffer := buffer_of(pod):
+            return f"without it, there is too little spare room for CapacityBuffer {buffer}"
+        shape = self._shapes[pod.shape]
         if obstacle := self.simulation.obstacle(shape):
             return f"pod {pod.key} fits on no other node: {obstacle.message}"
         usable = np.isfinite(self._rank) & ~self.simulation.tainted(RETIRING_TAINT)

@@ -4,6 +4,7 @@ They look at each check, and again once what they found has had time to settle.
 """
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -24,7 +25,7 @@ from nodeherd.model.cycling import (
 )
 from nodeherd.model.cycling_actions import CreateRequest
 from nodeherd.model.cycling_faults import LONGEST_NAME, node_group_faults
-from nodeherd.model.cycling_spec import Validation
+from nodeherd.model.cycling_spec import DRAIN, WHOLE_GROUP, CycleSettings, NodeGroupSpec, Validation
 from nodeherd.model.durations import format_duration
 from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.nodes import Node
@@ -40,12 +41,13 @@ from nodeherd_planner.decide.situation import Situation
 CYCLOPS_RUNS = "Cyclops holds its lock, the ConfigMap cyclops-lock, so nodeherd cycles nothing"
 # How long a round waits for an outside autoscaler, before it is skipped.
 OUTSIDE_PATIENCE = 120.0
+ALL_GROUPS = "all"
 _REVISION_LABEL = "controller-revision-hash"
 
 
 def create_requests(context: Context) -> Output:
     situation, before = context.situation, context.memory.cycle
-    groups, cyclops = situation.snapshot.records[NodeGroup], situation.snapshot.records[CyclopsLock]
+    groups, cyclops = node_groups(situation), situation.snapshot.records[CyclopsLock]
     if not situation.policy.cycle.cycling or (handover if cyclops else is_blind)(situation):
         return Output()
     if cyclops:
@@ -55,7 +57,7 @@ def create_requests(context: Context) -> Output:
     events = tuple(
         KubeEvent("NodeGroup", name, groups[name].uid, "NotCycled", why)
         for name, why in looked.memory.skipped.items()
-        if name in groups and before.skipped.get(name) != why
+        if name in situation.snapshot.records[NodeGroup] and before.skipped.get(name) != why
     )
     intents: list[Intent] = [*map(CreateRequest, looked.requests)]
     return Output(
@@ -63,6 +65,28 @@ def create_requests(context: Context) -> Output:
         wake_times=[looked.wake_at],
         memory=replace(context.memory, cycle=looked.memory),
     )
+
+
+def node_groups(situation: Situation) -> dict[str, NodeGroup]:
+    """The cluster's own, and one for each group of --cycle-groups that none of those names."""
+    found, named = (
+        situation.snapshot.records[NodeGroup],
+        situation.policy.cycle.observers.cycle_groups,
+    )
+    if not named:
+        return found
+    taken = {name for one in found.values() for name in one.spec.groups}
+    settings = CycleSettings(DRAIN, concurrency=1)
+    # No object's name has a space.
+    return found | {
+        f"group {name}": NodeGroup(
+            f"group {name}",
+            "",
+            NodeGroupSpec(node_group_name=name, cycle_settings=settings, node_selector=WHOLE_GROUP),
+        )
+        for name in situation.fleet.groups
+        if name not in taken and (name in named or ALL_GROUPS in named)
+    }
 
 
 @dataclass(frozen=True)
@@ -114,8 +138,8 @@ def survey(situation: Situation) -> Survey:
     found = Survey()
     # The priority and name of each group that those with higher numbers must wait for.
     unfinished: list[tuple[int, str]] = []
-    groups = situation.snapshot.records[NodeGroup].values()
-    for group in sorted(groups, key=lambda one: (one.spec.priority, one.key)):
+    known = node_groups(situation)
+    for group in sorted(known.values(), key=lambda one: (one.spec.priority, one.key)):
         name, priority = group.key, group.spec.priority
         if fault := _fault(situation, group):
             found.skipped[name] = f"it is invalid: {fault}"
@@ -128,6 +152,10 @@ def survey(situation: Situation) -> Survey:
         if not stale:
             continue
         turn = f"NodeGroup {ahead[0]} has a lower priority number, and goes first" if ahead else ""
+        if not group.uid:
+            # The groups of --cycle-groups are rolled as one: in turn, and up to the first failure.
+            first = next((one for one in found.requests if not known[one].uid), "")
+            turn = _lock(group, _rolls(situation)) or turn or (first and f"{first} goes first")
         if why := _lock(group, requests) or turn or _busy(situation, group):
             found.skipped[name] = why
         else:
@@ -178,6 +206,11 @@ def _requests_of(situation: Situation, group: NodeGroup) -> list[CycleRequest]:
     return [one for _, one in requests if not set(one.spec.groups).isdisjoint(group.spec.groups)]
 
 
+def _rolls(situation: Situation) -> list[CycleRequest]:
+    requests = sorted(situation.snapshot.records[CycleRequest].items())
+    return [one for _, one in requests if one.spec.selector == WHOLE_GROUP]
+
+
 def _lock(group: NodeGroup, requests: list[CycleRequest]) -> str:
     if running := [one.key for one in requests if not one.standing.phase.is_final]:
         return f"request {running[0]} has not finished"
@@ -211,12 +244,38 @@ def _request(
         validation_options=Validation(skip_missing_named_nodes=True),
     )
     # The same findings give the same name, so asking twice makes one request.
-    findings = repr((group.uid, spec.node_names, [one.uid for one in earlier])).encode()
+    findings = repr(
+        (group.uid or group.key, spec.node_names, [one.uid for one in earlier])
+    ).encode()
     suffix = hashlib.blake2b(findings, digest_size=3).hexdigest()
-    stem = f"observer-{group.key.replace('.', '-')}"[: LONGEST_NAME - len(suffix) - 1]
+    stem = f"observer-{re.sub('[^a-z0-9]', '-', group.key.lower())}"[
+        : LONGEST_NAME - len(suffix) - 1
+    ]
     reason = "\n".join(f"{why}: {listing(names)}" for why, names in stale.items())
     namespace = situation.policy.cycle.observers.cnr_namespace
     return NewRequest(namespace, f"{stem}-{suffix}", spec, "observer", reason)
+
+
+def why_outdated(situation: Situation, memory: CycleMemory) -> dict[str, str]:
+    """By node: why it is out of date, and what keeps it from being cycled."""
+    members = take_census(situation.snapshot, situation.policy.health).members.values()
+    by_launch_alone = not (
+        situation.policy.cycle.observers.max_node_age or situation.snapshot.records[Revision]
+    )
+    names = [name for one in members for name in (one.outdated if by_launch_alone else one.nodes)]
+    reasons = defaultdict(list)
+    for reason, stale in stale_nodes(situation, names).items():
+        for name in stale:
+            reasons[name].append(reason)
+    watchers = node_groups(situation).values() if reasons and situation.policy.cycle.cycling else ()
+    skipped = {
+        name: memory.skipped.get(one.key, "") for one in watchers for name in one.spec.groups
+    }
+    for name, found in reasons.items():
+        if state := situation.fleet.group_of(name):
+            why = skipped.get(state.name, "no NodeGroup names its group, nor does --cycle-groups")
+            found += [f"it is not cycled now: {why}"] * bool(why)
+    return {name: "; ".join(found) for name, found in reasons.items()}
 
 
 def stale_nodes(situation: Situation, names: Collection[str]) -> dict[str, list[str]]:

@@ -11,6 +11,7 @@ import numpy as np
 from nodeherd.model.keys import CANDIDATE_TAINT
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.retirement import Cause
 from nodeherd.model.selectors import Taint
 from nodeherd_planner.decide.disruption.candidates import Eligible, Screen
 from nodeherd_planner.decide.disruption.context import Context
@@ -69,17 +70,23 @@ class Appraiser:
         self._floors: dict[str, float] = {}
 
     def examine(self, names: Iterable[str]) -> list[Eligible]:
-        return [one for one in self._removable(names) if one.pods and not one.unready]
+        return [one for one in self._removable(names) if self._load(one) and not one.unready]
+
+    def _load(self, one: Eligible) -> list[Pod]:
+        spare = self._mover.spare_room_on(one.name)
+        return [*one.pods, *spare] if spare else one.pods
 
     def waste(self, nodes: Sequence[Eligible]) -> dict[str, float]:
         """By node: the gain from retiring it, if its pods cost their share of the cheapest mix."""
-        simulation, pods = self._mover.simulation, [pod for one in nodes for pod in one.pods]
+        simulation, pods = self._mover.simulation, [p for one in nodes for p in self._load(one)]
         prices = prices_of_shapes(self._situation, simulation, pods, self._priorities)
         # Prepaid room costs less, and a running pod's rules may close groups that its move opens.
-        shapes, groups = self._situation.snapshot.records[Shape], self._situation.fleet.groups
+        shapes, groups = self._situation.shapes, self._situation.fleet.groups
         if not any(one.target < one.group.prepaid for one in groups.values()):
             self._floors = {key: prices[key] for key in prices if simulation.is_simple(shapes[key])}
-        costs = {n.name: sum(prices.get(pod.shape, math.inf) for pod in n.pods) for n in nodes}
+        costs = {
+            n.name: sum(prices.get(pod.shape, math.inf) for pod in self._load(n)) for n in nodes
+        }
         return {one.name: round(self._gain_if_free([one]) - costs[one.name], 9) for one in nodes}
 
     def estimate(self, old: Sequence[Eligible]) -> float:
@@ -97,7 +104,11 @@ class Appraiser:
         before = self._mover.simulation.mark()
         offer = self._carry_out(old) if self._may_go(old) else None
         self._mover.simulation.rollback(before)
-        return offer if offer and offer.gain >= 0 else None
+        if offer is None or offer.gain < 0:
+            return None
+        # With no purchase, these go as underused nodes, under that budget.
+        underused = [one for one in old if not (offer.purchase.nodes or one.utilization.is_busy)]
+        return None if self.budgets.over_node_budget(underused, Cause.UNDERUSED) else offer
 
     def take(self, offer: Offer) -> Offer:
         """Reserves the room for an offer that has just been quoted, and adds its lower bound."""
@@ -111,7 +122,7 @@ class Appraiser:
         self.budgets.spend(proposal)
 
     def _may_go(self, old: Sequence[Eligible]) -> bool:
-        refusal = self.budgets.minimums.refuses(old) or self.budgets.overdrawn(old)
+        refusal = self.budgets.minimums.refuses(old) or self.budgets.overdrawn(old, Cause.REPLACED)
         return not refusal and self._saving(old) > 0
 
     def _removable(self, names: Iterable[str]) -> list[Eligible]:

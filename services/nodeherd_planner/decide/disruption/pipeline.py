@@ -23,13 +23,16 @@ from nodeherd_planner.decide.disruption.brake import check_brake
 from nodeherd_planner.decide.disruption.context import Context, Output
 from nodeherd_planner.decide.disruption.deletion_costs import steer_replica_sets
 from nodeherd_planner.decide.disruption.drains import DrainPolicy, drain_rules
+from nodeherd_planner.decide.disruption.interruptions import follow_interruptions
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.methods import METHODS
 from nodeherd_planner.decide.disruption.moves import Mover
+from nodeherd_planner.decide.disruption.notes import with_notes
 from nodeherd_planner.decide.disruption.proposals import Candidate, Proposal
 from nodeherd_planner.decide.disruption.stops import last_changes, unsafe_to_remove
 from nodeherd_planner.decide.disruption.validation import Validation, validate_drains
 from nodeherd_planner.decide.scale_up.result import bought_in
+from nodeherd_planner.decide.scale_up.spare_room import place_spare_room
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
 
@@ -37,7 +40,14 @@ _METHOD_OF = {cause: method for method in METHODS for cause in method.causes}
 _POLICIES = {cause: method.replace for cause, method in _METHOD_OF.items() if method.replace}
 _DECISIONS = (machine.advance, *(method.propose for method in METHODS))
 # A preview makes none of these writes.
-_UPKEEP = (requests.save, observers.create_requests, marks.save, marks.steer, steer_replica_sets)
+_UPKEEP = (
+    requests.save,
+    observers.create_requests,
+    marks.save,
+    marks.steer,
+    steer_replica_sets,
+    follow_interruptions,
+)
 # For changes that publish no event.
 _SOON = 2.0
 
@@ -49,10 +59,14 @@ def plan_disruptions(
     planned = bought_in(situation, simulation)
     mover, unsafe = Mover(situation, simulation, placements), unsafe_to_remove(situation)
     validation = validate_drains(situation, mover, unsafe, _drain_policy)
+    if situation.spare_pods and not situation.preview:
+        placements = place_spare_room(situation, simulation).placements_by_pod()
+    mover.hold_spare_room(placements)
     context = _first_context(situation, mover, unsafe, validation)
     for stage in _DECISIONS if situation.preview else (*_DECISIONS, *_UPKEEP):
         context = _after(context, stage(context))
     removals = [one for one in context.admitted if one.cause.activity is Activity.SCALE_DOWN]
+    added = Counter([*context.bought, *(one.group for p in removals for one in p.replacements)])
     memory = msgspec.structs.replace(
         context.memory,
         destinations=dict(sorted(mover.destinations.items())),
@@ -60,10 +74,10 @@ def plan_disruptions(
     )
     return Plan(
         msgspec.structs.replace(situation.memory, disrupt=memory),
-        tuple(_as_if_done(situation, removals) if situation.preview else context.intents),
+        tuple(_as_if_done(situation, removals, added) if situation.preview else context.intents),
         {} if situation.preview else validation.approvals,
-        nodes=_verdicts(context),
-        cost=_cost(situation, removals, planned),
+        nodes=with_notes(context),
+        cost=_cost(situation, removals, added, planned),
         wake_at=None if situation.preview else _wake_at(context),
     )
 
@@ -88,7 +102,7 @@ def _first_context(
         blocked = Keep(NodeReason.WAITING_ITS_TURN, message)
     disruptions = [*requests.load(situation, _POLICIES), *marks.load(situation, _POLICIES)]
     reserved = {
-        old.name: old.node_group_name
+        old.name: (old.node_group_name, disruption.cause)
         for disruption in disruptions
         for old in disruption.started
         if old.name not in drains and old.name in situation.snapshot.records[Node]
@@ -136,6 +150,7 @@ def _after(context: Context, output: Output) -> Context:
         verdicts={**context.verdicts, **kept} if kept else context.verdicts,
         intents=[*context.intents, *output.intents],
         wake_times=[*context.wake_times, *output.wake_times],
+        bought=[*context.bought, *output.bought],
     )
     if not output.proposals:
         return context
@@ -171,19 +186,8 @@ def _removal(proposal: Proposal, one: Candidate) -> NodeVerdict:
     return NodeVerdict(one.name, outcome, proposal.reason, proposal.message, one.group.name)
 
 
-def _verdicts(context: Context) -> tuple[NodeVerdict, ...]:
-    """The moves come last, since a later proposal may have moved the same pods on."""
-    verdicts = dict(context.verdicts)
-    for proposal in (*context.admitted, *(one for one, _ in context.deferred)):
-        for name in (one.name for one in proposal.nodes):
-            moves = context.mover.destinations_from(name)
-            verdicts[name] = msgspec.structs.replace(verdicts[name], moves=moves)
-    return tuple(verdicts[name] for name in context.situation.snapshot.node_names())
-
-
-def _as_if_done(situation: Situation, proposals: list[Proposal]) -> list[Intent]:
+def _as_if_done(situation: Situation, proposals: list[Proposal], add: Counter[str]) -> list[Intent]:
     """For a preview: every step of these disruptions at once."""
-    add = Counter(one.group for proposal in proposals for one in proposal.replacements)
     groups = situation.fleet.groups
     return [
         *(_retire(situation, proposal, one) for proposal in proposals for one in proposal.nodes),
@@ -191,10 +195,11 @@ def _as_if_done(situation: Situation, proposals: list[Proposal]) -> list[Intent]
     ]
 
 
-def _cost(situation: Situation, started: list[Proposal], planned: Counter[str]) -> Cost:
+def _cost(
+    situation: Situation, started: list[Proposal], added: Counter[str], planned: Counter[str]
+) -> Cost:
     """`planned` counts the nodes that the same plan buys for pending pods."""
     groups = situation.fleet.groups
-    added = Counter(one.group for proposal in started for one in proposal.replacements)
     draining = (one for one in started if one.drains_at_once or situation.preview)
     saved = Counter(one.group.name for proposal in draining for one in proposal.nodes)
     sizes = {name: groups[name].target + planned[name] for name in added + saved}
@@ -213,5 +218,6 @@ def _wake_at(context: Context) -> float:
     recheck = situation.policy.down.unremovable_node_recheck_timeout
     times = [*context.wake_times, now + (_SOON if context.unsafe else max(recheck, _SOON))]
     times += [verdict.until for verdict in context.verdicts.values() if verdict.until]
+    times += [room.changes_at for room in situation.buffers if room.changes_at]
     times += [at for group in situation.fleet.groups.values() for at in group.deadlines()]
     return min(at for at in times if at > now)

@@ -9,6 +9,7 @@ from nodeherd.model.cycling import Stage
 from nodeherd.model.disrupt_memory import DisruptMemory, NewLoad, PlannedMoves
 from nodeherd.model.keys import ZONE
 from nodeherd.model.nodes import Node
+from nodeherd_planner.decide.buffers import buffer_of
 from nodeherd_planner.decide.disruption.context import Context, Disruption
 from nodeherd_planner.decide.disruption.marks import awaited_marks
 from nodeherd_planner.decide.disruption.offers import Offer
@@ -21,7 +22,8 @@ def plan_moves(context: Context, offer: Offer) -> PlannedMoves:
     simulation = context.mover.simulation
     incoming: dict[str, Counter[str]] = defaultdict(Counter)
     for pod, node in offer.moves.placed:
-        incoming[node][pod.shape] += 1
+        if not buffer_of(pod):
+            incoming[node][pod.shape] += 1
     new_loads = []
     for name, group in offer.purchase.nodes:
         zone = simulation.node(simulation.row_of(name)).labels.get(ZONE, "")

@@ -9,7 +9,8 @@ from nodeherd.model.pods import Pod
 from nodeherd.model.selectors import selects
 from nodeherd.model.workloads import PodDisruptionBudget
 from nodeherd_planner.decide.disruption.keep import Keep, kept_by
-from nodeherd_planner.decide.snapshot import Snapshot
+from nodeherd_planner.decide.disruption.surge import Surges
+from nodeherd_planner.decide.situation import Situation
 
 _UNHEALTHY_POLICIES = ("IfHealthyBudget", "AlwaysAllow")
 
@@ -19,8 +20,9 @@ _Label = tuple[str, str] | None
 class PodBudgets:
     """What each budget allows, and how much of that other drains have a claim on."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, situation: Situation) -> None:
+        self._snapshot = snapshot = situation.snapshot
+        self.surges = Surges(situation)
         # By namespace and a label that its pods must have, so that few selectors are tried.
         self._by_label: dict[tuple[str, _Label], list[PodDisruptionBudget]] = defaultdict(list)
         for key, budget in snapshot.records[PodDisruptionBudget].items():
@@ -59,9 +61,9 @@ class PodBudgets:
         return None
 
     def charged_for(self, pod: Pod) -> PodDisruptionBudget | None:
-        """The budget that evicting this pod spends."""
+        """The budget that moving this pod spends."""
         budgets = self._guarding(pod)
-        if not budgets:
+        if not budgets or self.surges.deployment_for(pod):
             return None
         budget = budgets[0]
         spares_unready = (
@@ -74,7 +76,8 @@ class PodBudgets:
         """Why a drain of these pods could not even begin."""
         for pod, budget in self._charges(pods):
             if budget.disruptions_allowed < 1:
-                return _kept_by_budget(budget, f"allows no disruption, and covers pod {pod.key}")
+                facts = f"allows no disruption, and covers pod {pod.key}", self.surges.why_not(pod)
+                return _kept_by_budget(budget, "; ".join(filter(None, facts)))
         return None
 
     def contested(self, pods: Iterable[Pod]) -> Keep | None:

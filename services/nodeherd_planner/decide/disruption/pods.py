@@ -1,6 +1,7 @@
 """What a drain means for each pod on the node."""
 
 from nodeherd.model.pods import Pod
+from nodeherd_planner.decide.displaced import has_successor
 from nodeherd_planner.decide.situation import Situation
 
 # How long past its grace period a terminating pod is still waited for.
@@ -40,6 +41,4 @@ def is_expendable(situation: Situation, pod: Pod) -> bool:
 
 
 def needs_room(situation: Situation, pod: Pod) -> bool:
-    # A terminating pod has been replaced already, unless its successor needs the same name.
-    succeeded = pod.deleted_at is not None and not (pod.owner and pod.owner.kind == "StatefulSet")
-    return not succeeded and not is_expendable(situation, pod)
+    return not (has_successor(situation, pod) or is_expendable(situation, pod))

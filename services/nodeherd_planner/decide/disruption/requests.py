@@ -21,7 +21,7 @@ from nodeherd.model.cycling import (
 )
 from nodeherd.model.cycling_actions import DeleteRequest, UpdateRequest
 from nodeherd.model.cycling_faults import request_faults
-from nodeherd.model.cycling_spec import WAIT, RequestSpec
+from nodeherd.model.cycling_spec import WAIT, WHOLE_GROUP, RequestSpec
 from nodeherd.model.disrupt_memory import Expectation
 from nodeherd.model.groups import CloudPoll
 from nodeherd.model.nodes import Node
@@ -216,10 +216,13 @@ def why_not_its_turn(run: Run, own: CycleRequest) -> str:
         if state.group.cannot_cycle:
             raise Failure(f"group {state.name} cannot be cycled: {state.group.cannot_cycle}")
     for key, other in sorted(run.situation.snapshot.records[CycleRequest].items()):
-        shares = key != own.key and not set(other.spec.groups).isdisjoint(own.spec.groups)
+        overlaps = not set(other.spec.groups).isdisjoint(own.spec.groups)
+        shares = key != own.key and (
+            overlaps or own.spec.selector == other.spec.selector == WHOLE_GROUP
+        )
         older = (other.created_at, key) < (own.created_at, own.key)
         if shares and not other.standing.phase.is_final and (older or other.replacements):
-            return f"waiting for request {key}, which cycles the same group"
+            return f"waiting for request {key}" + ", which cycles the same group" * overlaps
     return ""
 
 
@@ -239,6 +242,8 @@ def _selected(run: Run, spec: RequestSpec) -> dict[str, OldNode]:
         state = fleet.group_of(name)
         group = state.name if state else node.annotations.get(HOME_GROUP, "")
         wanted, steady = spec.selector.selects(node.labels), fleet.state_of(name) is NodeState.READY
+        if spec.selector == WHOLE_GROUP:
+            wanted = group in spec.groups
         if wanted and group in spec.groups:
             selected[name] = OldNode(name, node.provider_id, group, node.internal_ip)
         elif steady and wanted and (state or not _is_newer_than_poll(run, node)):

@@ -50,7 +50,7 @@ class Search:
     def _offers(self) -> Iterator[Offer | None]:
         nodes = self.appraiser.examine(self._situation.snapshot.node_names())
         waste = self._waste = self.appraiser.waste(nodes)
-        nodes.sort(key=lambda one: (-waste[one.name] / len(one.pods), one.name))
+        nodes.sort(key=lambda one: (-waste[one.name] / (len(one.pods) or 1), one.name))
         wasteful = [one for one in nodes if waste[one.name] >= 0]
         most, going = self._most_nodes, self._context.mover.vacated
         # A preview shows where a series of live replacements would lead.
@@ -87,7 +87,9 @@ class Search:
             saves = budgets.minimums.targets[one.group.name] > one.group.group.prepaid
             too_many = allowed and pods + len(one.pods) > _MOST_PODS and not at_once
             if saves and not (
-                too_many or budgets.minimums.refuses([one]) or budgets.overdrawn([one])
+                too_many
+                or budgets.minimums.refuses([one])
+                or budgets.overdrawn([one], Cause.REPLACED)
             ):
                 budgets.minimums.take([one])
                 claim = one if at_once else replace(one, pods=[])

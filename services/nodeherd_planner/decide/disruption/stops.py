@@ -51,11 +51,17 @@ def _stale_view(situation: Situation) -> str:
     return ""
 
 
-def scale_down_stopped(situation: Situation, group: str) -> Keep | None:
+def scaling_stopped(situation: Situation) -> Keep | None:
     if not situation.policy.up.scaling:
         return Keep(NodeReason.DISABLED, "scaling is off (--scaling=false)")
     if not_leader := situation.fleet.not_leader:
         return Keep(NodeReason.LEASE_NOT_HELD, not_leader)
+    return None
+
+
+def scale_down_stopped(situation: Situation, group: str) -> Keep | None:
+    if keep := scaling_stopped(situation):
+        return keep
     if not situation.policy.down.scale_down_enabled:
         return Keep(NodeReason.DISABLED, "scale-down is off (--scale-down-enabled=false)")
     return paused(situation, Activity.SCALE_DOWN, group)
@@ -75,6 +81,16 @@ def look_again_after(situation: Situation) -> float:
 
 def ended_at(action: Action) -> float:
     return action.created_at if action.ended_at is None else action.ended_at
+
+
+def backed_off(situation: Situation, last: Action | None, what: str = "removal") -> Keep | None:
+    """A node is left alone for a while after an action on it has ended."""
+    if last is None:
+        return None
+    recheck = situation.policy.down.unremovable_node_recheck_timeout
+    until = situation.deadline(ended_at(last), recheck)
+    message = f"its last {what} ended {last.outcome}: {last.message}"
+    return Keep(NodeReason.BACKED_OFF, message, until=until) if situation.now < until else None
 
 
 def termination_backoff(situation: Situation, group: str) -> Keep | None:

@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from nodeherd.model.deployments import Deployment
 from nodeherd.model.disrupt_memory import Turn
 from nodeherd.model.durations import format_duration
-from nodeherd.model.keys import RETIRING_TAINT
+from nodeherd.model.keys import OWN_PODS, RETIRING_TAINT
 from nodeherd.model.node_verdicts import NodeOutcome, NodeReason, NodeVerdict
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Approval, Retire, RetirementMark
+from nodeherd_planner.decide.displaced import is_restarted
 from nodeherd_planner.decide.disruption.drains import (
     Check,
     Drain,
@@ -24,7 +26,7 @@ from nodeherd_planner.decide.disruption.drains import (
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.moves import Mover
 from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets
-from nodeherd_planner.decide.disruption.pods import ends_with_node, reschedulable_pods
+from nodeherd_planner.decide.disruption.pods import ends_with_node, needs_room, reschedulable_pods
 from nodeherd_planner.decide.disruption.turns import take_turns
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.situation import Situation
@@ -32,7 +34,8 @@ from nodeherd_planner.decide.situation import Situation
 APPROVAL_LIFE = 60.0
 # What opens a gate, such as the end of a job, may wake no planner.
 _GATE_POLL = 2.0
-_OWN_LABEL = ("app.kubernetes.io/name", "nodeherd")
+# From the taint, the time that the grow scope has to buy for a node's pods.
+_TIME_TO_BUY = 15.0
 
 
 @dataclass
@@ -59,6 +62,7 @@ class _Result:
     until: float | None = None
     gated: bool = False
     stalled_since: float | None = None
+    restarts: set[str] = field(default_factory=set)
 
     def wait(self, cause: str, until: float | None = None) -> None:
         self.waits_for = self.waits_for or cause
@@ -77,9 +81,9 @@ def validate_drains(
     unsafe: Keep | None,
     policy_of: Callable[[Retire], DrainPolicy],
 ) -> Validation:
-    drains, found = drains_under_way(situation), Validation(PodBudgets(situation.snapshot))
-    validator = _Validator(situation, mover, found.pod_budgets, list(drains.values()))
-    results = {name: validator.examine(one, policy_of(one.intent)) for name, one in drains.items()}
+    drains, found = drains_under_way(situation), Validation(PodBudgets(situation))
+    validator = _Validator(situation, mover, found.pod_budgets, drains, policy_of)
+    results = {name: validator.examine(one) for name, one in drains.items()}
     allowed = {name: one.approved for name, one in results.items() if one.approved and not unsafe}
     turns = take_turns(situation, drains, allowed)
     found.turn, found.wake_times = turns.turn, list(turns.wake_times)
@@ -109,8 +113,9 @@ def _note_approval(situation: Situation, action: str, result: _Result, found: Va
     now, current = situation.now, situation.snapshot.ledger.approvals.get(action)
     approved = tuple(sorted(pod.uid for pod in result.approved))
     # The actuator does nothing under an approval that has lapsed.
-    approval = Approval(0.0 if result.suspended else now + APPROVAL_LIFE, approved, result.abort)
-    same = current and (current.approved, current.abort_reason) == (approved, result.abort)
+    terms = approved, result.abort, tuple(sorted(result.restarts))
+    approval = Approval(0.0 if result.suspended else now + APPROVAL_LIFE, *terms)
+    same = current and (current.approved, current.abort_reason, current.restarts) == terms
     if current and same and now < current.expires_at - APPROVAL_LIFE / 2 and not result.suspended:
         approval = current
     if approval != current:
@@ -140,21 +145,27 @@ def _verdict(
 
 class _Validator:
     def __init__(
-        self, situation: Situation, mover: Mover, budgets: PodBudgets, drains: list[Drain]
+        self,
+        situation: Situation,
+        mover: Mover,
+        budgets: PodBudgets,
+        drains: dict[str, Drain],
+        policy_of: Callable[[Retire], DrainPolicy],
     ) -> None:
         self._situation, self._mover, self._budgets = situation, mover, budgets
+        self._drains, self._policy_of = drains, policy_of
         self._alone = len(drains) == 1
         # By budget: approved evictions that its status does not count yet.
         self._approved = Counter(
             budget.key
-            for drain in drains
+            for drain in drains.values()
             for pod in reschedulable_pods(situation, drain.node.key)
             if pod.uid in _last_approval(self._situation, drain).approved
             and (budget := budgets.charged_for(pod))
         )
 
-    def examine(self, drain: Drain, policy: DrainPolicy) -> _Result:
-        name, mark = drain.node.key, drain.mark
+    def examine(self, drain: Drain) -> _Result:
+        name, mark, policy = drain.node.key, drain.mark, self._policy_of(drain.intent)
         if drain.terminating:
             self._mover.commit(self._mover.attempt([name]), under_way=True)
             return _Result(waits_for="its machine to end")
@@ -209,11 +220,9 @@ class _Validator:
         others_remain = any(pod.deleted_at is None and not self._is_ours(pod) for pod in pods)
         result, over_budget = _Result(), ""
         for pod in pods:
-            closed = filter(None, (gate(situation, mark, pod) for gate in policy.gates))
             if pod.deleted_at is not None:
                 result.approved.append(pod)
-            elif gate := next(closed, None):
-                result.wait(gate.message, gate.until)
+            elif self._is_held_back(drain, mark, pod, result):
                 result.gated = True
             elif self._is_ours(pod) and others_remain:
                 continue  # nodeherd's own pods go last, so that they can finish the drain.
@@ -229,6 +238,62 @@ class _Validator:
         if over_budget:
             self._wait_for_budget(mark, result, over_budget)
         return result
+
+    def _is_held_back(self, drain: Drain, mark: RetirementMark, pod: Pod, result: _Result) -> bool:
+        """Whether a gate keeps the pod from being evicted. The result is told why."""
+        if gate := self._closed_gate(drain, mark, pod):
+            result.wait(gate.message, gate.until)
+        elif deployment := self._budgets.surges.deployment_for(pod):
+            self._await_successor(deployment, pod, result)
+        elif self._policy_of(drain.intent).awaits_room and self._is_room_coming(mark, pod):
+            result.wait(f"room for pod {pod.key}, which is on its way")
+        else:
+            return False
+        return True
+
+    def _closed_gate(self, drain: Drain, mark: RetirementMark, pod: Pod) -> Keep | None:
+        gates = self._policy_of(drain.intent).gates
+        return next(filter(None, (gate(self._situation, mark, pod) for gate in gates)), None)
+
+    def _await_successor(self, deployment: Deployment, pod: Pod, result: _Result) -> None:
+        """A restart ends every replica, so it waits until each of their drains would let it go."""
+        successor = f"the successor of pod {pod.key}"
+        if not is_restarted(self._situation, pod):
+            replicas = self._budgets.surges.replicas_beside(pod)
+            if held := next(filter(self._must_stay, replicas), None):
+                result.wait(f"pod {held.key}, which must leave together with {pod.key}")
+                return
+        elif deployment.stalled:
+            result.abort = f"{successor} was not Ready within its Deployment's progress deadline"
+        # It stays listed, so that the actuator notices if something puts the template back.
+        if self._restarter_of(deployment, pod) == pod.node:
+            result.restarts.add(deployment.key)
+        result.wait(f"{successor} to be Ready")
+
+    def _restarter_of(self, deployment: Deployment, pod: Pod) -> str:
+        """Of the drains that have its replicas, only one restarts a Deployment."""
+        if is_restarted(self._situation, pod):
+            marks = (drain.mark for drain in self._drains.values() if drain.mark)
+            ours = (one for one in marks if one.restart_token == deployment.restarted_for)
+            return next((mark.intent.node for mark in ours), "")
+        hosts = {one.node for one in self._budgets.surges.replicas_beside(pod)}
+        return next(name for name in self._drains if name in hosts)
+
+    def _must_stay(self, pod: Pod) -> bool:
+        if (drain := self._drains.get(pod.node)) is None:
+            return False
+        if drain.mark is None or drain.mark.preparing:
+            return True
+        policy = self._policy_of(drain.intent)
+        stopped = self._first_failure((*policy.aborts, *policy.suspends), drain)
+        return bool(stopped or self._closed_gate(drain, drain.mark, pod))
+
+    def _is_room_coming(self, mark: RetirementMark, pod: Pod) -> bool:
+        situation, waited = self._situation, self._situation.now - mark.tainted_at
+        if not (pod.ready and needs_room(situation, pod)) or self._mover.has_ready_room_for(pod):
+            return False
+        coming = waited < _TIME_TO_BUY or self._mover.has_room_for(pod)
+        return coming and waited < situation.policy.health.max_node_provision_time
 
     def _wait_for_budget(self, mark: RetirementMark, result: _Result, refusal: str) -> None:
         """The actuator never tries a pod that is not approved, so its time-out is kept here."""
@@ -250,7 +315,7 @@ class _Validator:
         return ""
 
     def _is_ours(self, pod: Pod) -> bool:
-        return _OWN_LABEL in self._situation.snapshot.shape_of(pod).labels.items()
+        return OWN_PODS in self._situation.snapshot.shape_of(pod).labels.items()
 
 
 def _last_approval(situation: Situation, drain: Drain) -> Approval:

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from nodeherd.model.durations import format_duration, parse_duration
 from nodeherd.model.keys import AUTOSCALER
 from nodeherd.model.nodes import Node
 from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
 from nodeherd.model.pods import DEFAULT_SCHEDULER, Pod, Shape
+from nodeherd_planner.decide.displaced import displaced_pods
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
@@ -27,6 +30,8 @@ class Demand:
 
 def read_demand(situation: Situation, simulation: Simulation) -> Demand:
     snapshot, demand = situation.snapshot, Demand()
+    # First, since a DaemonSet's pod may be waiting for their room.
+    displaced = _lift_displaced(situation, simulation)
     pods = snapshot.unbound_pods()
     # The scheduler judges some 50 pods a second. Its word on one holds for all of that shape.
     refused = {pod.shape for pod in pods if pod.unschedulable is not None}
@@ -47,12 +52,20 @@ def read_demand(situation: Situation, simulation: Simulation) -> Demand:
             demand.verdicts.append(verdict)
         else:
             demand.asking.append(pod)
-    for node in situation.fleet.nodes_in(NodeState.INTERRUPTED):
-        for pod in snapshot.pods_on(node):
-            if pod.owner and not _never_asks(situation, pod, snapshot.shape_of(pod)):
-                simulation.lift_pod(pod)
-                demand.asking.append(pod)
+    demand.asking += displaced
     return demand
+
+
+def _lift_displaced(situation: Situation, simulation: Simulation) -> list[Pod]:
+    lifted = []
+    for pod in displaced_pods(situation):
+        successor = replace(pod, deleted_at=None)
+        if pod.owner and not _never_asks(situation, successor, situation.snapshot.shape_of(pod)):
+            # The room of a terminating pod is counted as it is for any other.
+            if pod.deleted_at is None:
+                simulation.lift_pod(pod)
+            lifted.append(successor)
+    return lifted
 
 
 def _never_asks(situation: Situation, pod: Pod, shape: Shape) -> PodVerdict | None:

@@ -8,6 +8,7 @@ from nodeherd.model.plans import Cost, Plan
 from nodeherd.model.pod_verdicts import GroupVerdict
 from nodeherd_planner.decide.fleet import Fleet
 from nodeherd_planner.decide.scale_up.allowance import THIS_PLAN
+from nodeherd_planner.decide.scale_up.buffer_status import write_statuses
 from nodeherd_planner.decide.scale_up.demand import read_demand
 from nodeherd_planner.decide.scale_up.events import tell_pods
 from nodeherd_planner.decide.scale_up.futile_purchases import (
@@ -21,6 +22,7 @@ from nodeherd_planner.decide.scale_up.purchase import Purchase
 from nodeherd_planner.decide.scale_up.remembered import remember_placements
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
 from nodeherd_planner.decide.scale_up.serving import serve
+from nodeherd_planner.decide.scale_up.spare_room import keep_spare_room, must_yield
 from nodeherd_planner.decide.scale_up.upkeep import (
     cancellations,
     launches_after,
@@ -30,6 +32,9 @@ from nodeherd_planner.decide.scale_up.upkeep import (
 from nodeherd_planner.decide.scale_up.verdicts import placed_verdicts, unplaced_verdicts
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
+
+# No pod is there to wake a plan for spare room, once the first poll has come.
+_AWAITING_POLL = 2.0
 
 
 def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, dict[str, str]]:
@@ -53,7 +58,11 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
         verdicts += unplaced_verdicts(result, purchase.unplaced, purchase_backoffs)
     verdicts.sort(key=lambda verdict: verdict.pod)
 
-    grows = purchase.grows(fleet)
+    yields = before.spare_room_yields if service.deferred else must_yield(result, verdicts)
+    stopped = service.deferred or fleet.awaiting_poll or fleet.not_leader
+    spare, buffers = keep_spare_room(result, may_buy=not (stopped or yields))
+    whole = purchase.together_with(spare)
+    grows = whole.grows(fleet)
     # First-fit placements must not pass for the lost packing, which is yet to be worked out.
     provisional = service.deferred is not None and before.placements == Placements()
     memory = replace(
@@ -62,6 +71,7 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
         placements=Placements() if provisional else remember_placements(result),
         purchase_backoffs=record_purchases(situation, purchase_backoffs, demand.asking, purchase),
         batch=service.batch,
+        spare_room_yields=yields,
     )
     estimated = any(fleet.groups[grow.group].price.estimated for grow in grows)
     plan = Plan(
@@ -69,14 +79,18 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
         grows,
         pods=tuple(verdicts),
         groups=group_verdicts(fleet),
-        cost=Cost(purchase.per_hour, 0.0, purchase.lower_bound, estimated, service.cheapest_mix),
+        cost=Cost(whole.per_hour, 0.0, purchase.lower_bound, estimated, service.cheapest_mix),
+        # While nothing may be bought, a lack of room says nothing about a buffer.
+        buffers=() if stopped else buffers,
     )
     if not situation.preview:
-        cut_short = bool(purchase.unplaced) and result.allowance.shared.get(THIS_PLAN) == 0
+        cut_short = bool(whole.unplaced) and result.allowance.shared.get(THIS_PLAN) == 0
+        # The next plan is the first to count, or leave out, the spare room.
+        cut_short |= yields != before.spare_room_yields
         plan = _go_live(
             situation, plan, grows, {} if provisional else purchase.placements, cut_short
         )
-    return plan, demand.held | purchase.placements
+    return plan, demand.held | whole.placements
 
 
 def _go_live(
@@ -94,10 +108,15 @@ def _go_live(
     intents: list[Intent] = [*grows, *cancellations(situation, grows)]
     intents += [*holding, *nominations, *reports]
     memory = replace(memory, reported=reported, nominated=nominated, holds=holds)
+    if plan.buffers:
+        statuses, expected = write_statuses(situation, plan.buffers)
+        intents, memory = [*intents, *statuses], replace(memory, expected=expected)
     if not grows:  # A purchase does not wait for housekeeping.
         writes, memory = save_templates(situation, memory)
         intents += writes
     deadlines += hold_deadlines
+    deadlines += [now + _AWAITING_POLL] * bool(situation.spare_pods and fleet.awaiting_poll)
+    deadlines += [room.changes_at for room in situation.buffers if room.changes_at]
     deadlines += [verdict.until for verdict in plan.pods if verdict.until]
     deadlines += [at for state in fleet.groups.values() for at in state.deadlines()]
     return replace(

@@ -39,6 +39,15 @@ class Purchase:
     def add(self) -> dict[str, int]:
         return dict(Counter(sorted(node.group for node in self.nodes)))
 
+    def together_with(self, later: "Purchase") -> "Purchase":
+        return Purchase(
+            self.nodes + later.nodes,
+            self.placements | later.placements,
+            self.unplaced + later.unplaced,
+            round(self.per_hour + later.per_hour, 9),
+            self.lower_bound + later.lower_bound,
+        )
+
     def placed(self, pods: Iterable[Pod]) -> list[tuple[Pod, str]]:
         return [(pod, self.placements[pod.key]) for pod in pods]
 
@@ -69,6 +78,15 @@ def place_pending(
         place_anywhere(result, [simulation.row_of(name) for name in unneeded])
     place_anywhere(result)
     return demand.held | result.placements_by_pod()
+
+
+def place_or_buy(situation: Situation, simulation: Simulation, pods: Sequence[Pod]) -> Purchase:
+    """As the grow scope would serve these pods, were they pending."""
+    result = SchedulingResult(situation, simulation, pods)
+    place_anywhere(result)
+    if result.waiting.total():
+        buy_for_waiting(result)
+    return Purchase.of(result, 0.0)
 
 
 def buy(

@@ -51,7 +51,7 @@ class SchedulingResult:
         self.pods = pods
         self.barred = barred or {}
         self.expanders = situation.policy.up.expanders()
-        shapes = {pod.shape: situation.snapshot.shape_of(pod) for pod in pods}
+        shapes = {pod.shape: situation.shapes[pod.shape] for pod in pods}
         self.shapes = {shape.key: shape for shape in sorted(shapes.values(), key=_turn)}
         self.entangled = simulation.entangled(self.shapes.values())
         if any(state.spans_zones for state in self.fleet.groups.values()):

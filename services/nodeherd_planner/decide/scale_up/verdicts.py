@@ -32,7 +32,9 @@ def placed_verdicts(result: SchedulingResult, placements: Mapping[str, str]) -> 
             verdict = by_node[placements[pod.key]]
             message = verdict.message + detours.get(verdict.node, "")
             if pod.node:
-                message = f"{pod.node} is being interrupted; {message}"
+                noticed = result.fleet.state_of(pod.node) is NodeState.INTERRUPTED
+                why = f"{pod.node} is being interrupted" if noticed else f"it must leave {pod.node}"
+                message = f"{why}; {message}"
             elif verdict.reason is PodReason.FITS_EXISTING_NODE and pod.unschedulable:
                 message += f"; the scheduler last said: {pod.unschedulable}"
             verdicts.append(replace(verdict, pod=pod.key, message=message))

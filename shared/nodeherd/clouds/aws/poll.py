@@ -169,7 +169,9 @@ class Poller:
             instance_types=types if len(types) > 1 and all(types) else (),
             zones=tuple(sorted(asg.availability_zones)),
             currency_per_dollar=currency_per_dollar(region_of(asg)),
-            spot=_spot_share(asg, launches, eks) > 0,
+            spot=(spot := _spot_share(asg, launches, eks) > 0),
+            # EKS drains the spot nodes of its own groups.
+            needs_termination_handler=spot and eks.capacity_type != "SPOT",
             options=group_options(asg, eks, hints),
             launch_spec=specs.group,
             updating=eks.updating,

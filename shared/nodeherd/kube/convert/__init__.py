@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from nodeherd.kube.convert import nodes, storage, workloads
+from nodeherd.kube.convert import buffers, deployments, nodes, storage, workloads
 from nodeherd.kube.convert.admission import Admission
 from nodeherd.kube.convert.objects import BadField, BadObject, Converted, Json, Part, decode
 from nodeherd.kube.convert.pods import PodConverter, odd_pod
@@ -12,6 +12,9 @@ __all__ = ["Admission", "BadObject", "Converted", "Converter", "bad_object"]
 
 _Object = (
     nodes.NodeObject
+    | buffers.BufferObject
+    | buffers.PodTemplateObject
+    | deployments.DeploymentObject
     | storage.AttachmentObject
     | storage.ClaimObject
     | storage.CsiNodeObject
@@ -37,6 +40,9 @@ _OBJECTS: dict[str, type[_Object]] = {
     "StorageClass": storage.StorageClassObject,
     "CSINode": storage.CsiNodeObject,
     "VolumeAttachment": storage.AttachmentObject,
+    "Deployment": deployments.DeploymentObject,
+    "PodTemplate": buffers.PodTemplateObject,
+    "CapacityBuffer": buffers.BufferObject,
     "ConfigMap": workloads.ConfigMapObject,
 }
 
@@ -71,7 +77,11 @@ class Converter:
 
     def _record(self, kind: str, found: _Object) -> Record | None:
         match found:
-            case workloads.DaemonSetObject():
+            case (
+                workloads.DaemonSetObject()
+                | deployments.DeploymentObject()
+                | buffers.PodTemplateObject()
+            ):
                 return found.record(self._admission)
             case workloads.ControllerObject():
                 return found.record(kind)

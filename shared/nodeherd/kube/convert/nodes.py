@@ -15,6 +15,10 @@ from nodeherd.kube.convert.selectors import ApiTaint
 from nodeherd.model.nodes import Node
 
 _FAULTS = ("DiskPressure", "NetworkUnavailable")
+_ALL_IS_WELL = {
+    "Ready=True",
+    *(f"{fault}=False" for fault in (*_FAULTS, "MemoryPressure", "PIDPressure")),
+}
 
 
 class _Spec(Part, frozen=True):
@@ -75,4 +79,9 @@ class NodeObject(ApiObject, frozen=True):
             created_at=seconds(meta.creation_timestamp),
             deleting=meta.deletion_timestamp is not None,
             internal_ip=next(internal, ""),
+            conditions={
+                state: seconds(one.last_transition_time or meta.creation_timestamp)
+                for one in conditions.values()
+                if (state := f"{one.type}={one.status}") not in _ALL_IS_WELL
+            },
         )

@@ -1,5 +1,6 @@
 """The settings that decisions depend on. Each plan records them."""
 
+from nodeherd.model.policy.buffers import BufferPolicy
 from nodeherd.model.policy.cycling import CyclingPolicy
 from nodeherd.model.policy.disruption import DisruptionPolicy
 from nodeherd.model.policy.health import HealthPolicy
@@ -16,3 +17,4 @@ class Policy(Section, frozen=True):
     disruption: DisruptionPolicy = DisruptionPolicy()
     health: HealthPolicy = HealthPolicy()
     status: StatusPolicy = StatusPolicy()
+    buffers: BufferPolicy = BufferPolicy()

@@ -17,6 +17,10 @@ def _parse_namespaces(text: str) -> list[str]:
     return [parse_namespace(name.strip()) for name in text.split(",")]
 
 
+def _parse_groups(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def _parse_address(text: str) -> str:
     # No message repeats the text, which may hold a password.
     url = text if "://" in text or not text else f"http://{text}"
@@ -33,6 +37,14 @@ def _parse_address(text: str) -> str:
 class ObserverPolicy(Section, frozen=True):
     """Finding out-of-date nodes"""
 
+    cycle_groups: Annotated[
+        tuple[str, ...],
+        setting(
+            "Groups whose out-of-date nodes are cycled with no NodeGroup object, or `all`.",
+            parse=_parse_groups,
+            metavar="NAME,...",
+        ),
+    ] = ()
     check_interval: Annotated[
         float, duration("How often NodeGroups are checked for out-of-date nodes.", positive=True)
     ] = 300.0

@@ -1,9 +1,23 @@
 """How nodes are drained, and how many at once, whatever the cause."""
 
+import re
 from typing import Annotated
 
 from nodeherd.model.disruption_budgets import DisruptionBudget, parse_budget
 from nodeherd.model.setting import Section, duration, setting
+
+
+def _parse_conditions(text: str) -> list[str]:
+    conditions = []
+    for item in text.split(","):
+        found = re.fullmatch(r"([\w./-]+)(?:=(true|false|unknown))?", item.strip(), re.IGNORECASE)
+        if not found or found[1] == "Ready":
+            raise ValueError(
+                f"{item!r} is not a condition other than Ready, such as KernelDeadlock or "
+                "KernelReady=False"
+            )
+        conditions.append(f"{found[1]}={(found[2] or 'true').capitalize()}")
+    return conditions
 
 
 class DisruptionPolicy(Section, frozen=True):
@@ -14,11 +28,28 @@ class DisruptionPolicy(Section, frozen=True):
         setting(
             "Most nodes out of service at once by our choice, such as `10%` or "
             "`nodes=0,group=web,days=mon-fri,hours=09:00-17:00,zone=Europe/Paris`. "
-            "The tightest that applies counts.",
+            "`reason=underused+cheaper` narrows it. The tightest that applies counts.",
             parse=parse_budget,
             metavar="BUDGET",
         ),
     ] = ()
+    surge_lone_replicas: Annotated[
+        bool, setting("Restart a Deployment whose replicas are all leaving, in place of evicting.")
+    ] = False
+    repair_after: Annotated[
+        float, duration("Replace a node that has not been Ready for this long. 0 never.")
+    ] = 0.0
+    repair_condition: Annotated[
+        tuple[str, ...],
+        setting(
+            "A node condition that counts for --repair-after too. The status is True by default.",
+            parse=_parse_conditions,
+            metavar="TYPE[=STATUS]",
+        ),
+    ] = ()
+    make_room_for_daemonsets: Annotated[
+        bool, setting("Move pods so that a DaemonSet's pending pod fits on its node.")
+    ] = False
     cordon_node_before_terminating: Annotated[
         bool, setting("Cordon a node as well as tainting it.")
     ] = True
@@ -57,3 +88,8 @@ class DisruptionPolicy(Section, frozen=True):
         float,
         duration("Remove nothing when the last cloud poll is older than this.", positive=True),
     ] = 300.0
+
+    def problems(self) -> list[str]:
+        if self.repair_condition and not self.repair_after:
+            return ["--repair-condition has no effect without --repair-after"]
+        return []

@@ -1,22 +1,26 @@
 """Kubernetes: what the services may do there, who else scales it, and nodes left closed."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import msgspec
 
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.cluster import KubeCluster
+from nodeherd.kube.kinds import KINDS
 from nodeherd.kube.own_objects import service_accounts
 from nodeherd.kube.permissions import HOLDING_THE_LEASE, NEEDS, Need, denied_verbs
 from nodeherd.kube.scaling_lease import RivalWatch
+from nodeherd.model.groups import Group
 from nodeherd.model.keys import HOLD_TAINT
 from nodeherd.model.scaling_lease import lease_in
 from nodeherd.operations.doctor.findings import Finding, Level
 
 # Twice the age at which the planner opens any node.
 _HOLD_OVERDUE = 120.0
+_TERMINATION_HANDLER = "aws-node-termination-handler"
 
 # By a pattern in an image's name: the program, and what to do about it.
 _RIVALS = {
@@ -28,7 +32,11 @@ _RIVALS = {
 
 
 def check_rbac(
-    api: KubeApi, namespace: str, dry_run: bool, ignored_leases: Collection[str]
+    api: KubeApi,
+    namespace: str,
+    dry_run: bool,
+    ignored_leases: Collection[str],
+    flags: Collection[str],
 ) -> Iterator[Finding]:
     """Where no service runs in a pod, they would use the caller's own credentials."""
     accounts = service_accounts(api, namespace)
@@ -37,6 +45,7 @@ def check_rbac(
     for service, needs in NEEDS.items():
         if service in accounts or not accounts.keys() & NEEDS.keys():
             needed = [need for need in needs if need.in_dry_run or not dry_run]
+            needed = [one for one in needed if not one.only_with or set(one.only_with) & set(flags)]
             if lease_in(namespace) in ignored_leases:
                 needed = [need for need in needed if need != HOLDING_THE_LEASE]
             yield from _check_account(api, namespace, service, accounts.get(service), needed)
@@ -107,3 +116,25 @@ def _rival_deployments(api: KubeApi) -> Iterator[Finding]:
             if spec.get("replicas") and re.search(pattern, images):
                 message = f"{program} runs as Deployment {about['namespace']}/{about['name']}"
                 yield Finding("rivals", Level.WARNING, message, fix)
+
+
+def check_spot_notices(api: KubeApi, groups: Iterable[Group]) -> list[Finding]:
+    """nodeherd learns of a notice from the taint that AWS's node termination handler sets."""
+    if not (names := [group.key for group in groups if group.needs_termination_handler]):
+        return []
+    items = (item for kind in ("DaemonSet", "Deployment") for item in api.items(KINDS[kind].path))
+    specs = (msgspec.json.decode(item)["spec"]["template"]["spec"] for item in items)
+    containers = (one for spec in specs for one in spec["containers"])
+    handlers = [one for one in containers if _TERMINATION_HANDLER in one.get("image", "")]
+    if any(map(_taints_nodes, handlers)):
+        return [Finding("spot", Level.OK, f"{_TERMINATION_HANDLER} reports spot notices")]
+    lack = "does not taint nodes" if handlers else "is not installed"
+    spot = ", ".join(names[:5])
+    message = f"{_TERMINATION_HANDLER} {lack}, so nothing is bought at a spot notice for {spot}"
+    return [Finding("spot", Level.WARNING, message, "Install it with taintNode=true.")]
+
+
+def _taints_nodes(handler: dict[str, Any]) -> bool:
+    given = [f"{one['name']}={one.get('value')}" for one in handler.get("env", ())]
+    given += [*handler.get("command", ()), *handler.get("args", ())]
+    return any(re.fullmatch(r"-*taint[-_]node(=true)?", one, re.IGNORECASE) for one in given)

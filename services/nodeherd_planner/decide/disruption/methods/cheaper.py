@@ -63,13 +63,15 @@ def propose(context: Context) -> Output:
     if not situation.policy.down.replace_with_cheaper or own:
         return _stand_by(context, failed=any(one.progress.failure for one in own))
     moving = memory.moves or any(reschedulable_pods(situation, name) for name in context.drains)
+    # Pending pods would take the room of a replacement that is Ready before their own nodes are.
+    moving = moving or any(group.growing for group in situation.fleet.groups.values())
     calm = situation.preview or not (context.blocked or moving or awaited_marks(situation))
     if memory.offer is None and not (calm and now >= memory.next_replacement_search_at):
         return Output(wake_times=[memory.next_replacement_search_at], memory=memory)
     if memory.offer and memory.offer.bought_at is not None:
         # After an upgrade, the last release's watcher holds the Lease for a while.
-        calm = calm and not situation.fleet.not_leader
-        return _take_over(context, memory.offer, memory.offer.bought_at) if calm else Output()
+        ours = not (context.blocked or awaited_marks(situation) or situation.fleet.not_leader)
+        return _take_over(context, memory.offer, memory.offer.bought_at) if ours else Output()
     search = Search(context)
     if situation.preview:
         # Scale-down tells of the rest in its own words. Live, their pods need steering too.

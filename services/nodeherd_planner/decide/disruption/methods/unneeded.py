@@ -12,6 +12,7 @@ from nodeherd.model.keys import CANDIDATE_TAINT, ZONE
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.retirement import Cause
+from nodeherd_planner.decide.buffers import buffer_of
 from nodeherd_planner.decide.disruption.candidates import Eligible, Screen, zone_sizes
 from nodeherd_planner.decide.disruption.context import Context, Method, Output
 from nodeherd_planner.decide.disruption.drains import (
@@ -32,8 +33,8 @@ from nodeherd_planner.decide.situation import Situation
 LIVE_WORK = 1_000
 PREVIEW_WORK = 1_000_000
 _GO_ON_AFTER = 2.0
-# The search for cheaper nodes gives these reasons, and leaves the nodes to be removed meanwhile.
-_UNDECIDED = (NodeReason.NOT_EXAMINED, NodeReason.NOT_UNNEEDED_LONG_ENOUGH)
+# Earlier methods give these reasons, and leave the nodes to be removed meanwhile.
+_UNDECIDED = (NodeReason.NOT_EXAMINED, NodeReason.NOT_UNNEEDED_LONG_ENOUGH, NodeReason.NOT_READY)
 # A drain waits for an offer to be taken for one more unneeded time, and at least this long.
 _LEAST_WAIT_FOR_REPLACEMENT = 120.0
 
@@ -123,7 +124,7 @@ class _Search:
         nodes, over_budget = sorted(nodes, key=self._lately_had_no_room), []
         self._mover.avoid([one.name for one in nodes if not self._budgets.minimums.refuses([one])])
         for one in nodes:
-            if keep := self._budgets.overdrawn([one]):
+            if keep := self._budgets.overdrawn([one], one.cause):
                 over_budget.append((one, keep))
             elif self._try(one):
                 self._budgets.spend(removal(one))
@@ -148,8 +149,9 @@ class _Search:
             if not (stranded := mover.vacate([one.name])):
                 return None
             pod, cause = stranded
-            if incoming:
-                first = incoming[0]
+            if buffer := buffer_of(pod):
+                return Keep(NodeReason.SPARE_ROOM, cause, f"CapacityBuffer {buffer}")
+            if first := next((other for other in incoming or () if not buffer_of(other)), None):
                 message = f"it is to receive pod {first.key} from {first.node}, and {cause}"
                 return Keep(NodeReason.RECEIVES_PODS, message, f"pod {first.key}")
             recent = known if self._lately_had_no_room(one) else None
