@@ -21,7 +21,7 @@ from nodeherd_planner.decide.group_advice.candidates import (
 )
 from nodeherd_planner.decide.scale_up.offerings import Offerings
 from nodeherd_planner.decide.scale_up.packing.problem import Problem
-from nodeherd_planner.decide.scale_up.packing.selection import Selection
+from nodeherd_planner.decide.scale_up.packing.selection import QUICK, THOROUGH, Effort, Selection
 from nodeherd_planner.decide.scale_up.refusals import listed
 from nodeherd_planner.decide.situation import Situation
 
@@ -95,14 +95,13 @@ class _Search:
         daemons = [one.shape for one in self._situation.snapshot.records[DaemonSet].values()]
         shapes = [*slate.shapes, *self._question.occasional_shapes, *daemons]
         modeller = Modeller(list(self._models()), shapes, self._situation.fleet.groups)
-        advice.steps, selection = self._steps(modeller, freedoms, today)
-        advice.bound = min(selection.bound(), advice.advised.per_hour)
+        chosen, selection = self._choose(modeller, freedoms, today, THOROUGH)
+        advice.steps = self._steps(chosen, today)
+        advice.bound = min(selection.bound, advice.advised.per_hour)
         advice.never_worth_buying = self._never_worth_buying(advice)
         for freedom in (Freedom.ARM, Freedom.SPOT):
             if freedom not in freedoms:
-                steps, _ = self._steps(modeller, freedoms | {freedom}, today)
-                mixes = [advice.advised, *(step.mix for step in steps)]
-                advice.what_if[freedom] = min(mixes, key=lambda mix: mix.per_hour)
+                advice.what_if[freedom] = self._what_if(modeller, freedom, advice)
         self._warn_of_minimums(advice)
         return advice
 
@@ -159,9 +158,9 @@ class _Search:
                 "The saving holds only if new groups cost what the catalog says."
             )
 
-    def _steps(
-        self, modeller: Modeller, freedoms: frozenset[Freedom], today: Mix
-    ) -> tuple[list[Step], Selection]:
+    def _choose(
+        self, modeller: Modeller, freedoms: frozenset[Freedom], today: Mix, effort: Effort
+    ) -> tuple[list[Candidate], Selection]:
         candidates = modeller.candidates(self._types, freedoms, today.per_hour)
         by_name = {one.group.key: one for one in candidates}
         offerings = self._slate.offerings([*self._groups, *candidates])
@@ -170,16 +169,27 @@ class _Search:
         if not self._prefers_spot(freedoms):
             spot = {one.group.key for one in (*self._groups, *candidates) if one.group.spot}
             problem = _with_spot_as_a_last_resort(offerings, given, spot)
-        selection, least = Selection(problem, given), _LEAST_SAVING * today.per_hour
+        selection = Selection(problem, given, effort)
+        kinds = selection.choose(self._question.max_groups, _LEAST_SAVING * today.per_hour)
+        return [by_name[offerings.groups[kind]] for kind in kinds], selection
+
+    def _steps(self, chosen: list[Candidate], today: Mix) -> list[Step]:
+        """The packing problem leaves out affinity and spread, so a choice may come to nothing."""
         steps: list[Step] = []
-        # The packing problem leaves out affinity and spread, which a purchase does not.
-        for kind in selection.choose(self._question.max_groups, least):
-            added, before = by_name[offerings.groups[kind]], steps[-1].mix if steps else today
-            mix = self._mix([*self._groups, *(one.added for one in steps), added], freedoms)
-            is_used = added.group.key in mix.nodes and len(mix.unplaced) <= len(today.unplaced)
-            if is_used and mix.per_hour <= before.per_hour - least:
+        for added in chosen:
+            groups = [*self._groups, *(one.added for one in steps), added]
+            mix = self._mix(groups, self._question.freedoms)
+            if added.group.key in mix.nodes and _beats(
+                mix, steps[-1].mix if steps else today, today
+            ):
                 steps.append(Step(added, mix))
-        return steps, selection
+        return steps
+
+    def _what_if(self, modeller: Modeller, freedom: Freedom, advice: Advice) -> Mix:
+        freedoms = self._question.freedoms | {freedom}
+        chosen, _ = self._choose(modeller, freedoms, advice.today, QUICK)
+        mix = self._mix([*self._groups, *chosen], freedoms)
+        return mix if _beats(mix, advice.advised, advice.today) else advice.advised
 
     def _never_worth_buying(self, advice: Advice) -> list[str]:
         groups = [*self._groups, *(step.added for step in advice.steps)]
@@ -198,6 +208,11 @@ class _Search:
                 f"The cheapest mix has fewer nodes than the minimum sizes of {listed(above)}. "
                 "Lower those to save it all."
             )
+
+
+def _beats(mix: Mix, other: Mix, today: Mix) -> bool:
+    saves_enough = mix.per_hour <= other.per_hour - _LEAST_SAVING * today.per_hour
+    return saves_enough and len(mix.unplaced) <= len(other.unplaced)
 
 
 def _with_spot_as_a_last_resort(offerings: Offerings, given: list[int], spot: set[str]) -> Problem:

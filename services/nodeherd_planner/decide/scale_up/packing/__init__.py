@@ -39,6 +39,11 @@ def pack(problem: Problem) -> Packing:
     return (_pack_small if problem.most.size <= _SMALL else _pack_large)(problem)
 
 
+def pack_roughly(problem: Problem) -> Packing:
+    """With a fifth of the work, to compare many problems."""
+    return _pack(problem, effort=0.2)
+
+
 def tightest_bound(problem: Problem) -> float:
     """Spends more work on the bound than `pack` does."""
     packing = pack(problem)
@@ -90,8 +95,8 @@ def _without_limits(problem: Problem) -> Problem:
     return unlimited.without_dominated()[0]
 
 
-def _pack(whole: Problem) -> Packing:
-    work = Work(min(_WORK_FOR_AN_ITEM * int(whole.demand.sum()), _MOST_WORK))
+def _pack(whole: Problem, effort: float = 1.0) -> Packing:
+    work = Work(effort * min(_WORK_FOR_AN_ITEM * int(whole.demand.sum()), _MOST_WORK))
     for_rounding = _SHARE_FOR_ROUNDING * work.left
     if bins := pack_exactly(whole, work):
         return Packing(bins, whole.cost(bins), whole.worth)

@@ -91,6 +91,11 @@ class Master:
         order = np.lexsort((-gains, amounts[self._items :] < _TINY))
         return [self.columns[index] for index in order[: 2 * self._items + _SPARE_COLUMNS]]
 
+    def bins_used(self) -> list[tuple[int, float]]:
+        """For each column in use: its kind, and its amount."""
+        amounts = self._program.solve()[1][self._items :]
+        return [(self.columns[at][0], float(amounts[at])) for at in np.flatnonzero(amounts > _TINY)]
+
     def _hurdles(self, savings: Values) -> Values:
         """By kind: what a load must be worth to lower the cost."""
         problem = self.problem

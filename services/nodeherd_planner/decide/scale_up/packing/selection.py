@@ -6,53 +6,77 @@ then each choice is made again in the light of the others.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 import numpy as np
 
-from nodeherd_planner.decide.scale_up.packing import pack, tightest_bound
+from nodeherd_planner.decide.scale_up.packing import pack, pack_roughly
+from nodeherd_planner.decide.scale_up.packing.columns import Master
 from nodeherd_planner.decide.scale_up.packing.greedy import greedy_bins
-from nodeherd_planner.decide.scale_up.packing.problem import Counts, Problem, Values
+from nodeherd_planner.decide.scale_up.packing.problem import Counts, Packing, Problem, Values, Work
 
 # A kind's promise is judged by its first few loads of the items that cost the most.
 _LOADS_TO_JUDGE = 8
 _ITEMS_TO_JUDGE = 40
-_KINDS_TRIED = 4
+# After the first round, only so many of the most promising are judged again.
+_KINDS_IN_THE_RUNNING = 200
+_GAP = 1e-4
+
+_Packer = Callable[[Problem], Packing]
+
+
+class Effort(NamedTuple):
+    # In each round, so many kinds are packed roughly, and the best few of those in full.
+    tried: int
+    finalists: int
+    reconsiders: bool
+    # For the linear program over every kind.
+    work: int
+
+
+THOROUGH = Effort(6, 3, True, 1_500_000)
+QUICK = Effort(3, 1, False, 400_000)
 
 
 class Selection:
-    def __init__(self, problem: Problem, given: Sequence[int]) -> None:
+    def __init__(self, problem: Problem, given: Sequence[int], effort: Effort) -> None:
         """`given` are the kinds that there are in any case. The rest are on offer."""
-        self._problem, self._given = problem, list(given)
+        self._problem, self._given, self._effort = problem, list(given), effort
         others = np.setdiff1d(np.arange(len(problem.price)), given)
-        offered = problem.among(others)
-        plenty = np.full_like(offered.limit, problem.demand.sum())
-        self._offered: list[int] = others[
-            replace(offered, limit=plenty).without_dominated()[1]
-        ].tolist()
-        self._packed: dict[frozenset[int], tuple[tuple[float, float], Values]] = {}
+        plenty = np.full(len(others), problem.demand.sum())
+        _, kept = replace(problem.among(others), limit=plenty).without_dominated()
+        self._offered: list[int] = others[kept].tolist()
+        self._in_the_running = self._offered
+        self._packed: dict[tuple[_Packer, frozenset[int]], tuple[Problem, Packing]] = {}
 
+    @property
     def bound(self) -> float:
         """No packing costs less, even with every kind."""
-        return tightest_bound(self._with(self._offered))
+        return self._relaxed.bound
 
     def choose(self, most: int, least_saving: float) -> list[int]:
         """In the order in which to add them. Each saves at least `least_saving`."""
         chosen: list[int] = []
-        while len(chosen) < most and (kind := self._best_addition(chosen)) is not None:
-            if not self._saves([*chosen, kind], chosen, least_saving / 2):
+        while len(chosen) < most and self._may_save(chosen, least_saving):
+            kind = self._best_addition(chosen)
+            if kind is None or not self._saves([*chosen, kind], chosen, least_saving / 2):
                 break
             chosen.append(kind)
         # A kind that serves every item fairly well wins the first round, and is not needed later.
-        for kind in chosen[:-1]:
+        for kind in chosen[:-1] if self._effort.reconsiders else ():
+            if not self._may_save(chosen, least_saving / 2):
+                break
             others = [one for one in chosen if one != kind]
             other = self._best_addition(others)
             if other is not None and self._saves([*others, other], chosen, 0):
                 chosen = [*others, other]
-        return self._in_order(min(chosen, self._favourites[:most], key=self._cost), least_saving)
+        if self._saves(favourites := self._favourites[:most], chosen, least_saving / 2):
+            chosen = favourites
+        return self._in_order(chosen, least_saving) if self._effort.reconsiders else chosen
 
     def _in_order(self, kinds: list[int], least_saving: float) -> list[int]:
         ordered: list[int] = []
@@ -63,19 +87,25 @@ class Selection:
             ordered.append(best)
         return ordered
 
+    def _may_save(self, kinds: list[int], amount: float) -> bool:
+        left, cost = self._cost(kinds)
+        return bool(left) or cost - amount > self.bound
+
     def _saves(self, kinds: list[int], over: list[int], amount: float) -> bool:
         left, cost = self._cost(over)
         return self._cost(kinds) < (left, cost - amount)
 
     def _best_addition(self, chosen: list[int]) -> int | None:
-        values = self._pack(chosen)[1]
+        values, effort = self._values(chosen), self._effort
         dearest = np.argsort(-values * self._problem.demand, kind="stable")[:_ITEMS_TO_JUDGE]
-        rest = (kind for kind in self._offered if kind not in chosen)
-        promise = {kind: self._promise(kind, values, dearest) for kind in rest}
-        ranked = sorted(promise, key=lambda kind: -promise[kind])
-        favourites = [kind for kind in self._favourites if kind not in chosen]
-        tried = dict.fromkeys(ranked[:_KINDS_TRIED] + favourites[: _KINDS_TRIED // 2])
-        return min(tried, key=lambda kind: self._cost([*chosen, kind]), default=None)
+        ranked = sorted(self._in_the_running, key=lambda one: -self._promise(one, values, dearest))
+        self._in_the_running = sorted(ranked[:_KINDS_IN_THE_RUNNING])
+        favourites = [kind for kind in self._favourites if kind not in chosen][: effort.tried // 3]
+        promising = [kind for kind in ranked if kind not in chosen + favourites]
+        tried = (favourites + promising)[: effort.tried]
+        tried.sort(key=lambda kind: self._cost([*chosen, kind], pack_roughly))
+        finalists = tried[: effort.finalists]
+        return min(finalists, key=lambda kind: self._cost([*chosen, kind]), default=None)
 
     def _promise(self, kind: int, values: Values, items: Counts) -> float:
         """By how much its bins would hold more value than they cost."""
@@ -94,24 +124,37 @@ class Selection:
         return sum(takewhile(lambda gain: gain > 0, gains))
 
     @cached_property
+    def _relaxed(self) -> Master:
+        """With every kind, in fractions. It goes on from the packing with the given ones."""
+        columns = [(kind, load) for kind, load, _ in self._pack([], pack)[1].bins]
+        work = Work(self._effort.work)
+        master = Master(self._with(self._offered), columns, self._values([]), work)
+        master.relax(_GAP)
+        return master
+
+    @cached_property
     def _favourites(self) -> list[int]:
-        """Those on which a packing with every kind spends the most."""
+        """Those on which that spends the most."""
         kinds, spent = self._given + self._offered, Counter[int]()
-        for kind, _, number in pack(problem := self._with(self._offered)).bins:
-            spent[kinds[kind]] += problem.price[kind] * number
+        for kind, amount in self._relaxed.bins_used():
+            spent[kinds[kind]] += self._problem.price[kinds[kind]] * amount
         return [kind for kind, _ in spent.most_common() if kind not in self._given]
 
-    def _cost(self, kinds: list[int]) -> tuple[float, float]:
+    def _cost(self, kinds: list[int], packer: _Packer = pack) -> tuple[float, float]:
         """The items that are left out, and then the cost."""
-        return self._pack(kinds)[0]
+        problem, packing = self._pack(kinds, packer)
+        return problem.score(packing.bins)[:2]
 
-    def _pack(self, kinds: list[int]) -> tuple[tuple[float, float], Values]:
-        if (key := frozenset(kinds)) not in self._packed:
-            packing = pack(problem := self._with(sorted(kinds)))
-            left, cost, _ = problem.score(packing.bins)
-            # Scaled so that the items together are worth what they cost.
-            values = packing.values * cost / (float(packing.values @ problem.demand) or 1)
-            self._packed[key] = (left, cost), values
+    def _values(self, kinds: list[int]) -> Values:
+        """Scaled so that the items together are worth what they cost."""
+        problem, packing = self._pack(kinds, pack)
+        worth = float(packing.values @ problem.demand)
+        return packing.values * problem.cost(packing.bins) / (worth or 1)
+
+    def _pack(self, kinds: list[int], packer: _Packer) -> tuple[Problem, Packing]:
+        if (key := (packer, frozenset(kinds))) not in self._packed:
+            problem = self._with(sorted(kinds))
+            self._packed[key] = problem, packer(problem)
         return self._packed[key]
 
     def _with(self, kinds: list[int]) -> Problem:
