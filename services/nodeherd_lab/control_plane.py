@@ -30,6 +30,7 @@ _CONTROLLERS = (
     "persistentvolumeclaim-protection",
     "pod-garbage-collector",
     "replicaset",
+    "resourceclaim",
     "serviceaccount",
     "statefulset",
     "taint-eviction",

@@ -16,6 +16,7 @@ from nodeherd.model.wakeups import IDLE, Task, Wake, Wakeup
 from nodeherd.store.epoch import EpochEnded, OtherFormat, end_unreadable_epoch
 from nodeherd.store.jobs import read_jobs_started
 from nodeherd.store.ledger import Ledger, step_of
+from nodeherd.store.queues import planner_queue, queue_depths
 from nodeherd.store.store import Store
 from nodeherd.store.wakeups import acknowledge
 from nodeherd_planner.decide.bill.changes import bill_changes
@@ -62,6 +63,14 @@ class Planner:
         self._ledger = Ledger(store)
         self._mirror = Mirror(store)
         self.latest = LatestPlan(scope)
+
+    def answer(self) -> str:
+        """Of the wake-ups that piled up in the queue during a plan, only the last one plans."""
+        if not queue_depths(self._store)[planner_queue(self._scope)]:
+            return self.run()
+        # The next task may be a replay, or get lost. A plan clears this timer.
+        self._sleep_until(self._clock() + _PASS_ON_AFTER)
+        return f"{IDLE}: a later wake-up is queued"
 
     def run(self) -> str:
         """Plan once, and say in a line what came of it."""

@@ -30,7 +30,7 @@ def run_planner(
     on_scrape(planner.latest.collect)
 
     def plan(_scope: str) -> str:
-        return planner.run()
+        return planner.answer()
 
     handlers = {Task.PLAN: plan, Task.TICK: plan, Task.REPLAY: Replayer(store, planner).run}
     run_worker(app, store, health, queue=planner_queue(scope), handlers=handlers)

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from nodeherd.model.nodes import Node
-from nodeherd.model.pods import DEFAULT_SCHEDULER, Pod
+from nodeherd.model.pods import Pod
 from nodeherd.model.records import Record
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_simulator.objects import Objects
@@ -36,11 +36,7 @@ class Scheduler:
     def _queue(self) -> list[Pod]:
         """By priority, and then by age. A node's DaemonSet pods are taken to win their race."""
         snapshot = self._objects.snapshot
-        waiting = (
-            pod
-            for pod in snapshot.unsorted_pods_on("")
-            if pod.deleted_at is None and snapshot.shape_of(pod).scheduler == DEFAULT_SCHEDULER
-        )
+        waiting = (pod for pod in snapshot.unsorted_pods_on("") if pod.deleted_at is None)
         return sorted(
             waiting,
             key=lambda pod: (

@@ -10,7 +10,9 @@ import msgspec
 from nodeherd.kube.convert import Converter
 from nodeherd.model.keys import HOSTNAME, REGION, ZONE
 from nodeherd.model.records import Records
+from tests.support.devices import ALL_LISTED
 from tests.support.manifests import manifest
+from tests.support.random_devices import RandomDevices
 from tests.support.random_volumes import RandomVolumes
 
 NAMESPACES = ("shop", "blog", "held")
@@ -39,6 +41,8 @@ THEMES = (
     {"spread", "nodes", "taints"},
     {"volumes"},
     {"requests", "ports", "nodes", "taints", "affinity", "spread", "volumes"},
+    {"devices"},
+    {"volumes", "capacity"},
 )
 
 
@@ -55,6 +59,7 @@ class RandomCluster(random.Random):
         ]
         self.objects += [self.node(name) for name in self.nodes]
         self.volumes = RandomVolumes(self) if "volumes" in self.theme else None
+        self.devices = RandomDevices(self) if "devices" in self.theme else None
         for number in range(self.randint(1, 3) * len(self.nodes)):
             self.add_bound_pod(f"bound-{number}")
         for number in range(4 if "nominees" in self.theme else 0):
@@ -65,7 +70,7 @@ class RandomCluster(random.Random):
     def records(self):
         converter = Converter()
         converted = (converter.convert(o["kind"], msgspec.json.encode(o)) for o in self.objects)
-        return Records(record for each in converted for record in each.records)
+        return Records([*ALL_LISTED, *(record for each in converted for record in each.records)])
 
     def chance(self, share):
         return self.random() < share
@@ -111,6 +116,8 @@ class RandomCluster(random.Random):
         self.objects.append(pod)
         if self.uses("volumes", 0.6 if bound else 0.95):
             spec["volumes"] = self.volumes.for_pod(namespace, name)
+        if not bound and self.uses("devices", 0.95):
+            self.devices.give_claims(pod)
         return pod
 
     def add_bound_pod(self, name):

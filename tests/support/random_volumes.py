@@ -23,6 +23,8 @@ class RandomVolumes:
         self.sizes = dice.sample(range(1, 100), 99)
         for name, provisioner in _PROVISIONERS.items():
             self.add_class(name, provisioner)
+        if "capacity" in dice.theme:
+            self.add_capacities()
         for node in dice.nodes:
             if dice.chance(0.85):
                 self.add_limits(node)
@@ -60,6 +62,24 @@ class RandomVolumes:
         if name != "old-disks" and self.dice.chance(0.5):
             zones = {"key": ZONE, "values": self.dice.subset(["a", "b", "c"])}
             made["allowedTopologies"] = [{"matchLabelExpressions": [zones]}]
+
+    def add_capacities(self):
+        dice = self.dice
+        for driver in (EBS, FILES):
+            self.add("CSIDriver", driver, spec={"storageCapacity": dice.chance(0.85)})
+        sizes = ["0", "10Gi", "25Gi", "40G", "100Gi"]
+        for number in range(3 * len(dice.nodes)):
+            zones = {"key": ZONE, "operator": "In", "values": dice.subset(["a", "b", "c"])}
+            topologies = [{"matchLabels": {HOSTNAME: node}} for node in dice.nodes * 2]
+            topologies += [{"matchExpressions": [zones]}] * 2 + [{}, None]
+            self.add(
+                "CSIStorageCapacity",
+                f"capacity-{number}",
+                namespace=dice.choice(list(self.claims)),
+                storageClassName=dice.choice(["disks", "disks", "files", "local"]),
+                nodeTopology=dice.choice(topologies),
+                **dice.labels({"capacity": sizes}) | dice.labels({"maximumVolumeSize": sizes}, 0.3),
+            )
 
     def add_limits(self, node):
         drivers = [{"name": driver, "nodeID": node} for driver in (EBS, FILES)]

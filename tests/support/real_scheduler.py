@@ -17,18 +17,34 @@ import msgspec
 
 from nodeherd.kube.convert import Converter
 from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
+from nodeherd.model.devices import DEVICE_KINDS
 from nodeherd.model.pods import Pod
 from nodeherd.model.records import Records
 from nodeherd.runtime.ports import HOST
 from nodeherd_lab.control_plane import ControlPlane
 from nodeherd_lab.server import Server
+from tests.support.devices import ALL_LISTED
 from tests.support.manifests import manifest
 from tests.support.random_cluster import NAMESPACES, OVERHEAD, PRIORITIES, REQUIRED
 from tests.support.waiting import wait_for
 
-_NAMESPACED = ("Pod", "PersistentVolumeClaim")
-_CLUSTER_WIDE = ("Node", "PersistentVolume", "StorageClass", "CSINode", "VolumeAttachment")
-_ALL = ("Namespace", *_NAMESPACED, *_CLUSTER_WIDE)
+_NAMESPACED = (
+    "Pod",
+    "PersistentVolumeClaim",
+    "CSIStorageCapacity",
+    "ResourceClaim",
+    "ResourceClaimTemplate",
+)
+_CLUSTER_WIDE = (
+    "Node",
+    "PersistentVolume",
+    "StorageClass",
+    "CSINode",
+    "VolumeAttachment",
+    "CSIDriver",
+    "DeviceClass",
+    "ResourceSlice",
+)
 # Among the API server's metrics until Kubernetes 1.33.
 _NO_RESIZING = b'kubernetes_feature_enabled{name="InPlacePodVerticalScaling",stage="ALPHA"} 0'
 
@@ -76,6 +92,10 @@ class RealScheduler:
         self.accepted = extender.accepted
         self._resizes_pods = _NO_RESIZING not in self.api.request("GET", "/metrics")
         self._is_before_134 = int(self.api.get("/version")["minor"]) < 34
+        # DRA is not served at `v1` before 1.34.
+        self.has_devices = not self._is_before_134
+        kinds = ("Namespace", *_NAMESPACED, *_CLUSTER_WIDE)
+        self._kinds = [kind for kind in kinds if self.has_devices or kind not in DEVICE_KINDS]
         url = f"http://{HOST}:{extender.server_port}"
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -108,13 +128,13 @@ class RealScheduler:
         uids = {}
         for each in objects:
             self._create(each, uids)
-        for kind in _ALL:
+        for kind in self._kinds:
             wait_for(lambda kind=kind: self._is_cached(kind), f"the API server's cache of {kind}")
         try:
             self.scheduler.start()
         finally:
             self.scheduler.kill()
-        records = self._read(_ALL)
+        records = self._read(self._kinds)
         return records, {
             pod.key: Answer(self.accepted.pop(pod.uid, set()), pod.unschedulable)
             for pod in records[Pod].values()
@@ -152,8 +172,9 @@ class RealScheduler:
             if metadata.get("finalizers"):
                 path = f"{claims.path_in(metadata['namespace'])}/{metadata['name']}"
                 self.api.patch(path, {"metadata": {"finalizers": None}})
-        paths = [KINDS[kind].path_in(name) for kind in _NAMESPACED for name in NAMESPACES]
-        for path in paths + [KINDS[kind].path for kind in _CLUSTER_WIDE]:
+        kinds = [KINDS[kind] for kind in self._kinds if kind != "Namespace"]
+        paths = [kind.path_in(name) for kind in kinds if kind.namespaced for name in NAMESPACES]
+        for path in paths + [kind.path for kind in kinds if not kind.namespaced]:
             self.api.request("DELETE", path, {"gracePeriodSeconds": 0}, timeout=120)
 
     def _is_cached(self, kind):
@@ -169,12 +190,13 @@ class RealScheduler:
 
     def _read(self, kinds):
         converter = Converter()
-        return Records(
+        records = (
             record
             for kind in kinds
             for raw in self.api.items(KINDS[kind].path)
             for record in converter.convert(kind, raw).records
         )
+        return Records([*ALL_LISTED, *records])
 
 
 def _avoid_what_134_changed(spec):

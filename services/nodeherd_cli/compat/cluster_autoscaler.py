@@ -11,11 +11,6 @@ RULES: tuple[Rule, ...] = (
     Renamed("scale-down-trial-interval=", "scale-down-delay-after-failure"),
     Renamed("unregistered-node-removal-time=", "max-node-provision-time"),
     Fixed(
-        "allowed-scheduler-names=",
-        ("", "default-scheduler"),
-        "nodes are added for the default scheduler's pods, and no other's",
-    ),
-    Fixed(
         "async-node-groups node-autoprovisioning-enabled",
         OFF,
         "groups are never created or deleted",
@@ -99,7 +94,7 @@ RULES: tuple[Rule, ...] = (
     Ignored("enable-csi-node-aware-scheduling", "volume attach limits are always checked"),
     Ignored(
         "enable-dynamic-resource-allocation",
-        "a pod with resource claims buys no node, and is never moved",
+        "resource claims are simulated wherever they can be read",
     ),
     Ignored("force-ds", "a new node is always planned with all its DaemonSets"),
     Ignored("scale-from-unschedulable", "a new node is never planned as cordoned"),

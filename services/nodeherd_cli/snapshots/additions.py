@@ -9,11 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from nodeherd.kube.convert import bad_object
+from nodeherd.kube.convert.devices import ResourceClaimObject
 from nodeherd.kube.convert.objects import BadField, Json, Part, decode, decode_list
 from nodeherd.kube.convert.pods import PodConverter
 from nodeherd.kube.convert.storage import ClaimObject
 from nodeherd.kube.convert.workloads import DaemonSetObject
 from nodeherd.kube.kinds import ADMISSION_KINDS
+from nodeherd.model.devices import ResourceClaim
 from nodeherd.model.errors import BadInput
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Disk, Owner, Pod, Shape
@@ -28,8 +30,14 @@ from nodeherd_planner.decide.scheduling import runs_on
 MAX_ADDED_PODS = 200_000
 MAX_ADDED_CLAIMS = 200_000
 
-_NEEDED_FIRST = (*ADMISSION_KINDS, "StorageClass", "Namespace", "PersistentVolume")
-_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_NEEDED_FIRST = (
+    *ADMISSION_KINDS,
+    "StorageClass",
+    "Namespace",
+    "PersistentVolume",
+    "DeviceClass",
+    "ResourceClaimTemplate",
+)
 
 
 class _Ephemeral(Part, frozen=True):
@@ -56,6 +64,11 @@ def add_workloads(reading: Reading, files: list[ObjectFile], now: float) -> int:
     for file, raw in _each(files, "PersistentVolumeClaim"):
         with _blaming(file, "PersistentVolumeClaim", raw):
             adder.add_claim(decode(raw, ClaimObject))
+    for file, raw in _each(files, "ResourceClaim"):
+        with _blaming(file, "ResourceClaim", raw):
+            # Applying a claim that exists leaves its allocation as it is.
+            claim = decode(raw, ResourceClaimObject).record()
+            reading.records[ResourceClaim].setdefault(claim.key, claim)
     for file, raw in _each(files, "DaemonSet"):
         with _blaming(file, "DaemonSet", raw):
             adder.add_daemon_set(decode(raw, DaemonSetObject))
@@ -146,10 +159,7 @@ class _Adder:
             self._unknown_claims.add(claim.key)
             return
         found = self._records[StorageClass].get(claim.storage_class)
-        provisioned = (
-            found and not found.waits_for_consumer and found.provisioner != _NO_PROVISIONER
-        )
-        if found and provisioned and not claim.volume:
+        if found and found.provisions and not (found.waits_for_consumer or claim.volume):
             # Its volume is made at once, before the scheduler sees the pod.
             name = f"added-for-{claim.key}"
             disk = Disk(found.provisioner, name)

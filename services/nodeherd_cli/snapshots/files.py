@@ -5,8 +5,8 @@ from pathlib import Path
 
 from nodeherd.kube.convert.nodes import NodeObject
 from nodeherd.kube.convert.objects import decode
-from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
-from nodeherd.model.buffers import BUFFER_KIND
+from nodeherd.kube.kinds import ADMISSION_KINDS, DEVICE_GROUP, KINDS
+from nodeherd.model.buffers import BUFFER_GROUP
 from nodeherd.model.errors import BadInput
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
@@ -18,12 +18,14 @@ from nodeherd_cli.snapshots.documents import ObjectFile, read_files
 from nodeherd_cli.snapshots.reading import Reading
 
 # ConfigMaps are left out: one seldom matters, and the rest should not be passed around.
-# So are CapacityBuffers, since kubectl fails on a kind that the cluster lacks.
+# So are the API groups that a cluster may lack, since kubectl fails on an unknown kind.
 _COLLECTED = [
     kind.plural
     for kind in (KINDS | ADMISSION_KINDS).values()
-    if kind.name not in ("ConfigMap", BUFFER_KIND)
+    if kind.name != "ConfigMap" and kind.group not in (BUFFER_GROUP, DEVICE_GROUP)
 ]
+_OF_DEVICES = [kind.plural for kind in KINDS.values() if kind.group == DEVICE_GROUP]
+COLLECT_DEVICES_COMMAND = f"kubectl get {','.join(_OF_DEVICES)} -A -o json > devices.json"
 COLLECT_COMMAND = f"kubectl get {','.join(_COLLECTED)} -A -o json > cluster.json"
 
 
@@ -92,4 +94,9 @@ def warn_of_missing_kinds(reading: Reading) -> None:
         reading.warnings.append(
             f"The input has no {' or '.join(missing)} objects. If the cluster has any, "
             f"the plan may differ. To collect everything: {COLLECT_COMMAND}"
+        )
+    if "DeviceClass" not in reading.kinds and any(shape.resource_claims for shape in shapes):
+        reading.warnings.append(
+            "Some pods have DRA claims, and the input has no DeviceClass objects. "
+            f"To collect what they need, for another -f: {COLLECT_DEVICES_COMMAND}"
         )

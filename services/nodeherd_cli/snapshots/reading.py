@@ -9,6 +9,7 @@ from nodeherd.kube.convert.objects import BadField, Json, decode
 from nodeherd.kube.convert.storage import StorageClassObject
 from nodeherd.kube.kinds import ADMISSION_KINDS, KINDS
 from nodeherd.kube.pod_budgets import give_status
+from nodeherd.model.devices import DEVICE_KINDS
 from nodeherd.model.errors import BadInput
 from nodeherd.model.history import PlanInput
 from nodeherd.model.records import RECORD_TYPES, Listed, Records
@@ -75,7 +76,11 @@ class Reading:
         owners = {key.partition("/")[0] for key in self.records[Controller]}
         if self.records[DaemonSet]:
             owners.add("DaemonSet")
-        for kind in self.kinds & KINDS.keys():
+        kinds = self.kinds & KINDS.keys()
+        if "DeviceClass" in kinds and not self.live:
+            # A file shows nothing of a kind that has no objects.
+            kinds.update(DEVICE_KINDS)
+        for kind in kinds:
             if kind in owners or KINDS[kind].record_type not in (Controller, DaemonSet):
                 self.records[Listed][kind] = Listed(kind)
 

@@ -1,8 +1,6 @@
 """Everything that one plan is made from."""
 
 import math
-from collections import ChainMap
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,12 +43,13 @@ class Situation:
         hints = self.memory.disrupt.destinations
         return [pod for room in self.buffers for pod in room.stand_ins(hints)]
 
+    def shape(self, key: str) -> Shape:
+        """That of a pod, of its successor, or of a stand-in."""
+        return self._spare_shapes.get(key) or self.snapshot.shape(key)
+
     @cached_property
-    def shapes(self) -> Mapping[str, Shape]:
-        """By key: those of the pods, and those of the stand-ins."""
-        spare = {room.shape.key: room.shape for room in self.buffers if room.shape}
-        real = self.snapshot.records[Shape]
-        return ChainMap(real, spare) if spare else real
+    def _spare_shapes(self) -> dict[str, Shape]:
+        return {room.shape.key: room.shape for room in self.buffers if room.shape}
 
     def deadline(self, start: float, delay: float) -> float:
         """When a timer ends. In a preview, every timer has ended already."""

@@ -4,10 +4,14 @@ import zlib
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from nodeherd.model.ledger import LedgerView
 from nodeherd.model.pods import Owner, Pod, Shape
 from nodeherd.model.records import RECORD_TYPES, Change, Records
+from nodeherd_planner.decide.scheduling.devices.claims import why_unsupported
 from nodeherd_planner.decide.scheduling.indexes import Indexes
+from nodeherd_planner.decide.scheduling.successors import successor_shape
 
 _NO_LEDGER = LedgerView()
 
@@ -19,8 +23,13 @@ class Snapshot:
         self.records = records
         self.ledger = ledger
         self.indexes = Indexes(records)
+        # By a pod's shape and owner: the key of its successor's shape. And those shapes, by key.
+        self._successors: dict[tuple[str, Owner | None], str] = {}
+        self._successor_shapes: dict[str, Shape] = {}
 
     def apply(self, change: Change) -> None:
+        self._successors.clear()
+        self._successor_shapes.clear()
         touched = dict.fromkeys(
             [(type(record), record.key) for record in change.puts]
             + [(RECORD_TYPES[kind], key) for kind, key in change.deletes]
@@ -58,7 +67,24 @@ class Snapshot:
         return self.indexes.pods_by_owner[namespace, owner]
 
     def shape_of(self, pod: Pod) -> Shape:
-        return self.records[Shape][pod.shape]
+        return self.records[Shape].get(pod.shape) or self._successor_shapes[pod.shape]
+
+    def shape(self, key: str) -> Shape:
+        """A pod's, or that of a successor which this plan has asked for."""
+        return self.records[Shape].get(key) or self._successor_shapes[key]
+
+    def successor_of(self, pod: Pod) -> Pod:
+        """The pod with the shape that it would have if its owner made it again."""
+        if (key := self._successors.get((pod.shape, pod.owner))) is None:
+            shape = successor_shape(self.records, self.shape_of(pod), pod.owner)
+            key = self._successors[pod.shape, pod.owner] = shape.key
+            if key != pod.shape:
+                self._successor_shapes[key] = shape
+        return pod if key == pod.shape else replace(pod, shape=key)
+
+    def why_unsupported(self, shape: Shape) -> str:
+        """Why the pod cannot be simulated. Empty if it can."""
+        return why_unsupported(self.indexes, shape)
 
 
 def digest(value: object) -> str:

@@ -10,10 +10,19 @@ from nodeherd.model.buffers import (
     PodTemplate,
 )
 from nodeherd.model.deployments import Deployment
+from nodeherd.model.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
 from nodeherd.model.records import Config, Record
-from nodeherd.model.storage import Attachment, Claim, CsiNode, StorageClass, Volume
+from nodeherd.model.storage import (
+    Attachment,
+    Claim,
+    CsiDriver,
+    CsiNode,
+    StorageCapacity,
+    StorageClass,
+    Volume,
+)
 from nodeherd.model.workloads import Controller, DaemonSet, Namespace, PodDisruptionBudget
 
 
@@ -52,10 +61,14 @@ class Kind(Resource):
     only_with: tuple[str, ...] = ()
 
 
+STORAGE_GROUP, DEVICE_GROUP = "storage.k8s.io", "resource.k8s.io"
+
 SURGE_FLAGS = ("surge-lone-replicas",)
 BUFFER_FLAGS = ("capacity-buffer-controller-enabled", "capacity-buffer-pod-injection-enabled")
 _NO_SURGE = "no successor starts first, and a buffer cannot use a Deployment's template"
 _NO_BUFFERS = "CapacityBuffers get no spare room"
+_NO_CAPACITY = "storage capacity is not checked"
+_NO_DEVICES = "pods with DRA claims get no nodes and are never moved"
 
 KINDS: dict[str, Kind] = {
     kind.name: kind
@@ -71,9 +84,29 @@ KINDS: dict[str, Kind] = {
         Kind("PodDisruptionBudget", "policy", "poddisruptionbudgets", True, PodDisruptionBudget),
         Kind("PersistentVolumeClaim", "", "persistentvolumeclaims", True, Claim),
         Kind("PersistentVolume", "", "persistentvolumes", False, Volume),
-        Kind("StorageClass", "storage.k8s.io", "storageclasses", False, StorageClass),
-        Kind("CSINode", "storage.k8s.io", "csinodes", False, CsiNode),
-        Kind("VolumeAttachment", "storage.k8s.io", "volumeattachments", False, Attachment),
+        Kind("StorageClass", STORAGE_GROUP, "storageclasses", False, StorageClass),
+        Kind("CSINode", STORAGE_GROUP, "csinodes", False, CsiNode),
+        Kind("VolumeAttachment", STORAGE_GROUP, "volumeattachments", False, Attachment),
+        Kind("CSIDriver", STORAGE_GROUP, "csidrivers", False, CsiDriver, _NO_CAPACITY),
+        Kind(
+            "CSIStorageCapacity",
+            STORAGE_GROUP,
+            "csistoragecapacities",
+            True,
+            StorageCapacity,
+            _NO_CAPACITY,
+        ),
+        Kind("DeviceClass", DEVICE_GROUP, "deviceclasses", False, DeviceClass, _NO_DEVICES),
+        Kind("ResourceSlice", DEVICE_GROUP, "resourceslices", False, ResourceSlice, _NO_DEVICES),
+        Kind("ResourceClaim", DEVICE_GROUP, "resourceclaims", True, ResourceClaim, _NO_DEVICES),
+        Kind(
+            "ResourceClaimTemplate",
+            DEVICE_GROUP,
+            "resourceclaimtemplates",
+            True,
+            ResourceClaimTemplate,
+            _NO_DEVICES,
+        ),
         Kind(
             "Deployment",
             "apps",

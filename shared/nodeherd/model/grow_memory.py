@@ -54,6 +54,18 @@ class PurchaseBackoff(Value, frozen=True):
     until: float | None = None
 
 
+class Dispute(Value, frozen=True):
+    """A shape fits on a Ready node by our rules, and the scheduler has refused its pods."""
+
+    # The pods that waited: their number, and when the newest was created.
+    waiting: int
+    newest: float
+    # When we give in. None while no pod fits on a node that the scheduler has yet to turn down.
+    until: float | None = None
+    # Set once we have given in: when the newest node that it turned down was created.
+    refused_up_to: float | None = None
+
+
 class Batch(Value, frozen=True):
     """The pods that need new nodes, while more are expected."""
 
@@ -96,3 +108,5 @@ class GrowMemory(Value, frozen=True):
     spare_room_yields: bool = False
     # By CapacityBuffer: our last write of its status.
     expected: dict[str, Expectation] = {}
+    # By shape.
+    disputes: dict[str, Dispute] = {}

@@ -1,8 +1,10 @@
 """Nodes, and templates of the nodes that a group would add."""
 
 from nodeherd.model.base import Tagged, Value
+from nodeherd.model.devices import Device
 from nodeherd.model.quantities import Resources
 from nodeherd.model.selectors import Labels, Taint
+from nodeherd.model.storage import StorageCapacity, Volume
 
 # Nodes with one of these labels are no machines of a cloud's group, whatever their ids say.
 _ELSEWHERE = {
@@ -54,6 +56,20 @@ class Node(Tagged, frozen=True, tag="Node"):
         return not is_another and _ELSEWHERE.isdisjoint(self.labels.items())
 
 
+class LocalResources(Value, frozen=True):
+    """What drivers publish for one node, in objects other than its Node."""
+
+    devices: tuple[Device, ...] = ()
+    # Static PersistentVolumes, one for each of its disks.
+    volumes: tuple[Volume, ...] = ()
+    capacity: tuple[StorageCapacity, ...] = ()
+    # True until a node has had the time to show all that it brings.
+    unseen: bool = False
+
+
+UNSEEN = LocalResources(unseen=True)
+
+
 class NodeTemplate(Value, frozen=True):
     """A new node before its DaemonSet and static pods start."""
 
@@ -62,6 +78,8 @@ class NodeTemplate(Value, frozen=True):
     taints: tuple[Taint, ...] = ()
     # Empty where only allocatable is known.
     capacity: Resources = {}
+    # None where no node has shown it, or no node of the cluster has any.
+    brings: LocalResources | None = None
 
 
 def _cloud_and_machine(provider_id: str) -> tuple[str, str]:

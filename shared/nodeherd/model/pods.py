@@ -11,6 +11,10 @@ from nodeherd.model.quantities import Resources
 from nodeherd.model.selectors import Labels, NodeTerm, Selector, Toleration
 
 DEFAULT_SCHEDULER = "default-scheduler"
+# GKE gives pods to profiles of its kube-scheduler, such as `gke.io/optimize-utilization-scheduler`.
+_GKE_PROFILES = "gke.io/"
+# A shape that sets none of these keeps the key that release 0.1.0 gave it.
+_LATER_FIELDS = ", resource_claims=(), ephemeral_claims=(), fresh_claims=())"
 
 
 class HostPort(Value, frozen=True):
@@ -50,6 +54,14 @@ class Disk(Value, frozen=True):
     handle: str
 
 
+class ClaimReference(Value, frozen=True):
+    """An entry of a pod's `resourceClaims`, which names either a claim or a template."""
+
+    name: str
+    claim: str = ""
+    template: str = ""
+
+
 class Shape(Tagged, frozen=True, tag="Shape"):
     """Everything about a pod that the scheduler's hard rules read."""
 
@@ -72,8 +84,13 @@ class Shape(Tagged, frozen=True, tag="Shape"):
     claims: tuple[str, ...] = ()
     inline_disks: tuple[Disk, ...] = ()
     scheduler: str = DEFAULT_SCHEDULER
-    # Why the pod cannot be simulated, such as "it has DRA claims". Empty if it can.
+    # Why the pod cannot be simulated, such as "it cannot be read". Empty if it can.
     unsupported: str = ""
+    resource_claims: tuple[ClaimReference, ...] = ()
+    # Those of `claims` that end with the pod.
+    ephemeral_claims: tuple[str, ...] = ()
+    # Only for a pod's successor: those of `claims` that it will have anew, with no volume yet.
+    fresh_claims: tuple[str, ...] = ()
 
     @property
     def selected_labels(self) -> set[str]:
@@ -91,7 +108,7 @@ class Shape(Tagged, frozen=True, tag="Shape"):
             requests=dict(sorted(self.requests.items())),
             node_selector=dict(sorted(self.node_selector.items())),
         )
-        content = repr(in_order).encode()
+        content = repr(in_order).replace(_LATER_FIELDS, ")").encode()
         return msgspec.structs.replace(
             self, key=hashlib.blake2b(content, digest_size=8).hexdigest()
         )
@@ -129,6 +146,8 @@ class Pod(Tagged, frozen=True, tag="Pod"):
     local_volumes: tuple[str, ...] = ()
     # Only those that `keys.READ_ANNOTATIONS` lists.
     annotations: dict[str, str] = {}
+    # By entry of its `resourceClaims`: the ResourceClaim that was made for it from a template.
+    generated_claims: dict[str, str] = {}
 
     @property
     def namespace(self) -> str:
@@ -137,6 +156,11 @@ class Pod(Tagged, frozen=True, tag="Pod"):
     @property
     def name(self) -> str:
         return self.key.partition("/")[2]
+
+
+def is_kube_scheduler(scheduler: str) -> bool:
+    """Whether a pod's scheduler is known to follow the rules that we simulate."""
+    return scheduler == DEFAULT_SCHEDULER or scheduler.startswith(_GKE_PROFILES)
 
 
 def has_foreign_deletion_cost(annotations: Mapping[str, str]) -> bool:

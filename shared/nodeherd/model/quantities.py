@@ -33,15 +33,18 @@ def parse_quantity(resource: str, quantity: str | int | float) -> int:
     if isinstance(quantity, int) and abs(quantity) > LARGEST_AMOUNT:
         # Python refuses to write thousands of digits.
         quantity = LARGEST_AMOUNT if quantity > 0 else -LARGEST_AMOUNT
+    amount = exact_quantity(quantity)
+    return min(math.ceil(amount * 1000 if resource == CPU else amount), LARGEST_AMOUNT)
+
+
+def exact_quantity(quantity: str | int | float) -> Fraction:
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if match is None:
         raise ValueError(f"{reprlib.repr(quantity)} is not a quantity such as 2, 500m or 1.5Gi")
     amount = Fraction(match["number"])
     if match["binary"]:
-        amount *= _BINARY[match["binary"]]
-    else:
-        amount *= Fraction(10) ** int(match["exponent"] or _DECIMAL[match["decimal"]])
-    return min(math.ceil(amount * 1000 if resource == CPU else amount), LARGEST_AMOUNT)
+        return amount * _BINARY[match["binary"]]
+    return amount * Fraction(10) ** int(match["exponent"] or _DECIMAL[match["decimal"]])
 
 
 def format_quantity(resource: str, amount: int) -> str:

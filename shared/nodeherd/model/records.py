@@ -7,11 +7,20 @@ from nodeherd.model.base import Tagged, Value, tag_of
 from nodeherd.model.buffers import CapacityBuffer, PodTemplate
 from nodeherd.model.cycling import CycleRequest, CyclopsLock, NodeGroup, OutsideAutoscaler, Revision
 from nodeherd.model.deployments import Deployment
+from nodeherd.model.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.scaling_lease import ScalingLease
-from nodeherd.model.storage import Attachment, Claim, CsiNode, StorageClass, Volume
+from nodeherd.model.storage import (
+    Attachment,
+    Claim,
+    CsiDriver,
+    CsiNode,
+    StorageCapacity,
+    StorageClass,
+    Volume,
+)
 from nodeherd.model.workloads import Controller, DaemonSet, Namespace, PodDisruptionBudget
 
 
@@ -35,11 +44,13 @@ Record = (
     | CloudPoll
     | Config
     | Controller
+    | CsiDriver
     | CsiNode
     | CycleRequest
     | CyclopsLock
     | DaemonSet
     | Deployment
+    | DeviceClass
     | Group
     | Listed
     | Namespace
@@ -49,9 +60,13 @@ Record = (
     | Pod
     | PodDisruptionBudget
     | PodTemplate
+    | ResourceClaim
+    | ResourceClaimTemplate
+    | ResourceSlice
     | Revision
     | ScalingLease
     | Shape
+    | StorageCapacity
     | StorageClass
     | Volume
 )

@@ -39,6 +39,29 @@ class StorageClass(Tagged, frozen=True, tag="StorageClass"):
     waits_for_consumer: bool = False
     allowed_topologies: tuple[NodeTerm, ...] | None = None
     default: bool = False
+    # It names an in-tree plug-in, and `provisioner` is the CSI driver that took that one's place.
+    in_tree: bool = False
+
+    @property
+    def provisions(self) -> bool:
+        return self.provisioner not in ("", "kubernetes.io/no-provisioner")
+
+
+class CsiDriver(Tagged, frozen=True, tag="CsiDriver"):
+    key: str  # name
+    # Whether the scheduler holds its new volumes against CSIStorageCapacity objects.
+    reports_capacity: bool = False
+
+
+class StorageCapacity(Tagged, frozen=True, tag="StorageCapacity"):
+    """A CSIStorageCapacity."""
+
+    key: str  # namespace/name
+    storage_class: str
+    # The nodes that reach it.
+    topology: Selector = None
+    free: int | None = None
+    largest_volume: int | None = None
 
 
 class CsiNode(Tagged, frozen=True, tag="CsiNode"):

@@ -2,6 +2,7 @@
 
 from nodeherd.model.base import Tagged
 from nodeherd.model.pods import Shape
+from nodeherd.model.quantities import Resources
 from nodeherd.model.selectors import Labels, Selector
 
 
@@ -22,6 +23,8 @@ class Controller(Tagged, frozen=True, tag="Controller"):
 
     key: str  # Kind/namespace/name
     replicas: int | None = None
+    # What its template requests for each pod.
+    requests: Resources = {}
 
 
 class PodDisruptionBudget(Tagged, frozen=True, tag="PodBudget"):

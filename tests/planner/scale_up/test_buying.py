@@ -123,7 +123,6 @@ def test_rules_hold_between_the_pods_of_one_plan(parts, expected):
     [
         ({"gated": True}, PodReason.GATED),
         ({"priority": -11}, PodReason.EXPENDABLE),
-        ({"scheduler": "volcano"}, PodReason.OTHER_SCHEDULER),
         ({"unsupported": "it has DRA claims"}, PodReason.UNSUPPORTED),
         ({"daemon": True}, PodReason.DAEMON),
         ({"deleted_at": NOW}, PodReason.TERMINATING),

@@ -5,11 +5,12 @@ from collections import Counter
 import pytest
 
 from nodeherd.model.keys import HOSTNAME
-from nodeherd.model.nodes import Node, NodeTemplate
+from nodeherd.model.nodes import LocalResources, Node, NodeTemplate
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.records import Records
 from nodeherd.model.storage import Attachment, Claim, CsiNode
 from nodeherd_planner.decide.scheduling import Cause, Simulation, simulation
+from nodeherd_planner.decide.scheduling.rules import resource_claims
 from nodeherd_planner.decide.snapshot import Snapshot
 from tests.support.random_cluster import THEMES, RandomCluster
 from tests.support.real_scheduler import real_scheduler
@@ -24,7 +25,13 @@ def scheduler(tmp_path_factory):
 @pytest.fixture(scope="module")
 def asked(scheduler):
     """One cluster of each theme."""
-    return [scheduler.ask(RandomCluster(seed, asked=60).objects) for seed in range(len(THEMES))]
+    clusters = drawn(scheduler, range(len(THEMES)), asked=60)
+    return [scheduler.ask(cluster.objects) for cluster in clusters]
+
+
+def drawn(scheduler, seeds, asked=100):
+    clusters = (RandomCluster(seed, asked) for seed in seeds)
+    return [one for one in clusters if scheduler.has_devices or not one.devices]
 
 
 def as_found(records):
@@ -44,7 +51,9 @@ def as_planned(records):
     for node in nodes:
         if node.key in added:
             limits = records[CsiNode].get(node.key, CsiNode(node.key)).attach_limits
-            template = NodeTemplate(node.allocatable, node.labels, node.taints)
+            template = NodeTemplate(
+                node.allocatable, node.labels, node.taints, brings=LocalResources()
+            )
             planned.add_node(node.key, template, attach_limits=limits)
     for pod in pods:
         planned.place(records[Shape][pod.shape], planned.row_of(pod.node))
@@ -88,16 +97,19 @@ def test_we_accept_the_nodes_that_the_scheduler_accepts(asked, prepare):
     assert disagreements(asked, prepare) == []
 
 
-def test_the_clusters_reach_every_cause_and_leave_room(asked):
+def test_the_clusters_reach_every_cause_and_leave_room(asked, scheduler):
     seen = causes(asked)
-    assert set(Cause) - set(seen) == {Cause.CLOSED, Cause.UNSUPPORTED}
+    of_devices = set() if scheduler.has_devices else {Cause.DEVICES, Cause.RESOURCE_CLAIM}
+    assert set(Cause) - set(seen) == {Cause.CLOSED, Cause.UNSUPPORTED} | of_devices
     assert 0.2 < seen[None] / seen.total() < 0.8
 
 
 @pytest.mark.parametrize(
     "broken", simulation._RULES, ids=lambda rule: rule.__module__.split(".")[-1]
 )
-def test_the_comparison_notices_a_missing_rule(asked, monkeypatch, broken):
+def test_the_comparison_notices_a_missing_rule(asked, scheduler, monkeypatch, broken):
+    if broken is resource_claims.check and not scheduler.has_devices:
+        pytest.skip("this version of Kubernetes has no DRA")
     monkeypatch.setattr(
         simulation, "_RULES", [rule for rule in simulation._RULES if rule != broken]
     )
@@ -105,10 +117,12 @@ def test_the_comparison_notices_a_missing_rule(asked, monkeypatch, broken):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("first_seed", range(100, 160, 10))
-def test_many_clusters(scheduler, first_seed):
+@pytest.mark.parametrize("theme", range(len(THEMES)), ids=lambda n: "-".join(sorted(THEMES[n])))
+def test_many_clusters(scheduler, theme):
+    if "devices" in THEMES[theme] and not scheduler.has_devices:
+        pytest.skip("this version of Kubernetes has no DRA")
     clusters = []
-    for seed in range(first_seed, first_seed + 10):
+    for seed in (number * len(THEMES) + theme for number in range(20, 30)):
         clusters.append(scheduler.ask(RandomCluster(seed).objects))
         for prepare in (as_found, as_planned):
             found = disagreements(clusters[-1:], prepare)

@@ -52,9 +52,9 @@ EXAMPLES = [
         ),
     ),
     (manifest("Namespace", "shop"), Namespace("shop", {"kubernetes.io/metadata.name": "shop"})),
-    (workload("ReplicaSet", "web"), Controller("ReplicaSet/default/web", 1)),
+    (workload("ReplicaSet", "web"), Controller("ReplicaSet/default/web", 1, {"cpu": 1000})),
     (workload("StatefulSet", "db", replicas=0), Controller("StatefulSet/default/db", 0)),
-    (workload("Job", "once"), Controller("Job/default/once")),
+    (workload("Job", "once"), Controller("Job/default/once", None, {"cpu": 1000})),
     (manifest("PodDisruptionBudget", "none"), PodDisruptionBudget("default/none", None)),
     (
         manifest(
@@ -94,7 +94,7 @@ EXAMPLES = [
             volumeBindingMode="WaitForFirstConsumer",
             allowedTopologies=[{"matchLabelExpressions": [{"key": "zone", "values": ["a"]}]}],
         ),
-        StorageClass("gp2", "ebs.csi.aws.com", True, IN_ZONE),
+        StorageClass("gp2", "ebs.csi.aws.com", True, IN_ZONE, in_tree=True),
     ),
     (
         manifest(

@@ -6,7 +6,7 @@ from nodeherd.model.durations import parse_duration
 from nodeherd.model.keys import AUTOSCALER, DELETION_COSTS, DO_NOT_DISRUPT, HOSTNAME, RESTART_MARKER
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
-from nodeherd.model.pods import DEFAULT_SCHEDULER, Pod
+from nodeherd.model.pods import Pod, Shape, is_kube_scheduler
 from nodeherd.model.records import Listed
 from nodeherd.model.selectors import NodeTerm
 from nodeherd.model.storage import Claim, Volume
@@ -14,6 +14,7 @@ from nodeherd.model.workloads import Controller, DaemonSet
 from nodeherd_planner.decide.disruption.keep import Keep, kept_by
 from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets
 from nodeherd_planner.decide.disruption.pods import ends_with_node, is_expendable, is_stuck
+from nodeherd_planner.decide.scheduling.node_storage import may_name_node
 from nodeherd_planner.decide.situation import Situation
 
 _PROTECTIONS = (AUTOSCALER + "scale-down-disabled", DO_NOT_DISRUPT)
@@ -73,7 +74,14 @@ def cache_key(pod: Pod) -> Hashable | None:
 def local_volumes(situation: Situation) -> dict[str, Keep]:
     """By hostname: a Bound volume whose data would go with the node, even if no pod uses it now."""
     records, found = situation.snapshot.records, {}
+    ephemeral = {
+        f"{shape.namespace}/{name}"
+        for shape in (records[Shape].values() if records[Volume] else ())
+        for name in shape.ephemeral_claims
+    }
     for key, volume in records[Volume].items():
+        if volume.claim in ephemeral:
+            continue
         terms = volume.node_terms or ()
         hosts = {host for term in terms for host in _hosts_of(term)}
         if len(hosts) == 1 and (claim := records[Claim].get(volume.claim)) and claim.volume == key:
@@ -92,9 +100,8 @@ def local_volume_on(node: Node, volumes: Mapping[str, Keep]) -> Keep | None:
 
 
 def _hosts_of(term: NodeTerm) -> Iterable[str]:
-    """CSI drivers for local disks each have a label of their own for the node's name."""
     for one in (*term.labels, *term.fields):
-        if one.operator == "In" and one.key.lower().endswith(("name", "node")):
+        if one.operator == "In" and may_name_node(one.key):
             yield from one.values
 
 
@@ -178,9 +185,11 @@ def _local_storage(situation: Situation, pod: Pod) -> Keep | None:
 
 def _unsupported(situation: Situation, pod: Pod) -> Keep | None:
     shape = situation.snapshot.shape_of(pod)
-    cause = shape.unsupported
-    if not cause and shape.scheduler != DEFAULT_SCHEDULER:
-        cause = f"it is placed by the scheduler {shape.scheduler}"
+    cause, scheduler = situation.snapshot.why_unsupported(shape), shape.scheduler
+    # Another scheduler's pods may be a gang, which stops as a whole when one is evicted.
+    allowed = situation.policy.up.allowed_scheduler_names
+    if not (cause or is_kube_scheduler(scheduler) or scheduler in allowed):
+        cause = f"its scheduler, {scheduler}, is not among --allowed-scheduler-names"
     if not cause:
         return None
     return kept_by(pod, NodeReason.UNSUPPORTED_POD, f"cannot be simulated: {cause}")

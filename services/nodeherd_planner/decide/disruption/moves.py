@@ -57,8 +57,7 @@ class Mover:
         self.searches = 0
         self._situation = situation
         self._placed_already = placements
-        self._shapes = shapes = situation.shapes
-        self._ease = cache(lambda key: _ease(shapes[key]))
+        self._ease = cache(lambda key: _ease(situation.shape(key)))
         self._hints = situation.memory.disrupt.destinations
         planned, pods = situation.memory.disrupt.moves, situation.snapshot.records[Pod]
         self._planned_nodes = frozenset(planned.nodes if planned else ())
@@ -141,10 +140,14 @@ class Mover:
         by_shape: dict[str, list[Pod]] = defaultdict(list)
         for name in hosts:
             for pod in self.spare_room_on(name):
-                self.simulation.place(self._shapes[pod.shape], self.simulation.row_of(name), -1)
+                self.simulation.place(
+                    self._situation.shape(pod.shape), self.simulation.row_of(name), -1
+                )
                 by_shape[pod.shape].append(pod)
         moves = self.attempt(nodes, give_up_early=True)
-        batches = [(self._shapes[key], by_shape[key]) for key in sorted(by_shape, key=self._ease)]
+        batches = [
+            (self._situation.shape(key), by_shape[key]) for key in sorted(by_shape, key=self._ease)
+        ]
         moves.stranded = moves.stranded or self._place_all(batches, moves, give_up_early=True)
         moves.reshuffled = hosts
         return moves
@@ -220,7 +223,7 @@ class Mover:
         """The cause on the Ready node that comes closest. Call it before rolling back."""
         if buffer := buffer_of(pod):
             return f"without it, there is too little spare room for CapacityBuffer {buffer}"
-        shape = self._shapes[pod.shape]
+        shape = self._situation.shape(pod.shape)
         if obstacle := self.simulation.obstacle(shape):
             return f"pod {pod.key} fits on no other node: {obstacle.message}"
         usable = np.isfinite(self._rank) & ~self.simulation.tainted(RETIRING_TAINT)
@@ -233,15 +236,19 @@ class Mover:
         return f"pod {pod.key} has no other Ready node to go to"
 
     def _batches(self, nodes: Sequence[str]) -> list[_Batch]:
-        """The pods that need room, by shape, with the hardest to place first."""
+        """The successors that need room, by shape, with the hardest to place first."""
+        snapshot = self._situation.snapshot
         by_shape: dict[str, list[Pod]] = defaultdict(list)
         for name in nodes:
             for pod in reschedulable_pods(self._situation, name):
                 if needs_room(self._situation, pod) and pod.key not in self._placed_already:
-                    by_shape[pod.shape].append(pod)
+                    successor = snapshot.successor_of(pod)
+                    by_shape[successor.shape].append(successor)
             for pod in self.incoming.get(name, ()):
                 by_shape[pod.shape].append(pod)
-        return [(self._shapes[key], by_shape[key]) for key in sorted(by_shape, key=self._ease)]
+        return [
+            (self._situation.shape(key), by_shape[key]) for key in sorted(by_shape, key=self._ease)
+        ]
 
     def _place_all(self, waiting: list[_Batch], moves: Moves, give_up_early: bool) -> list[Pod]:
         """Returns the pods that are left."""
@@ -314,6 +321,8 @@ class Mover:
 
 def _ease(shape: Shape) -> tuple[bool, int, int, str]:
     choosy = shape.node_selector or shape.node_terms or shape.claims or shape.host_ports
-    special = any(name not in (CPU, MEMORY) for name in shape.requests)
+    special = bool(shape.resource_claims) or any(
+        name not in (CPU, MEMORY) for name in shape.requests
+    )
     cpu, memory = (shape.requests.get(name, 0) for name in (CPU, MEMORY))
     return not (choosy or special), -cpu, -memory, shape.key

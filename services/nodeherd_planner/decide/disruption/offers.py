@@ -81,9 +81,9 @@ class Appraiser:
         simulation, pods = self._mover.simulation, [p for one in nodes for p in self._load(one)]
         prices = prices_of_shapes(self._situation, simulation, pods, self._priorities)
         # Prepaid room costs less, and a running pod's rules may close groups that its move opens.
-        shapes, groups = self._situation.shapes, self._situation.fleet.groups
+        shape, groups = self._situation.shape, self._situation.fleet.groups
         if not any(one.target < one.group.prepaid for one in groups.values()):
-            self._floors = {key: prices[key] for key in prices if simulation.is_simple(shapes[key])}
+            self._floors = {key: prices[key] for key in prices if simulation.is_simple(shape(key))}
         costs = {
             n.name: sum(prices.get(pod.shape, math.inf) for pod in self._load(n)) for n in nodes
         }

@@ -32,12 +32,13 @@ def reserve_replacements(
             by_shape: dict[str, list[str]] = defaultdict(list)
             names = list(_new_nodes(situation, one))
             for pod in reschedulable_pods(situation, one.old.name) if names else ():
-                by_shape[pod.shape] += [pod.key] if needs_room(situation, pod) else []
+                if needs_room(situation, pod):
+                    by_shape[situation.snapshot.successor_of(pod).shape].append(pod.key)
             for key, pods in by_shape.items():
-                room = simulation.room(records[Shape][key])
+                room = simulation.room(shape := situation.snapshot.shape(key))
                 for name in names:
                     if count := min(len(pods), int(room[row := simulation.row_of(name)])):
-                        simulation.place(records[Shape][key], row, count)
+                        simulation.place(shape, row, count)
                         if name in records[Node] and name not in fleet.states:
                             placements |= dict.fromkeys(pods[:count], name)
                         del pods[:count]

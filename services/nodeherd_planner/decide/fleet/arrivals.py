@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from nodeherd.model.nodes import Node
+from nodeherd.model.nodes import LocalResources, Node
 from nodeherd.model.pods import Shape
 from nodeherd_planner.decide.fleet.daemon_pods import daemon_pod_name
+from nodeherd_planner.decide.fleet.local_resources import lacking, observe
 from nodeherd_planner.decide.fleet.templates import Template
 from nodeherd_planner.decide.scheduling import Refusal, Simulation
 from nodeherd_planner.decide.snapshot import Snapshot
@@ -38,6 +39,9 @@ def mature(
     limits = simulation.attach_limits(row)
     if not template.attach_limits.keys() <= limits.keys():
         simulation.overlay(row, attach_limits=template.attach_limits | limits)
+    if expected := template.node.brings:
+        expected = expected if starting else LocalResources(unseen=expected.unseen)
+        simulation.overlay(row, brings=lacking(expected, observe(snapshot, node)))
     if not starting:
         return
     advertised = {name: amount for name, amount in node.allocatable.items() if amount}

@@ -19,7 +19,8 @@ from nodeherd_planner.decide.fleet.groups import (
     too_many_unready,
 )
 from nodeherd_planner.decide.fleet.leadership import why_not_leader
-from nodeherd_planner.decide.fleet.node_states import NodeState, is_down
+from nodeherd_planner.decide.fleet.local_resources import has_gpus_by_dra
+from nodeherd_planner.decide.fleet.node_states import NodeState, is_down, own_state
 from nodeherd_planner.decide.fleet.totals import share_of_totals
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.snapshot import Snapshot
@@ -142,10 +143,17 @@ class Fleet:
             return True
         return state in (NodeState.STARTING, NodeState.UNREADY) and not is_down(self._nodes[name])
 
+    def _is_ready_by_dra(self, name: str) -> bool:
+        """The census reads only the Node, on which such GPUs never show."""
+        return has_gpus_by_dra(self._snapshot, name) and (
+            own_state(self._nodes[name], self._policy.health, gpus_by_dra=True) is NodeState.READY
+        )
+
     def _known_states(self) -> dict[str, NodeState]:
         states = {
             name: state_at(self._snapshot, self._nodes[name], state, self._policy.health, self._now)
             for name, state in self._census.troubled.items()
+            if not self._is_ready_by_dra(name)
         }
         intents = (action.intent for action in self._snapshot.ledger.actions)
         for name in (intent.node for intent in intents if isinstance(intent, Retire)):

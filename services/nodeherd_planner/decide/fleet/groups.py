@@ -10,13 +10,14 @@ from nodeherd.model.cycling_actions import Detach
 from nodeherd.model.groups import CloudPoll, Group, InstanceState, Price
 from nodeherd.model.grow_memory import Backoff, Launches
 from nodeherd.model.keys import PAUSES_CONFIG
-from nodeherd.model.nodes import Node
+from nodeherd.model.nodes import Node, NodeTemplate
 from nodeherd.model.pauses import Activity, pause_on
 from nodeherd.model.policy import Policy
 from nodeherd.model.policy.health import HealthPolicy
 from nodeherd_planner.decide.fleet.census import Census
 from nodeherd_planner.decide.fleet.launches import follow_launches, provision_time
 from nodeherd_planner.decide.fleet.leadership import why_not_leader
+from nodeherd_planner.decide.fleet.local_resources import awaits_drivers, has_gpus_by_dra
 from nodeherd_planner.decide.fleet.node_states import (
     NodeState,
     falls_short,
@@ -260,8 +261,13 @@ class GroupState:
             for name in self.young
             if name not in self.states
             and name not in self._members.outdated
-            and falls_short(self._all_nodes[name], template.node, self._policy.health)
+            and self._is_incomplete(self._all_nodes[name], template.node)
         ]
+
+    def _is_incomplete(self, node: Node, template: NodeTemplate) -> bool:
+        by_dra = has_gpus_by_dra(self._snapshot, node.key)
+        is_short = falls_short(node, template, self._policy.health, gpus_by_dra=by_dra)
+        return is_short or awaits_drivers(self._snapshot, node, template.brings)
 
     def _serving(self, names: tuple[str, ...], *, outdated: bool) -> list[Node]:
         return self._newest(

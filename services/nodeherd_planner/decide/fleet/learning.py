@@ -10,6 +10,7 @@ from nodeherd.model.policy.health import HealthPolicy
 from nodeherd.model.quantities import Resources
 from nodeherd.model.selectors import Labels, Taint
 from nodeherd_planner.decide.fleet.node_states import is_passing_taint
+from nodeherd_planner.decide.scheduling.node_storage import names_node
 
 _PLATFORM_PREFIXES = ("topology.", "kubernetes.io/", "beta.kubernetes.io/", "failure-domain.")
 
@@ -56,7 +57,10 @@ def typical_amounts(samples: Sequence[Resources]) -> Resources:
 
 
 def _typical_labels(nodes: Sequence[Node], expected: Labels) -> Labels:
-    keys = Counter(key for node in nodes for key in node.labels)
+    # A label that repeats a node's name would lead a new node to that one's local volumes.
+    keys = Counter(
+        one[0] for node in nodes for one in node.labels.items() if not names_node(one, node)
+    )
     votes = Counter(label for node in nodes for label in node.labels.items())
     # Values come from one node where they can, so that the zone labels agree with each other.
     ranked = sorted(nodes, key=lambda node: -sum(votes[label] for label in node.labels.items()))

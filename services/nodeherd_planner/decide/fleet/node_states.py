@@ -7,7 +7,7 @@ from nodeherd.model.keys import AUTOSCALER, CANDIDATE_TAINT, RETIREMENT_MARK, RE
 from nodeherd.model.nodes import Node, NodeTemplate
 from nodeherd.model.policy.health import HealthPolicy
 from nodeherd.model.retirement import retirement_mark
-from nodeherd_planner.decide.fleet.totals import accelerator
+from nodeherd_planner.decide.fleet.totals import accelerator, count_gpus
 
 
 class NodeState(StrEnum):
@@ -76,7 +76,7 @@ def is_terminating(node: Node) -> bool:
     return mark is not None and mark.terminating
 
 
-def own_state(node: Node, policy: HealthPolicy) -> NodeState:
+def own_state(node: Node, policy: HealthPolicy, *, gpus_by_dra: bool = False) -> NodeState:
     """Leaves out age, so that it can be kept: a young UNREADY node is in fact starting."""
     keys = [taint.key for taint in node.taints]
     if not _INTERRUPTIONS.isdisjoint(keys):
@@ -87,14 +87,17 @@ def own_state(node: Node, policy: HealthPolicy) -> NodeState:
         return NodeState.LEAVING
     if is_down(node) or any(key in _NOT_READY or is_startup_taint(key, policy) for key in keys):
         return NodeState.UNREADY
-    if accelerator(node.labels) and not _devices(node):
+    if accelerator(node.labels) and not (gpus_by_dra or _devices(node)):
         return NodeState.UNREADY
     return NodeState.READY
 
 
-def falls_short(node: Node, template: NodeTemplate, policy: HealthPolicy) -> bool:
+def falls_short(
+    node: Node, template: NodeTemplate, policy: HealthPolicy, *, gpus_by_dra: bool
+) -> bool:
     """Whether a node has a taint that its group does not, or lacks one of its devices."""
-    return not _devices(template) <= _devices(node) or any(
+    lacking = _devices(template) - _devices(node)
+    return any(not (gpus_by_dra and count_gpus({name: 1})) for name in lacking) or any(
         taint.repels and taint not in template.taints and not is_passing_taint(taint.key, policy)
         for taint in node.taints
     )

@@ -7,16 +7,18 @@ nodes, then out-of-date nodes, and last the cloud's description. Each fills the 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from msgspec.structs import replace
 
 from nodeherd.model.groups import Group
 from nodeherd.model.keys import HOSTNAME, INSTANCE_TYPE, INSTANCE_TYPE_LABELS, LEGACY_ZONE, OS, ZONE
-from nodeherd.model.nodes import Node, NodeTemplate
+from nodeherd.model.nodes import UNSEEN, LocalResources, Node, NodeTemplate
 from nodeherd.model.pods import Shape
 from nodeherd.model.policy.health import HealthPolicy
 from nodeherd.model.quantities import Resources, least, most
 from nodeherd.model.storage import CsiNode
+from nodeherd_planner.decide.fleet import local_resources
 from nodeherd_planner.decide.fleet.census import Census
 from nodeherd_planner.decide.fleet.daemon_pods import expect_daemon_pods, observe_daemon_pods
 from nodeherd_planner.decide.fleet.declared import has_another_type, with_changes
@@ -138,7 +140,7 @@ class Template:
         if not samples.current:
             if past is None or past.launch_spec != OUTDATED:
                 return None
-            learned = past
+            learned = replace(past, node=replace(past.node, brings=self.node.brings))
         elif samples.settled or past or self._declared:
             # A tag that changed after the last launch has yet to show on any node.
             keeps = past and past.is_current(group) and not samples.recent
@@ -184,7 +186,30 @@ def make_template(
     possible_types = () if INSTANCE_TYPE in node.labels else group.instance_types
     if possible_types:
         node = _of_type(node, possible_types[0])
+    if (brings := _brings(snapshot, census, group, samples, past)) is not node.brings:
+        node = replace(node, brings=brings)
     return Template(node, possible_types, group, samples, past, declared, census, snapshot)
+
+
+def _brings(
+    snapshot: Snapshot, census: Census, group: Group, samples: Samples, past: Learned | None
+) -> LocalResources | None:
+    is_past_valid = past and not has_another_type(past.node, group)
+    remembered = past.node.brings if past and is_past_valid else None
+    if not local_resources.is_in_use(snapshot):
+        return None if samples.settled else remembered
+    if samples.settled:
+        return local_resources.typical(snapshot, samples.current, settled=True)
+    if samples.outdated and is_past_valid and remembered is None:
+        remembered = local_resources.typical(snapshot, samples.outdated, settled=True)
+    if not samples.current:
+        return remembered
+    # The oldest have had the most time to publish.
+    members = census.members[group.key]
+    oldest = (name for name in reversed(members.newest) if name not in members.outdated)
+    nodes = [snapshot.records[Node][name] for name in islice(oldest, len(samples.current))]
+    seen = local_resources.typical(snapshot, nodes, settled=False)
+    return local_resources.with_expected(seen, remembered or UNSEEN)
 
 
 def _past(

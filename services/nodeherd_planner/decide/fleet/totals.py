@@ -1,5 +1,9 @@
 """What a node counts for in `--cores-total`, `--memory-total` and `--gpu-total`."""
 
+import math
+import re
+from functools import lru_cache
+
 from nodeherd.model.nodes import Node, NodeTemplate
 from nodeherd.model.policy.scale_up import GPUS_OF_TYPE
 from nodeherd.model.quantities import CPU, MEMORY, Resources
@@ -7,13 +11,35 @@ from nodeherd.model.selectors import Labels
 
 ACCELERATOR_LABELS = ("k8s.amazonaws.com/accelerator", "cloud.google.com/gke-accelerator")
 
+# A GPU has up to seven compute slices, and a MIG profile such as `3g.20gb` takes three of them.
+_SLICES_PER_GPU = 7
+_MIG = re.compile(r"nvidia\.com/mig-(?:([1-7])c\.)?([1-7])g\.")
+_OTHER_GPUS = ("nvidia.com/gpu.", "gpu.intel.com/i915", "gpu.intel.com/xe")
+
 
 def accelerator(labels: Labels) -> str:
     return next((labels[key] for key in ACCELERATOR_LABELS if key in labels), "")
 
 
 def count_gpus(resources: Resources) -> int:
-    return sum(amount for name, amount in resources.items() if name.endswith("/gpu"))
+    """MIG slices count as the GPUs that they are cut from, and time slices as one GPU each."""
+    return math.ceil(count_gpu_slices(resources) / _SLICES_PER_GPU)
+
+
+def count_gpu_slices(resources: Resources) -> int:
+    return sum(amount * _slices_in(name) for name, amount in resources.items())
+
+
+@lru_cache(maxsize=256)
+def _slices_in(resource: str) -> int:
+    if profile := _MIG.match(resource):
+        return int(profile[1] or profile[2])
+    return _SLICES_PER_GPU if resource.endswith("/gpu") or resource.startswith(_OTHER_GPUS) else 0
+
+
+def is_gpu_driver(driver: str) -> bool:
+    """Of DRA drivers, such as `gpu.nvidia.com` and `gpu.amd.com`."""
+    return "gpu" in driver
 
 
 def share_of_totals(node: Node | NodeTemplate) -> Resources:

@@ -15,6 +15,7 @@ from nodeherd_planner.decide.scale_up.one_by_one import (
 )
 from nodeherd_planner.decide.scale_up.packing import pack, tightest_bound
 from nodeherd_planner.decide.scale_up.result import SchedulingResult, best_of
+from nodeherd_planner.decide.scale_up.together import Gang, waiting_gangs
 
 # Further preferences are tried while the pods that they must place add up to no more than this.
 _PLACEMENTS_TO_TRY = 400
@@ -69,15 +70,22 @@ def _buy_for_waiting(result: SchedulingResult, open_rows: Sequence[int]) -> None
     preferences += [
         favouring(name) for name in result.fleet.groups if result.allowance.allows(name)
     ]
+    gangs = waiting_gangs(result)
     for preference in preferences[
         : max(1, _PLACEMENTS_TO_TRY // max(entangled, len(result.pods) // 2, 20))
     ]:
-        attempts.append(_settled(result, open_rows, preference))
+        attempts.append(_settled(result, open_rows, preference, gangs))
+        # Followers that may choose among several leaders can cost less apart.
+        if any(len(gang) > 1 for gang in gangs):
+            attempts.append(_settled(result, open_rows, preference, ()))
     result.adopt(best_of(attempts))
 
 
 def _settled(
-    result: SchedulingResult, open_rows: Sequence[int], preference: Preference
+    result: SchedulingResult,
+    open_rows: Sequence[int],
+    preference: Preference,
+    gangs: Sequence[Gang],
 ) -> SchedulingResult:
     """Spread may allow a placement while nodes come one by one, and refuse it once all have."""
     spreads = any(shape.spread for shape in result.waiting_shapes())
@@ -88,7 +96,8 @@ def _settled(
         for group in bought:
             attempt.open(group)
         shapes = attempt.waiting_shapes()
-        buy_one_by_one(attempt, [one for one in shapes if one.key in attempt.entangled], preference)
+        entangled = [one for one in shapes if one.key in attempt.entangled]
+        buy_one_by_one(attempt, entangled, preference, gangs)
         free = [one.key for one in shapes if one.key not in attempt.entangled]
         before = len(attempt.opened)
         buy_in_bulk(attempt, free, open_rows)

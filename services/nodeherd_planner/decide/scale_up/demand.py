@@ -8,7 +8,7 @@ from nodeherd.model.durations import format_duration, parse_duration
 from nodeherd.model.keys import AUTOSCALER
 from nodeherd.model.nodes import Node
 from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
-from nodeherd.model.pods import DEFAULT_SCHEDULER, Pod, Shape
+from nodeherd.model.pods import Pod, Shape
 from nodeherd_planner.decide.displaced import displaced_pods
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scheduling import Simulation
@@ -52,7 +52,7 @@ def read_demand(situation: Situation, simulation: Simulation) -> Demand:
             demand.verdicts.append(verdict)
         else:
             demand.asking.append(pod)
-    demand.asking += displaced
+    demand.asking += map(snapshot.successor_of, displaced)
     return demand
 
 
@@ -79,11 +79,11 @@ def _never_asks(situation: Situation, pod: Pod, shape: Shape) -> PodVerdict | No
     if shape.priority < cutoff:
         message = f"its priority of {shape.priority} is below the cut-off of {cutoff}"
         return _ignored(pod, PodReason.EXPENDABLE, message)
-    if shape.scheduler != DEFAULT_SCHEDULER:
-        message = f"it is for the scheduler {shape.scheduler}, whose rules are unknown"
+    if (allowed := situation.policy.up.allowed_scheduler_names) and shape.scheduler not in allowed:
+        message = f"its scheduler, {shape.scheduler}, is not among --allowed-scheduler-names"
         return _ignored(pod, PodReason.OTHER_SCHEDULER, message)
-    if shape.unsupported:
-        return _ignored(pod, PodReason.UNSUPPORTED, f"cannot be simulated: {shape.unsupported}")
+    if unsupported := situation.snapshot.why_unsupported(shape):
+        return _ignored(pod, PodReason.UNSUPPORTED, f"cannot be simulated: {unsupported}")
     return None
 
 

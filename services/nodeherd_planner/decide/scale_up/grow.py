@@ -6,10 +6,17 @@ from nodeherd.model.actions import Grow, Intent
 from nodeherd.model.grow_memory import Placements
 from nodeherd.model.plans import Cost, Plan
 from nodeherd.model.pod_verdicts import GroupVerdict
+from nodeherd.model.pods import Pod, is_kube_scheduler
 from nodeherd_planner.decide.fleet import Fleet
 from nodeherd_planner.decide.scale_up.allowance import THIS_PLAN
 from nodeherd_planner.decide.scale_up.buffer_status import write_statuses
 from nodeherd_planner.decide.scale_up.demand import read_demand
+from nodeherd_planner.decide.scale_up.disputes import (
+    follow_disputes,
+    review_disputes,
+    shunned_up_to,
+    with_schedulers_word,
+)
 from nodeherd_planner.decide.scale_up.events import tell_pods
 from nodeherd_planner.decide.scale_up.futile_purchases import (
     barred_groups,
@@ -42,8 +49,13 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
     fleet, before = situation.fleet, situation.memory.grow
     demand = read_demand(situation, simulation)
     purchase_backoffs = review_backoffs(situation, demand.asking)
+    disputes = review_disputes(situation)
     result = SchedulingResult(
-        situation, simulation, demand.asking, barred=barred_groups(situation, purchase_backoffs)
+        situation,
+        simulation,
+        demand.asking,
+        barred=barred_groups(situation, purchase_backoffs),
+        shunned_up_to=shunned_up_to(situation, disputes),
     )
     result.allowance = result.allowance.under_price_cap(situation)
     if not fleet.awaiting_poll:
@@ -57,6 +69,8 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
     else:
         verdicts += unplaced_verdicts(result, purchase.unplaced, purchase_backoffs)
     verdicts.sort(key=lambda verdict: verdict.pod)
+    disputes = follow_disputes(situation, disputes, verdicts)
+    verdicts = with_schedulers_word(situation, disputes, verdicts)
 
     yields = before.spare_room_yields if service.deferred else must_yield(result, verdicts)
     stopped = service.deferred or fleet.awaiting_poll or fleet.not_leader
@@ -72,6 +86,7 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
         purchase_backoffs=record_purchases(situation, purchase_backoffs, demand.asking, purchase),
         batch=service.batch,
         spare_room_yields=yields,
+        disputes=disputes,
     )
     estimated = any(fleet.groups[grow.group].price.estimated for grow in grows)
     plan = Plan(
@@ -103,6 +118,13 @@ def _go_live(
     """Adds the writes and the timers that a preview has no use for."""
     fleet, now, memory = situation.fleet, situation.now, plan.memory.grow
     reports, reported = tell_pods(situation, plan.pods, grows)
+    # Another scheduler may read a nomination as a preemption of its own.
+    pods, shape_of = situation.snapshot.records[Pod], situation.snapshot.shape_of
+    placements = {
+        key: node
+        for key, node in placements.items()
+        if is_kube_scheduler(shape_of(pods[key]).scheduler)
+    }
     nominations, nominated, deadlines = nominate(situation, placements)
     holding, holds, hold_deadlines = hold_nodes(situation, placements, nominated)
     intents: list[Intent] = [*grows, *cancellations(situation, grows)]
@@ -117,6 +139,7 @@ def _go_live(
     deadlines += hold_deadlines
     deadlines += [now + _AWAITING_POLL] * bool(situation.spare_pods and fleet.awaiting_poll)
     deadlines += [room.changes_at for room in situation.buffers if room.changes_at]
+    deadlines += [dispute.until for dispute in memory.disputes.values() if dispute.until]
     deadlines += [verdict.until for verdict in plan.pods if verdict.until]
     deadlines += [at for state in fleet.groups.values() for at in state.deadlines()]
     return replace(

@@ -16,6 +16,7 @@ from nodeherd.model.plans import Plan
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.selectors import Taint
 from nodeherd_planner.decide.fleet import NodeState
+from nodeherd_planner.decide.fleet.local_resources import has_gpus_by_dra
 from nodeherd_planner.decide.fleet.node_states import own_state
 from nodeherd_planner.decide.scale_up.nominations import in_place_at
 from nodeherd_planner.decide.situation import Situation
@@ -125,7 +126,9 @@ def _expiry(situation: Situation, node: Node) -> float:
 
 def _is_due(situation: Situation, node: Node) -> bool:
     others = tuple(taint for taint in node.taints if taint.key != HOLD_TAINT)
-    return own_state(replace(node, taints=others), situation.policy.health) is NodeState.READY
+    by_dra = has_gpus_by_dra(situation.snapshot, node.key)
+    state = own_state(replace(node, taints=others), situation.policy.health, gpus_by_dra=by_dra)
+    return state is NodeState.READY
 
 
 def _needs_to_stay_open(situation: Situation, node: Node) -> bool:

@@ -101,5 +101,5 @@ class _Loader:
         """Otherwise the packing problem holds all the rules."""
         if row in self.reserved:
             return True
-        attaches = bool(shape.claims or shape.inline_disks)
+        attaches = bool(shape.claims or shape.inline_disks or shape.resource_claims)
         return attaches or bool(shape.host_ports) or shape.key in self.result.entangled

@@ -1,5 +1,6 @@
 """Turns waiting pods, and the nodes that could take them, into a packing problem."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,9 +16,10 @@ from nodeherd_planner.decide.scale_up.packing.problem import Counts, Problem, Va
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
 from nodeherd_planner.decide.scheduling import runs_on
 
-# Host ports and attached volumes are packed as resources, under names that no real one has.
+# Host ports, volumes and devices are packed as resources, under names that no real one has.
 _PORT = "port "
 _DISKS = "disks "
+_DEVICES = "devices "
 # A group that costs nothing still ranks after the nodes that we have already.
 _LEAST_PRICE = 1e-6
 # How many pods one of the next higher priority outweighs, and the most that HiGHS can work with.
@@ -122,6 +124,9 @@ def _needs(result: SchedulingResult, shape: Shape, pods: int) -> Counter[str]:
     # Pods of one shape share their claims, and a shared volume is attached once.
     if pods == 1 and (shape.claims or shape.inline_disks):
         needs.update({_DISKS + name: n for name, n in result.simulation.disks(shape).items()})
+    if shape.resource_claims:
+        devices = result.simulation.devices(shape, pods)
+        needs.update({_DEVICES + json.dumps(selectors): n for selectors, n in devices.items()})
     return needs
 
 
@@ -172,6 +177,9 @@ def _free(result: SchedulingResult, resource: str, rows: list[int]) -> Counts:
     simulation = result.simulation
     if resource.startswith(_PORT):
         return np.ones(len(rows), np.int64)
+    if resource.startswith(_DEVICES):
+        selectors = tuple(json.loads(resource.removeprefix(_DEVICES)))
+        return _counts([simulation.free_devices(selectors, row) for row in rows])
     if resource.startswith(_DISKS):
         driver = resource.removeprefix(_DISKS)
         return _counts([simulation.attach_limits(row).get(driver, 1 << 20) for row in rows])

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from msgspec.structs import replace
 
 from nodeherd.model.pods import Shape
+from nodeherd_planner.decide.fleet.arrivals import add_node, probe
 from nodeherd_planner.decide.scale_up.balancing import find_similar_groups
 from nodeherd_planner.decide.scale_up.detours import fill_detours, launches_to_serve
 from nodeherd_planner.decide.scale_up.offerings import survey
@@ -13,6 +13,7 @@ from nodeherd_planner.decide.scale_up.packing.greedy import fill
 from nodeherd_planner.decide.scale_up.placing import place_some
 from nodeherd_planner.decide.scale_up.ranking import Rank, rank_groups
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
+from nodeherd_planner.decide.scale_up.together import Gang, order_on, place_whole, put_whole
 
 # Orders groups of equal rank, given a group, its price, and its price for what it would hold.
 Preference = Callable[[str, float, float], tuple[float, ...]]
@@ -31,9 +32,15 @@ def favouring(favourite: str) -> Preference:
 
 
 def buy_one_by_one(
-    result: SchedulingResult, shapes: Sequence[Shape], preference: Preference
+    result: SchedulingResult,
+    shapes: Sequence[Shape],
+    preference: Preference,
+    gangs: Sequence[Gang] = (),
 ) -> None:
+    """Each of `gangs` first gets one node for all of its pods, if any node holds them."""
     buyer = _Buyer(result, preference)
+    for gang in gangs:
+        buyer.serve_whole(gang)
     placements = None
     while placements != len(result.placements):
         placements = len(result.placements)
@@ -46,12 +53,11 @@ def buy_one_by_one(
 
 
 def _cohorts(result: SchedulingResult, shapes: Sequence[Shape]) -> list[list[Shape]]:
-    """The shapes that affinity ties together, and then each of the others by itself."""
-    tied: set[str] = set()
-    if any(shape.affinity for shape in shapes):
-        bare = [replace(shape, anti_affinity=(), spread=(), claims=()) for shape in shapes]
-        tied = result.simulation.entangled(bare)
-    cohorts = [[shape for shape in shapes if shape.key in tied]] if tied else []
+    """Each set of shapes that is tied together, and then each of the others by itself."""
+    cohorts = []
+    if any(shape.affinity or shape.resource_claims for shape in shapes):
+        cohorts = result.simulation.tied_together(shapes, on_one_node=False)
+    tied = {shape.key for cohort in cohorts for shape in cohort}
     return cohorts + [[shape] for shape in shapes if shape.key not in tied]
 
 
@@ -71,8 +77,7 @@ class _Buyer:
         result = self.result
         if not result.waiting[shape.key]:
             return False
-        reserved = [row for rows in result.reserve.values() for row in rows]
-        if place_some(result, shape, reserved, most):
+        if place_some(result, shape, self._reserved(), most):
             return True
         for group, launches in self._offers(shape):
             if result.allowance.allows(group, launches):
@@ -82,6 +87,44 @@ class _Buyer:
                     return True
         # With fewer nodes idle, a longer way to the pod's zone may be allowed.
         return fill_detours(result)
+
+    def serve_whole(self, gang: Gang) -> None:
+        result = self.result
+        if place_whole(result, gang, self._reserved()):
+            return
+        first, *others = (self._groups_for(shape) for shape in gang)
+        for group in first:
+            if all(group in groups for groups in others) and self._holds(group, gang):
+                put_whole(result, gang, result.open(group))
+                return
+        if len(gang) == 1:
+            self._serve_most(gang[0], first)
+
+    def _serve_most(self, shape: Shape, groups: Sequence[str]) -> None:
+        """No node holds all of these pods. The first decides where the rest go, so room counts."""
+        result, best = self.result, ""
+        room = result.simulation.room(shape)
+        room[[*result.shunned(shape), *self._reserved()]] = 0
+        most = int(room.max(initial=0))
+        for group in groups:
+            zone = next(result.next_zones(group))
+            (copies,) = probe(result.simulation, [shape], result.template(group), zone)
+            if isinstance(copies, int) and copies > most:
+                most, best = copies, group
+        if most:
+            row = result.open(best) if best else int(room.argmax())
+            result.put(shape, row, min(most, result.waiting[shape.key]))
+
+    def _reserved(self) -> list[int]:
+        return [row for rows in self.result.reserve.values() for row in rows]
+
+    def _holds(self, group: str, gang: Gang) -> bool:
+        result, simulation = self.result, self.result.simulation
+        mark, zone = simulation.mark(), next(result.next_zones(group))
+        row = add_node(simulation, f"a new {group}", result.template(group), zone)
+        holds = bool(order_on(result, gang, row))
+        simulation.rollback(mark)
+        return holds
 
     def _offers(self, shape: Shape) -> Iterator[tuple[str, int]]:
         """Groups that would take the pod, best first, each with the nodes that it must launch."""

@@ -8,6 +8,7 @@ import numpy as np
 from nodeherd.model.pods import Shape
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
+from nodeherd_planner.decide.scale_up.together import place_whole, waiting_gangs
 from nodeherd_planner.decide.scheduling.arrays import UNLIMITED, Amounts
 
 # By shape, then by row: how many pods are meant to go there.
@@ -20,8 +21,18 @@ def arriving_rows(result: SchedulingResult) -> list[int]:
 
 
 def place_anywhere(result: SchedulingResult, avoiding: Collection[int] = ()) -> None:
+    for gang in waiting_gangs(result):
+        place_whole(result, gang, avoiding)
     while _place_each(result, list(avoiding)) and result.entangled:
         pass  # Placing one pod can open a node to another.
+
+
+def place_without_splitting(result: SchedulingResult) -> None:
+    """Like `place_anywhere`, but a gang for which no one node has room goes on waiting."""
+    split = [gang for gang in waiting_gangs(result) if not place_whole(result, gang, ())]
+    left_out = {shape.key: result.waiting.pop(shape.key) for gang in split for shape in gang}
+    place_anywhere(result)
+    result.waiting.update(left_out)
 
 
 def place_nominated(result: SchedulingResult) -> None:
@@ -65,6 +76,8 @@ def _fill(
     result: SchedulingResult, shape: Shape, room: Amounts, most: int = UNLIMITED
 ) -> dict[int, int]:
     """Takes the tightest rows first, and real nodes before others. Returns the pods by row."""
+    if shunned := result.shunned(shape):
+        room[shunned] = 0
     rows = np.flatnonzero(room)
     turns = np.arange(len(room))
     if result.reserve:

@@ -12,6 +12,7 @@ from nodeherd.model.pods import Pod
 from nodeherd_planner.decide.fleet import Fleet
 from nodeherd_planner.decide.scale_up.buying import buy_for_waiting, lower_bound
 from nodeherd_planner.decide.scale_up.demand import read_demand
+from nodeherd_planner.decide.scale_up.disputes import shunned_up_to
 from nodeherd_planner.decide.scale_up.offerings import survey
 from nodeherd_planner.decide.scale_up.packing import item_values
 from nodeherd_planner.decide.scale_up.placing import place_anywhere, place_by_quota, place_nominated
@@ -65,7 +66,9 @@ def place_pending(
     `planned` is the room that was set aside for the successors of evicted pods, by shape and node.
     """
     demand = read_demand(situation, simulation)
-    result = SchedulingResult(situation, simulation, demand.asking + demand.patient)
+    shunned = shunned_up_to(situation, situation.memory.grow.disputes)
+    pods = demand.asking + demand.patient
+    result = SchedulingResult(situation, simulation, pods, shunned_up_to=shunned)
     place_nominated(result)
     place_as_remembered(result)
     quotas = {

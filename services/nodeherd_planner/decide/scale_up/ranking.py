@@ -1,13 +1,8 @@
 """Which groups come first. The cheapest mix is taken among those of the best rank."""
 
-import re
-from functools import lru_cache
-
-import msgspec
-
 from nodeherd.model.groups import Group
-from nodeherd.model.keys import PRIORITIES_CONFIG
 from nodeherd.model.policy.scale_up import Expander
+from nodeherd.model.priorities import read_priorities
 from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_planner.decide.fleet import GroupState
 from nodeherd_planner.decide.scale_up.offerings import Offerings
@@ -104,19 +99,11 @@ def priority_of(situation: Situation, group: str) -> float:
     """Higher is preferred. Without the priority expander, all groups are equal."""
     if Expander.PRIORITY not in situation.policy.up.expanders():
         return 0.0
-    text = situation.snapshot.records.config(PRIORITIES_CONFIG).get("priorities", "")
-    matched = (level for level, pattern in _priorities(text) if pattern.search(group))
-    return max(matched, default=float("-inf"))
+    return read_priorities(situation.snapshot.records).of(group)
 
 
-@lru_cache(maxsize=1)
-def _priorities(text: str) -> list[tuple[int, re.Pattern[str]]]:
-    """Like Cluster Autoscaler, takes a map that cannot be read to prefer no group."""
-    import yaml
-
-    try:
-        content = yaml.load(text, yaml.BaseLoader)
-        levels = msgspec.convert(content, dict[int, list[str]], strict=False)
-        return [(level, re.compile(one)) for level, patterns in levels.items() for one in patterns]
-    except (yaml.YAMLError, msgspec.ValidationError, re.error, RecursionError):
+def priority_problems(situation: Situation) -> list[str]:
+    """What the priority expander has had to skip."""
+    if Expander.PRIORITY not in situation.policy.up.expanders():
         return []
+    return read_priorities(situation.snapshot.records).problems

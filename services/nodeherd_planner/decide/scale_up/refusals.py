@@ -88,6 +88,8 @@ def _in_words(refusal: Refusal, shape: Shape, template: Template) -> str:
     if refusal.cause is Cause.NODE_AFFINITY:
         lacking = sorted(shape.selected_labels - node.labels.keys())
         return refusal.message + (_tag_advice("label", lacking[0], template) if lacking else "")
+    if refusal.cause is Cause.DEVICES and (node.brings is None or node.brings.unseen):
+        return f"{refusal.message} (a group's devices are known once one of its nodes has had them)"
     if refusal.cause is not Cause.RESOURCES:
         return refusal.message
     has = format_quantity(subject, max(refusal.available, 0))

@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 from nodeherd.model.keys import ZONE
+from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_planner.decide.fleet import Template
@@ -43,16 +45,22 @@ class SchedulingResult:
         pods: Sequence[Pod],
         groups: Collection[str] | None = None,
         barred: Mapping[str, Collection[str]] | None = None,
+        shunned_up_to: Mapping[str, float] | None = None,
     ) -> None:
-        """`barred` holds, by shape, the groups that must not be bought for it."""
+        """`barred` holds, by shape, the groups that must not be bought for it.
+
+        `shunned_up_to` rules out, by shape, the Ready nodes that were created up to some time.
+        """
         self.situation = situation
         self.fleet = situation.fleet
         self.simulation = simulation
         self.pods = pods
         self.barred = barred or {}
+        self._shunned_up_to = shunned_up_to or {}
         self.expanders = situation.policy.up.expanders()
-        shapes = {pod.shape: situation.shapes[pod.shape] for pod in pods}
-        self.shapes = {shape.key: shape for shape in sorted(shapes.values(), key=_turn)}
+        shapes = {pod.shape: situation.shape(pod.shape) for pod in pods}
+        in_turn = sorted(shapes.values(), key=partial(_turn, simulation))
+        self.shapes = {shape.key: shape for shape in in_turn}
         self.entangled = simulation.entangled(self.shapes.values())
         if any(state.spans_zones for state in self.fleet.groups.values()):
             # There, the nodes that were bought for other pods decide the zone of the next one.
@@ -77,6 +85,16 @@ class SchedulingResult:
 
     def waiting_shapes(self) -> list[Shape]:
         return [shape for key, shape in self.shapes.items() if self.waiting[key]]
+
+    def shunned(self, shape: Shape) -> list[int]:
+        """The rows on which the scheduler has refused it, though our rules would not."""
+        if (until := self._shunned_up_to.get(shape.key)) is None:
+            return []
+        return [
+            self.simulation.row_of(name)
+            for name, node in self.situation.snapshot.records[Node].items()
+            if node.created_at <= until and name not in self.fleet.states
+        ]
 
     def template(self, group: str) -> Template:
         template = self.fleet.groups[group].template
@@ -221,10 +239,12 @@ def best_of(attempts: Iterable[SchedulingResult]) -> SchedulingResult:
     return min(attempts, key=SchedulingResult.score)
 
 
-def _turn(shape: Shape) -> tuple[int, bool, int, str]:
+def _turn(simulation: Simulation, shape: Shape) -> tuple[int, bool, int, int, str]:
     """By priority, as in the scheduler. Then the choosy and the large, which are hard to place."""
-    choosy = bool(shape.node_selector or shape.node_terms or shape.claims) or any(
-        "/" in resource for resource in shape.requests
-    )
+    choosy = bool(
+        shape.node_selector or shape.node_terms or shape.claims or shape.resource_claims
+    ) or any("/" in resource for resource in shape.requests)
     size = shape.requests.get(CPU, 0) * _BYTES_PER_MILLICORE + shape.requests.get(MEMORY, 0)
-    return -shape.priority, not choosy, -size, shape.key
+    # A pod that takes any device of a class could take the one that another's selector needs.
+    selectors = len(simulation.devices(shape, 1)) if shape.resource_claims else 0
+    return -shape.priority, not choosy, -selectors, -size, shape.key

@@ -8,10 +8,16 @@ from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
 from nodeherd_planner.decide.scale_up.batching import closes_at, follow_batch, reason_to_wait
 from nodeherd_planner.decide.scale_up.buying import buy_for_waiting, lower_bound
 from nodeherd_planner.decide.scale_up.demand import Demand
-from nodeherd_planner.decide.scale_up.placing import arriving_rows, place_anywhere, place_nominated
+from nodeherd_planner.decide.scale_up.placing import (
+    arriving_rows,
+    place_anywhere,
+    place_nominated,
+    place_without_splitting,
+)
 from nodeherd_planner.decide.scale_up.remembered import place_as_remembered
 from nodeherd_planner.decide.scale_up.result import SchedulingResult, best_of
 from nodeherd_planner.decide.scale_up.size_checks import check_sizes
+from nodeherd_planner.decide.scale_up.together import waiting_gangs
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,8 @@ def _best_way(result: SchedulingResult, placed: SchedulingResult) -> SchedulingR
         buy_for_waiting(attempt)
 
     best = result.attempt(add_to_placements)
+    if best.waiting.total() and placed.placements and waiting_gangs(result):
+        best = best_of([best, result.attempt(_keep_together)])
     if not (
         result.entangled
         or {placement.row for placement in placed.placements}.intersection(arriving)
@@ -101,6 +109,11 @@ def _best_way(result: SchedulingResult, placed: SchedulingResult) -> SchedulingR
             if not (attempt.new_nodes and any(attempt.reserve.values())):
                 best = best_of([best, attempt])
     return best
+
+
+def _keep_together(attempt: SchedulingResult) -> None:
+    place_without_splitting(attempt)
+    buy_for_waiting(attempt)
 
 
 def _by_group(result: SchedulingResult, rows: list[int]) -> dict[str, list[int]]:

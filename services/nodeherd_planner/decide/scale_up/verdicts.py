@@ -10,8 +10,10 @@ from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
 from nodeherd.model.pods import Pod, Shape
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scale_up.detours import explain_detours
+from nodeherd_planner.decide.scale_up.ranking import priority_problems
 from nodeherd_planner.decide.scale_up.refusals import Why, ask_group, listed
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
+from nodeherd_planner.decide.scheduling import Cause
 
 _CAUSES_IN_MESSAGE = 6
 _NEAREST_FIRST = (
@@ -69,7 +71,7 @@ def _placement_verdict(
 ) -> PodVerdict:
     fleet = result.fleet
     if group := bought.get(node):
-        message = f"needs a new node of {group}"
+        message = "; ".join([f"needs a new node of {group}", *priority_problems(result.situation)])
         return PodVerdict("", PodOutcome.NEW_NODE, PodReason.NEEDS_NEW_NODE, message, group, node)
     state = fleet.group_of(node)
     group = state.name if state else fleet.upcoming.get(node, "")
@@ -86,9 +88,9 @@ def _unplaced_verdict(
     result: SchedulingResult, shape: Shape, answers: Mapping[str, Why]
 ) -> PodVerdict:
     if obstacle := result.simulation.obstacle(shape):
-        return PodVerdict(
-            "", PodOutcome.UNPLACEABLE, PodReason.VOLUME_UNAVAILABLE, obstacle.message
-        )
+        is_volume = obstacle.cause is Cause.CLAIM
+        reason = PodReason.VOLUME_UNAVAILABLE if is_volume else PodReason.NO_GROUP_FITS
+        return PodVerdict("", PodOutcome.UNPLACEABLE, reason, obstacle.message)
     barred = result.barred.get(shape.key, ())
     nearest = sorted(answers, key=lambda name: _NEAREST_FIRST.index(answers[name].reason))
     fitting = [name for name in nearest if answers[name].reason is not PodReason.NO_GROUP_FITS]

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from nodeherd.model.pods import Disk, Pod, Shape
 from nodeherd.model.records import Record, Records
 from nodeherd.model.storage import Attachment, Claim, StorageClass, Volume
@@ -91,8 +93,13 @@ def disks_of(records: Records, shape: Shape) -> set[Disk]:
 
 def claims_of(records: Records, shape: Shape) -> list[Claim]:
     """Those that exist."""
-    keys = [f"{shape.namespace}/{name}" for name in shape.claims]
-    return [records[Claim][key] for key in keys if key in records[Claim]]
+    found = ((name, records[Claim].get(f"{shape.namespace}/{name}")) for name in shape.claims)
+    return [_anew(one) if name in shape.fresh_claims else one for name, one in found if one]
+
+
+def _anew(claim: Claim) -> Claim:
+    key = f"{claim.key} (new)"
+    return replace(claim, key=key, volume="", selected_node="", lost=False, deleting=False)
 
 
 def _looked_up(records: Records, shape: Shape) -> Iterator[tuple[type, str]]:

@@ -1,23 +1,25 @@
 """What a snapshot keeps up to date, record by record, so that no plan has to scan all pods."""
 
 from collections import Counter, defaultdict
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
+from nodeherd.model.devices import ResourceClaim, ResourceSlice
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Owner, Pod, Shape
 from nodeherd.model.records import Record, Records
-from nodeherd.model.storage import Attachment, Claim, CsiNode, StorageClass, Volume
+from nodeherd.model.storage import Attachment, Claim, CsiNode, StorageCapacity, StorageClass, Volume
 from nodeherd.model.workloads import Namespace
 from nodeherd_planner.decide.scheduling.arrays import Amounts, zeros
 from nodeherd_planner.decide.scheduling.census import Census, Counts
+from nodeherd_planner.decide.scheduling.devices.inventory import DeviceIndex
 from nodeherd_planner.decide.scheduling.disks import DiskIndex
+from nodeherd_planner.decide.scheduling.filing import file_record
+from nodeherd_planner.decide.scheduling.node_storage import StorageIndex
 from nodeherd_planner.decide.scheduling.node_table import Host, NodeTable
 from nodeherd_planner.decide.scheduling.queries import Query
 from nodeherd_planner.decide.scheduling.usage import Usage, footprint
-
-R = TypeVar("R", Pod, Attachment, Volume)
 
 
 class Indexes:
@@ -37,13 +39,15 @@ class Indexes:
         self.notes: dict[str, tuple[object, Any]] = {}
         self.census = Census(records[Namespace])
         self.disks = DiskIndex(records, self.pods_by_node, self.attachments_by_node)
+        self.devices = DeviceIndex()
+        self.storage = StorageIndex()
         self._usage = Usage()
         self._slots = _Slots()
         self._table: NodeTable | None = None
         self._pods_by_owner: Counter[tuple[str, Owner | None]] | None = None
         self._slot_by_row = zeros(0)
         self._load_pods()
-        for kind in (Node, Attachment, Volume):
+        for kind in (Node, Attachment, Volume, StorageCapacity, ResourceSlice, ResourceClaim):
             for record in records[kind].values():
                 self.add(record)
 
@@ -101,20 +105,32 @@ class Indexes:
                 self._table = None
             case Namespace():
                 self.census.forget_tallies()
+            case ResourceSlice():
+                self.devices.count_slice(record, sign)
+            case ResourceClaim():
+                self.devices.count_claim(record, sign)
+            case _:
+                self._count_storage(record, sign)
+
+    def _count_storage(self, record: Record, sign: int) -> None:
+        match record:
+            case StorageCapacity():
+                self.storage.count_capacity(record, sign)
             case Attachment():
-                _file(self.attachments_by_node, record.node, record, sign)
+                file_record(self.attachments_by_node, record.node, record, sign)
                 self.disks.forget_node(record.node)
             case Claim() | StorageClass():
                 self.disks.forget_readers_of(record)
             case Volume():
                 self.disks.forget_readers_of(record)
+                self.storage.count_volume(record, sign)
                 if record.claim:
-                    _file(self.volumes_by_claim, record.claim, record, sign)
+                    file_record(self.volumes_by_claim, record.claim, record, sign)
                 elif record.available:
-                    _file(self.free_volumes_by_class, record.storage_class, record, sign)
+                    file_record(self.free_volumes_by_class, record.storage_class, record, sign)
 
     def _count_pod(self, pod: Pod, sign: int) -> None:
-        _file(self.pods_by_node, pod.node, pod, sign)
+        file_record(self.pods_by_node, pod.node, pod, sign)
         if self._pods_by_owner is not None and pod.deleted_at is None:
             self._pods_by_owner[pod.namespace, pod.owner] += sign
             if not self._pods_by_owner[pod.namespace, pod.owner]:
@@ -174,12 +190,3 @@ class _Slots:
         if not self._mentions[slot]:
             self._spare.append(self.by_name.pop(name))
         return slot
-
-
-def _file(index: dict[str, dict[str, R]], heading: str, record: R, sign: int) -> None:
-    if sign > 0:
-        index.setdefault(heading, {})[record.key] = record
-        return
-    del index[heading][record.key]
-    if not index[heading]:
-        del index[heading]

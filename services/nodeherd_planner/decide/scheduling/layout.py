@@ -1,8 +1,8 @@
 """Which nodes there are and which pods are on them: what the rules read, and a plan changes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from nodeherd.model.storage import Volume
 from nodeherd.model.workloads import Namespace
 from nodeherd_planner.decide.scheduling.arrays import Amounts
 from nodeherd_planner.decide.scheduling.census import Census
+from nodeherd_planner.decide.scheduling.devices.allocations import Allocations
 from nodeherd_planner.decide.scheduling.disks import NO_DISKS, NodeDisks, disks_of
 from nodeherd_planner.decide.scheduling.indexes import Indexes
 from nodeherd_planner.decide.scheduling.node_table import Host
@@ -27,6 +28,11 @@ class Binding(Value, frozen=True):
     row: int
     # None for a volume that is yet to be provisioned.
     volume: Volume | None
+    # What it uses up, as a key of `Layout.storage_used`, and how much.
+    source: Hashable = None
+    amount: int = 0
+    # Whether that is inside the node.
+    local: bool = False
 
 
 class Layout:
@@ -39,6 +45,7 @@ class Layout:
         self.nodes = indexes.table.fork()
         # By claim key.
         self.bindings: dict[str, Binding] = {}
+        self.storage_used: Counter[Hashable] = Counter()
         self.space = Space(indexes)
         self._census = Census(self.namespaces, indexes.tally)
         self._held_by_priority: dict[int, Usage] = defaultdict(Usage)
@@ -52,6 +59,10 @@ class Layout:
         self._moved_disks: dict[Disk, Counter[int]] = defaultdict(Counter)
         self._disks_by_driver = Usage(self._disks_at_first)
         self._undo: list[Callable[[], object]] = []
+
+    @cached_property
+    def devices(self) -> Allocations:
+        return Allocations(self.indexes, self.nodes, self._undo.append)
 
     def free(self, resource: str, priority: int) -> Amounts:
         """For a pod of this priority, which may take room held for lesser ones. Read only."""
@@ -141,12 +152,13 @@ class Layout:
         self._undo.append(lambda: held.add(row, footprint(shape), -1))
 
     def bind(self, claim: str, binding: Binding) -> None:
-        self.bindings[claim] = binding
-        self._undo.append(lambda: self.bindings.pop(claim))
+        self._settle(claim, binding, +1)
+        self._undo.append(partial(self._settle, claim, binding, -1))
 
     def unbind(self, claim: str) -> None:
-        old = self.bindings.pop(claim)
-        self._undo.append(lambda: self.bindings.update({claim: old}))
+        old = self.bindings[claim]
+        self._settle(claim, old, -1)
+        self._undo.append(partial(self._settle, claim, old, +1))
 
     def mark(self) -> int:
         return len(self._undo)
@@ -154,6 +166,15 @@ class Layout:
     def rollback(self, mark: int) -> None:
         while len(self._undo) > mark:
             self._undo.pop()()
+
+    def _settle(self, claim: str, binding: Binding, sign: int) -> None:
+        if sign > 0:
+            self.bindings[claim] = binding
+        else:
+            del self.bindings[claim]
+        if binding.amount:
+            self.storage_used[binding.source] += sign * binding.amount
+            self.nodes.touch([binding.row])
 
     def _give(self, row: int, host: Host, times: int) -> None:
         self.space.give(row, host.node.allocatable, times)

@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from nodeherd.model.base import Value
-from nodeherd.model.nodes import Node
-from nodeherd_planner.decide.scheduling.arrays import Amounts, Mask, padded
+from nodeherd.model.nodes import LocalResources, Node
+from nodeherd_planner.decide.scheduling.arrays import Amounts, Mask, padded, zeros
 
 KEPT_COLUMNS = 128
 
@@ -19,6 +19,8 @@ class Host(Value, frozen=True):
     node: Node
     attach_limits: dict[str, int] = {}
     closed: bool = False
+    # What a new or starting node is expected to have, and no driver has published yet.
+    brings: LocalResources | None = None
 
 
 class Column(Generic[V]):
@@ -103,6 +105,9 @@ class NodeTable:
         self._columns: dict[tuple[Callable[[Host, str], Hashable], str], Column[Any]] = {}
         self._origin: NodeTable | None = None
         self._changed: set[int] = set()
+        # Each with the length that `_touched` had when it was last brought up to date.
+        self._derived: dict[Hashable, tuple[Amounts, int]] = {}
+        self._touched: list[int] = []
 
     def __len__(self) -> int:
         return len(self.hosts)
@@ -121,6 +126,27 @@ class NodeTable:
                 del self._columns[next(iter(self._columns))]
             self._columns[read, name] = self._read_column(read, name)
         return self._columns[read, name]
+
+    def derived(self, key: Hashable, compute: Callable[[int], int]) -> Amounts:
+        """`compute(row)` for every row, called again only for rows that were put or touched since.
+
+        Do not change it.
+        """
+        stale: Iterable[int]
+        if key in self._derived:
+            values, seen = self._derived[key]
+            stale = {row for row in self._touched[seen:] if row < len(self)}
+        else:
+            values, stale = zeros(0), range(len(self))
+        values = padded(values, len(self))
+        for row in stale:
+            values[row] = compute(row)
+        self._derived[key] = values, len(self._touched)
+        return values[: len(self)]
+
+    def touch(self, rows: Iterable[int]) -> None:
+        if self._derived:
+            self._touched += rows
 
     def label(self, key: str) -> Column[str | None]:
         return self.column(_label, key)
@@ -141,6 +167,8 @@ class NodeTable:
     def put(self, row: int, host: Host) -> None:
         self.hosts[row] = host
         self._changed.add(row)
+        if self._derived:
+            self._touched.append(row)
         for (read, name), column in self._columns.items():
             column.put(row, read(host, name))
 

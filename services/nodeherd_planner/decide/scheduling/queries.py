@@ -98,7 +98,19 @@ class Mounting(Value, frozen=True):
         yield [("claim", self.namespace, self.claim)]
 
 
-Query = Selected | Peers | Repelling | Listening | Mounting
+class Sharing(Value, frozen=True):
+    """Pods that name a ResourceClaim."""
+
+    key: str
+
+    def matches(self, shape: Shape, namespaces: Namespaces) -> bool:
+        return any(f"{shape.namespace}/{one.claim}" == self.key for one in shape.resource_claims)
+
+    def leads(self) -> Iterator[Lead]:
+        yield [self]
+
+
+Query = Selected | Peers | Repelling | Listening | Mounting | Sharing
 Q = TypeVar("Q", bound=Query)
 
 
@@ -122,6 +134,9 @@ def tags_of(shape: Shape) -> list[Tag]:
         tags.append(port.port)
     for claim in shape.claims:
         tags.append(("claim", shape.namespace, claim))
+    for reference in shape.resource_claims:
+        if reference.claim:
+            tags.append(Sharing(f"{shape.namespace}/{reference.claim}"))
     return tags
 
 

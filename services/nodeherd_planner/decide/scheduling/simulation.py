@@ -1,7 +1,7 @@
 """A cheap what-if copy of a snapshot, which answers as kube-scheduler's filters would."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,11 +9,13 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from nodeherd.model.keys import HOSTNAME, RETIRING_TAINT
-from nodeherd.model.nodes import Node, NodeTemplate
+from nodeherd.model.nodes import UNSEEN, LocalResources, Node, NodeTemplate
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.quantities import Resources
 from nodeherd.model.selectors import Labels, Taint, untolerated
 from nodeherd_planner.decide.scheduling.arrays import UNLIMITED, Amounts, Mask
+from nodeherd_planner.decide.scheduling.devices.claims import why_unsupported
+from nodeherd_planner.decide.scheduling.devices.selectors import Selectors
 from nodeherd_planner.decide.scheduling.disks import claims_of, disks_of
 from nodeherd_planner.decide.scheduling.layout import Layout
 from nodeherd_planner.decide.scheduling.node_table import Host
@@ -25,11 +27,13 @@ from nodeherd_planner.decide.scheduling.rules import (
     host_ports,
     node_affinity,
     pod_affinity,
+    resource_claims,
     resources,
     spread,
     taints,
     volumes,
 )
+from nodeherd_planner.decide.scheduling.ties import tied_together
 
 if TYPE_CHECKING:
     from nodeherd_planner.decide.snapshot import Snapshot
@@ -42,6 +46,7 @@ _RULES = (
     host_ports.check,
     resources.check,
     attach_limits.check,
+    resource_claims.check,
     spread.check,
     pod_affinity.check,
 )
@@ -104,8 +109,11 @@ class Simulation:
             capacity=template.capacity,
             ready=True,
         )
-        row = self._layout.add_host(Host(node, dict(attach_limits or {})))
+        host = Host(node, dict(attach_limits or {}), brings=template.brings or UNSEEN)
+        row = self._layout.add_host(host)
         for shape in daemon_pods:
+            if shape.resource_claims:
+                resource_claims.bind(self._layout, shape, row, 1)
             self._layout.add_pods(shape, row, 1)
         return row
 
@@ -117,6 +125,7 @@ class Simulation:
         taints: Iterable[Taint] | None = None,
         allocatable: Resources | None = None,
         attach_limits: Mapping[str, int] | None = None,
+        brings: LocalResources | None = None,
     ) -> None:
         """Show a node as it will be. Whatever is given replaces the node's own."""
         host = self._layout.nodes.hosts[row]
@@ -127,7 +136,7 @@ class Simulation:
             allocatable=host.node.allocatable if allocatable is None else allocatable,
         )
         limits = host.attach_limits if attach_limits is None else dict(attach_limits)
-        self._layout.replace_host(row, Host(node, limits, host.closed))
+        self._layout.replace_host(row, Host(node, limits, host.closed, brings or host.brings))
 
     def taint(self, row: int, taint: Taint) -> None:
         self.overlay(row, taints=(*self.node(row).taints, taint))
@@ -145,12 +154,19 @@ class Simulation:
         """The first half of a drain."""
         host = self._layout.nodes.hosts[row]
         node = replace(host.node, taints=(*host.node.taints, Taint(RETIRING_TAINT, "NoSchedule")))
-        self._layout.replace_host(row, Host(node, host.attach_limits, closed=True))
+        self._layout.replace_host(row, Host(node, host.attach_limits, True, host.brings))
 
     def empty(self, row: int) -> None:
-        for shape, _, _ in self._layout.empty(row):
+        layout, had_devices = self._layout, False
+        for shape, _, _ in layout.empty(row):
             if shape.claims:
-                volumes.release(self._layout, shape)
+                volumes.release(layout, shape)
+            if shape.resource_claims:
+                had_devices = True
+                resource_claims.release_shared(layout, shape, row)
+        if had_devices:
+            layout.devices.release_own(self._snapshot.pods_on(layout.nodes.names[row]), row)
+            layout.devices.release_planned(row)
 
     # Pods
 
@@ -158,13 +174,18 @@ class Simulation:
         """Whether they fit or not."""
         if shape.claims and count:
             volumes.bind(self._layout, shape, row)
+        if shape.resource_claims:
+            resource_claims.bind(self._layout, shape, row, count)
         self._layout.add_pods(shape, row, count)
 
     def lift_pod(self, pod: Pod) -> None:
-        shape = self._snapshot.shape_of(pod)
-        self._layout.add_pods(shape, self.row_of(pod.node), -1, pod.deleted_at is not None)
+        shape, row = self._snapshot.shape_of(pod), self.row_of(pod.node)
+        self._layout.add_pods(shape, row, -1, pod.deleted_at is not None)
         if shape.claims:
             volumes.release(self._layout, shape)
+        if shape.resource_claims:
+            self._layout.devices.release_own([pod], row)
+            resource_claims.release_shared(self._layout, shape, row)
 
     def hold(self, pod: Pod) -> int | None:
         """Place an unbound pod on the node that it is pinned or nominated to, if that exists."""
@@ -222,6 +243,7 @@ class Simulation:
             or shape.claims
             or shape.inline_disks
             or shape.host_ports
+            or shape.resource_claims
             or shape.unsupported
             or self._layout.terms_against(shape)
         )
@@ -232,9 +254,9 @@ class Simulation:
 
     def obstacle(self, shape: Shape) -> Refusal | None:
         """Why no node, old or new, can take the pod."""
-        if shape.unsupported:
-            return Refusal(Cause.UNSUPPORTED, f"cannot be simulated: {shape.unsupported}")
-        return claims.obstacle(self._layout, shape)
+        if unsupported := why_unsupported(self._layout.indexes, shape):
+            return Refusal(Cause.UNSUPPORTED, f"cannot be simulated: {unsupported}")
+        return claims.obstacle(self._layout, shape) or resource_claims.obstacle(self._layout, shape)
 
     def probe(
         self,
@@ -259,6 +281,7 @@ class Simulation:
                 for claim in claims_of(self._layout.records, shape)
             )
             or pod_affinity.is_repelled(self._layout, shape)
+            or resource_claims.depends_on_others(self._layout, shape)
         )
 
     def entangled(self, shapes: Iterable[Shape]) -> set[str]:
@@ -270,6 +293,18 @@ class Simulation:
             for shape in shapes
             if self.depends_on_others(shape) or counted.matching(shape, self._layout.namespaces)
         }
+
+    def tied_together(self, shapes: Sequence[Shape], *, on_one_node: bool) -> list[list[Shape]]:
+        """The sets of these shapes that affinity or an unallocated ResourceClaim ties together."""
+        return tied_together(self._layout, shapes, on_one_node)
+
+    def devices(self, shape: Shape, pods: int) -> dict[Selectors, int]:
+        """By selectors: how many matching devices each of so many pods takes at least."""
+        return resource_claims.devices_needed(self._layout, shape, pods)
+
+    def free_devices(self, selectors: Selectors, row: int) -> int:
+        reach = self._layout.devices.reach(row)
+        return (reach.matching(selectors).usable & reach.free).bit_count()
 
     def disks(self, shape: Shape) -> dict[str, int]:
         """How many volumes it attaches, by driver."""

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from nodeherd.kube.convert import buffers, deployments, nodes, storage, workloads
+from nodeherd.kube.convert import buffers, deployments, devices, nodes, storage, workloads
 from nodeherd.kube.convert.admission import Admission
 from nodeherd.kube.convert.objects import BadField, BadObject, Converted, Json, Part, decode
 from nodeherd.kube.convert.pods import PodConverter, odd_pod
@@ -15,9 +15,15 @@ _Object = (
     | buffers.BufferObject
     | buffers.PodTemplateObject
     | deployments.DeploymentObject
+    | devices.DeviceClassObject
+    | devices.ResourceClaimObject
+    | devices.ResourceClaimTemplateObject
+    | devices.ResourceSliceObject
     | storage.AttachmentObject
     | storage.ClaimObject
+    | storage.CsiDriverObject
     | storage.CsiNodeObject
+    | storage.StorageCapacityObject
     | storage.StorageClassObject
     | storage.VolumeObject
     | workloads.BudgetObject
@@ -43,6 +49,12 @@ _OBJECTS: dict[str, type[_Object]] = {
     "Deployment": deployments.DeploymentObject,
     "PodTemplate": buffers.PodTemplateObject,
     "CapacityBuffer": buffers.BufferObject,
+    "CSIDriver": storage.CsiDriverObject,
+    "CSIStorageCapacity": storage.StorageCapacityObject,
+    "DeviceClass": devices.DeviceClassObject,
+    "ResourceSlice": devices.ResourceSliceObject,
+    "ResourceClaim": devices.ResourceClaimObject,
+    "ResourceClaimTemplate": devices.ResourceClaimTemplateObject,
     "ConfigMap": workloads.ConfigMapObject,
 }
 

@@ -41,10 +41,12 @@ class PodVolumes(NamedTuple):
     disks: tuple[Disk, ...]
     # Names of the volumes whose data would be lost with the node.
     local: tuple[str, ...]
+    # Those of `claims` that are generic ephemeral volumes.
+    ephemeral: tuple[str, ...]
 
 
 def volumes_of(pod: PodTemplate) -> PodVolumes:
-    claims, disks, local = set(), [], []
+    claims, disks, local, ephemeral = set(), [], [], set()
     for index, volume in enumerate(pod.spec.volumes):
         source = _present(volume)
         try:
@@ -52,14 +54,16 @@ def volumes_of(pod: PodTemplate) -> PodVolumes:
             if "persistentVolumeClaim" in source:
                 claims.add(_field(source, "persistentVolumeClaim", _ClaimSource).claim_name)
             elif "ephemeral" in source:
-                claims.add(f"{pod.metadata.name}-{name}")
+                ephemeral.add(f"{pod.metadata.name}-{name}")
             elif _is_local(source):
                 local.append(name)
             elif disk := in_tree_disk(source):
                 disks.append(disk)
         except BadField as error:
             raise error.under(f"spec.volumes[{index}]") from error
-    return PodVolumes(tuple(sorted(claims)), tuple(disks), tuple(local))
+    return PodVolumes(
+        tuple(sorted(claims | ephemeral)), tuple(disks), tuple(local), tuple(sorted(ephemeral))
+    )
 
 
 def in_tree_disk(volume: Mapping[str, msgspec.Raw]) -> Disk | None:

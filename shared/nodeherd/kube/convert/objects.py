@@ -73,6 +73,7 @@ class Meta(Part, frozen=True):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
+    generation: int = 0
     labels: Labels = {}
     annotations: dict[str, msgspec.Raw] = {}
     creation_timestamp: Instant = None

@@ -68,6 +68,12 @@ class SpreadConstraint(Part, frozen=True):
     match_label_keys: tuple[str, ...] = ()
 
 
+class PodResourceClaim(Part, frozen=True):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Part, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -86,7 +92,7 @@ class PodSpec(Part, frozen=True):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     # Each holds a name and one of some thirty sources.
     volumes: tuple[dict[str, msgspec.Raw], ...] = ()
-    resource_claims: tuple[Part, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
 
 
 class ContainerStatus(Part, frozen=True):

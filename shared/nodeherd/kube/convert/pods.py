@@ -35,7 +35,8 @@ _MIRROR = "kubernetes.io/config.mirror"
 _DAEMON = AUTOSCALER + "daemonset-pod"
 _ABSENT = Raw()
 _NULL = Raw(b"null")
-_NO_ANNOTATIONS: dict[str, str] = {}
+# One for all pods, since a default would be a new dict for each.
+_EMPTY: dict[str, str] = {}
 
 
 class _Sketch(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
@@ -109,6 +110,11 @@ class _ContainerStatus(_Sketch):
     allocated_resources: Raw = _ABSENT
 
 
+class _ClaimStatus(_Sketch):
+    name: str = ""
+    resource_claim_name: str = ""
+
+
 class _Status(_Sketch):
     container_statuses: tuple[_ContainerStatus, ...] = ()
     init_container_statuses: tuple[_ContainerStatus, ...] = ()
@@ -117,6 +123,7 @@ class _Status(_Sketch):
     conditions: tuple[_Condition, ...] = ()
     start_time: Instant = None
     nominated_node_name: str = ""
+    resource_claim_statuses: tuple[_ClaimStatus, ...] = ()
 
 
 class _Pod(_Sketch):
@@ -148,7 +155,7 @@ class PodConverter:
             return Converted(key, meta.resource_version, ())
 
         owner, daemon = _controller(meta.owner_references)
-        annotations = _NO_ANNOTATIONS
+        annotations = _EMPTY
         for name in meta.annotations or ():
             if name.startswith(READ_ANNOTATIONS):
                 annotations = read_annotations(meta.annotations or {})
@@ -181,6 +188,7 @@ class PodConverter:
             pinned_node,
             local_volumes,
             annotations,
+            _generated_claims(status) if status.resource_claim_statuses else _EMPTY,
         )
         return Converted(key, meta.resource_version, (shape, record))
 
@@ -219,6 +227,10 @@ def _conditions(status: _Status, running: bool) -> tuple[bool, str | None, bool]
         elif condition.type == "PodResizePending":
             resize_infeasible = condition.reason == "Infeasible"
     return ready, unschedulable, resize_infeasible
+
+
+def _generated_claims(status: _Status) -> dict[str, str]:
+    return {one.name: one.resource_claim_name for one in status.resource_claim_statuses}
 
 
 def _unpin(spec: _Spec) -> str:

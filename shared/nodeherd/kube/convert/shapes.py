@@ -10,7 +10,7 @@ from nodeherd.kube.convert.objects import Meta
 from nodeherd.kube.convert.pod_spec import AffinityTerm, PodSpec, PodTemplate, SpreadConstraint
 from nodeherd.kube.convert.requests import effective_requests, with_pod_level_defaults
 from nodeherd.kube.convert.selectors import Expression, node_terms_of, selector_of
-from nodeherd.model.pods import DEFAULT_SCHEDULER, HostPort, PodTerm, Shape, Spread
+from nodeherd.model.pods import DEFAULT_SCHEDULER, ClaimReference, HostPort, PodTerm, Shape, Spread
 from nodeherd.model.selectors import Labels
 
 
@@ -18,6 +18,10 @@ def shape_of(pod: PodTemplate, volumes: PodVolumes, admission: Admission) -> Sha
     meta = pod.metadata
     spec = admission.admit(meta.home, with_pod_level_defaults(pod.spec))
     affinity = spec.affinity
+    references = tuple(
+        ClaimReference(one.name, one.resource_claim_name, one.resource_claim_template_name)
+        for one in spec.resource_claims
+    )
     return Shape(
         namespace=meta.home,
         labels=meta.labels,
@@ -38,8 +42,17 @@ def shape_of(pod: PodTemplate, volumes: PodVolumes, admission: Admission) -> Sha
         claims=volumes.claims,
         inline_disks=volumes.disks,
         scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
-        unsupported="it has DRA claims" if spec.resource_claims else "",
+        unsupported=_unsupported(references),
+        resource_claims=references,
+        ephemeral_claims=volumes.ephemeral,
     ).keyed()
+
+
+def _unsupported(references: tuple[ClaimReference, ...]) -> str:
+    for one in references:
+        if not (one.claim or one.template):
+            return f"its DRA claim {one.name} names neither a ResourceClaim nor a template"
+    return ""
 
 
 def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:

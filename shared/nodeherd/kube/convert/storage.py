@@ -1,4 +1,4 @@
-"""Claims, volumes, storage classes and attach limits."""
+"""Claims, volumes, storage classes, their capacity, and attach limits."""
 
 import msgspec
 
@@ -15,8 +15,17 @@ from nodeherd.kube.convert.objects import (
 from nodeherd.kube.convert.pod_spec import Requirements
 from nodeherd.kube.convert.selectors import LabelSelector, NodeSelector, node_terms_of, selector_of
 from nodeherd.model.pods import Disk
+from nodeherd.model.quantities import parse_quantity
 from nodeherd.model.selectors import NodeTerm, Requirement
-from nodeherd.model.storage import Attachment, Claim, CsiNode, StorageClass, Volume
+from nodeherd.model.storage import (
+    Attachment,
+    Claim,
+    CsiDriver,
+    CsiNode,
+    StorageCapacity,
+    StorageClass,
+    Volume,
+)
 
 _OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -138,7 +147,42 @@ class StorageClassObject(ApiObject, frozen=True):
             waits_for_consumer=self.volume_binding_mode == "WaitForFirstConsumer",
             allowed_topologies=tuple(each.term() for each in self.allowed_topologies) or None,
             default=any(self.metadata.annotation(name) == "true" for name in _IS_DEFAULT),
+            in_tree=self.provisioner in MIGRATED_PROVISIONERS,
         )
+
+
+class _DriverSpec(Part, frozen=True):
+    storage_capacity: bool = False
+
+
+class CsiDriverObject(ApiObject, frozen=True):
+    spec: _DriverSpec = _DriverSpec()
+
+    def record(self) -> CsiDriver:
+        return CsiDriver(self.metadata.name, self.spec.storage_capacity)
+
+
+class StorageCapacityObject(ApiObject, frozen=True):
+    storage_class_name: str = ""
+    node_topology: LabelSelector | None = None
+    capacity: str | int | float | None = None
+    maximum_volume_size: str | int | float | None = None
+
+    def record(self) -> StorageCapacity:
+        return StorageCapacity(
+            self.metadata.key,
+            self.storage_class_name,
+            selector_of(self.node_topology),
+            _size(self.capacity, "capacity"),
+            _size(self.maximum_volume_size, "maximumVolumeSize"),
+        )
+
+
+def _size(quantity: str | int | float | None, field: str) -> int | None:
+    try:
+        return None if quantity is None else parse_quantity("storage", quantity)
+    except ValueError as error:
+        raise BadField(field, str(error)) from error
 
 
 class _Allocatable(Part, frozen=True):

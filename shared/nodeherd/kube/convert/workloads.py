@@ -5,10 +5,12 @@ from msgspec.structs import replace
 from nodeherd.kube.convert.admission import Admission
 from nodeherd.kube.convert.disks import volumes_of
 from nodeherd.kube.convert.objects import ApiObject, BadField, Count, Int32, Part
-from nodeherd.kube.convert.pod_spec import PodTemplate
+from nodeherd.kube.convert.pod_spec import Container, PodSpec, PodStatus, PodTemplate, Requirements
+from nodeherd.kube.convert.requests import effective_requests, with_pod_level_defaults
 from nodeherd.kube.convert.selectors import ApiToleration, LabelSelector, selector_of
 from nodeherd.kube.convert.shapes import shape_of
 from nodeherd.model.keys import READ_CONFIGS
+from nodeherd.model.quantities import Resources
 from nodeherd.model.records import Config
 from nodeherd.model.workloads import Controller, DaemonSet, Namespace, PodDisruptionBudget
 
@@ -55,8 +57,19 @@ class DaemonSetObject(ApiObject, frozen=True):
         return DaemonSet(self.metadata.key, shape, self.spec.update_strategy.type == "OnDelete")
 
 
+class _Sizes(Part, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Requirements = Requirements()
+
+
+class _SizedTemplate(Part, frozen=True):
+    spec: _Sizes = _Sizes()
+
+
 class _Replicas(Part, frozen=True):
     replicas: Count = 1
+    template: _SizedTemplate = _SizedTemplate()
 
 
 class ControllerObject(ApiObject, frozen=True):
@@ -64,7 +77,17 @@ class ControllerObject(ApiObject, frozen=True):
 
     def record(self, kind: str) -> Controller:
         replicas = None if kind == "Job" else self.spec.replicas
-        return Controller(f"{kind}/{self.metadata.key}", replicas)
+        # Most ReplicaSets are old revisions, which will make no pod.
+        requests = {} if replicas == 0 else _requests_of(self.spec.template.spec)
+        return Controller(f"{kind}/{self.metadata.key}", replicas, requests)
+
+
+def _requests_of(sizes: _Sizes) -> Resources:
+    spec = PodSpec(sizes.containers, sizes.init_containers, sizes.resources)
+    try:
+        return effective_requests(with_pod_level_defaults(spec), PodStatus())
+    except BadField as error:
+        raise error.under("spec.template") from error
 
 
 class _BudgetSpec(Part, frozen=True):
@@ -76,6 +99,7 @@ class _BudgetStatus(Part, frozen=True):
     disruptions_allowed: Int32 = 0
     current_healthy: Int32 = 0
     desired_healthy: Int32 = 0
+    observed_generation: int = 0
 
 
 class BudgetObject(ApiObject, frozen=True):
@@ -83,10 +107,12 @@ class BudgetObject(ApiObject, frozen=True):
     status: _BudgetStatus = _BudgetStatus()
 
     def record(self) -> PodDisruptionBudget:
+        # The API server refuses evictions until the budget's controller has seen its latest spec.
+        is_stale = self.status.observed_generation < self.metadata.generation
         return PodDisruptionBudget(
             self.metadata.key,
             selector_of(self.spec.selector),
-            self.status.disruptions_allowed,
+            0 if is_stale else self.status.disruptions_allowed,
             self.status.current_healthy,
             self.status.desired_healthy,
             self.spec.unhealthy_pod_eviction_policy,

@@ -53,11 +53,15 @@ def _parse_cap(text: str) -> float:
 
 
 def _parse_chain(text: str) -> str:
-    names = [name.strip() for name in text.split(",") if name.strip()]
+    names = _parse_names(text)
     for name in names:
         if name not in tuple(Expander):
             raise ValueError(f"{name!r} is not supported: use {', '.join(Expander)}")
     return ",".join(names)
+
+
+def _parse_names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 class ScaleUpPolicy(Section, frozen=True):
@@ -100,6 +104,14 @@ class ScaleUpPolicy(Section, frozen=True):
     expendable_pods_priority_cutoff: Annotated[
         int, setting("Pods of a lower priority buy no node, and keep none.")
     ] = -10
+    allowed_scheduler_names: Annotated[
+        tuple[str, ...],
+        setting(
+            "Buy nodes only for these schedulers' pods, and move theirs too. Unset, any pod buys.",
+            parse=_parse_names,
+            metavar="NAME,...",
+        ),
+    ] = ()
     new_pod_scale_up_delay: Annotated[float, duration("How old a pod must be to buy a node.")] = 0.0
     expander: Annotated[
         str,

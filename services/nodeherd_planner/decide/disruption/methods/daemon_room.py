@@ -15,7 +15,7 @@ from nodeherd.model.actions import EvictPods
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.pauses import Activity
-from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.pods import Pod
 from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_planner.decide.disruption.blockers import node_protection, pod_blocker
 from nodeherd_planner.decide.disruption.context import Context, Method, Output
@@ -163,7 +163,9 @@ class _RoomMaker:
             return kept_by(pod, NodeReason.SPARED, "is a lone replica")
         if pod.key in situation.snapshot.ledger.jobs_started_at:
             return kept_by(pod, NodeReason.SPARED, "is running a job")
-        if needs_room(situation, pod) and not self._has_a_place(pod.shape, pod.node):
+        if needs_room(situation, pod) and not self._has_a_place(
+            situation.snapshot.successor_of(pod).shape, pod.node
+        ):
             return kept_by(pod, NodeReason.NO_PLACE_TO_MOVE_PODS, "fits on no other node")
         return None
 
@@ -177,7 +179,7 @@ class _RoomMaker:
         return None
 
     def _could_run_elsewhere(self, shape_key: str, node: str) -> bool:
-        shape = self._situation.snapshot.records[Shape][shape_key]
+        shape = self._situation.shape(shape_key)
         accepts = self._simulation.accepts(shape)
         accepts[self._simulation.row_of(node)] = False
         groups = self._situation.fleet.groups.values()

@@ -10,6 +10,8 @@ from nodeherd_planner.decide.scheduling.refusals import Cause, Refusal
 
 def obstacle(layout: Layout, shape: Shape) -> Refusal | None:
     for name in shape.claims:
+        if name in shape.fresh_claims:
+            continue
         claim = layout.records[Claim].get(f"{shape.namespace}/{name}")
         fault = _fault(layout.records, claim) if claim else "does not exist"
         if claim and is_exclusive(claim) and layout.tally(Mounting(shape.namespace, name)).any():

@@ -7,7 +7,8 @@ import numpy as np
 
 from nodeherd.model.keys import REGION, ZONE
 from nodeherd.model.pods import Shape
-from nodeherd.model.selectors import NodeTerm, selects
+from nodeherd.model.quantities import EPHEMERAL_STORAGE, format_quantity
+from nodeherd.model.selectors import NodeTerm
 from nodeherd.model.storage import Claim, StorageClass, Volume
 from nodeherd_planner.decide.scheduling.arrays import Mask
 from nodeherd_planner.decide.scheduling.disks import claims_of
@@ -15,6 +16,7 @@ from nodeherd_planner.decide.scheduling.layout import Binding, Layout
 from nodeherd_planner.decide.scheduling.node_table import NodeTable
 from nodeherd_planner.decide.scheduling.queries import Mounting
 from nodeherd_planner.decide.scheduling.refusals import Cause, Check, Refusal
+from nodeherd_planner.decide.scheduling.rules import storage_supply
 from nodeherd_planner.decide.scheduling.rules.claims import name_of
 from nodeherd_planner.decide.scheduling.rules.node_affinity import (
     describe_unmet,
@@ -22,7 +24,6 @@ from nodeherd_planner.decide.scheduling.rules.node_affinity import (
     meet_any,
 )
 
-_NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
 # The labels that place a volume, each with the one that stands in on a node that lacks it.
 _PLACE_LABELS = {
     ZONE: ZONE,
@@ -49,18 +50,24 @@ def check(layout: Layout, shape: Shape) -> Iterator[Check]:
         elif binding and binding.volume:
             yield _reaches(layout.nodes, claim, binding.volume)
         elif binding:
-            yield _shares_zone(layout.nodes, claim, binding.row)
+            yield _shares_place(layout.nodes, claim, binding)
         elif claim.selected_node:
             yield _is_selected_node(layout.nodes, claim)
-    for claim, offers in _match(layout, claims):
-        yield _is_served(layout, claim, offers)
+    if matches := _match(layout, claims):
+        new_disks = storage_supply.served_by_new_disks(layout, [claim for claim, _ in matches])
+        for number, (claim, offers) in enumerate(matches):
+            found = [new_disks >> number & 1 == 1, *(rows for _, rows in offers)]
+            yield from _is_served(layout, claim, np.logical_or.reduce(found))
 
 
 def bind(layout: Layout, shape: Shape, row: int) -> None:
     """Settle the waiting claims of a pod that is placed on this row."""
-    for claim, offers in _match(layout, claims_of(layout.records, shape)):
+    matches = _match(layout, claims_of(layout.records, shape))
+    new_disks = storage_supply.new_disks_for(layout, [claim for claim, _ in matches], row)
+    for number, (claim, offers) in enumerate(matches):
         volume = next((volume for volume, rows in offers if rows[row]), None)
-        layout.bind(claim.key, Binding(row, volume))
+        binding = Binding(row, volume) if volume else new_disks.get(number)
+        layout.bind(claim.key, binding or storage_supply.provision(layout, claim, row))
 
 
 def release(layout: Layout, shape: Shape) -> None:
@@ -104,9 +111,10 @@ def _is_in(nodes: NodeTable, claim: Claim, key: str, places: list[str]) -> Check
     )
 
 
-def _shares_zone(nodes: NodeTable, claim: Claim, row: int) -> Check:
+def _shares_place(nodes: NodeTable, claim: Claim, binding: Binding) -> Check:
     """Where a new volume will be usable is up to its driver. Cloud disks are zonal."""
-    zone = nodes.hosts[row].node.labels.get(ZONE)
+    row = binding.row
+    zone = None if binding.local else nodes.hosts[row].node.labels.get(ZONE)
     passes = np.arange(len(nodes)) == row if zone is None else nodes.label(ZONE).among([zone])
     place = f"on {nodes.names[row]}" if zone is None else f"in {zone}"
     return Check(passes, lambda _: _refusal(claim, f"gets its volume {place}, for another pod"))
@@ -161,30 +169,32 @@ def _candidates(layout: Layout, claim: Claim) -> list[Volume]:
     if not free:
         return []
     used = {binding.volume.key for binding in layout.bindings.values() if binding.volume}
-    return [
-        volume
-        for volume in free
-        if volume.key not in used
-        and set(claim.access_modes) <= set(volume.access_modes)
-        and selects(claim.selector, volume.labels)
-    ]
+    return [one for one in free if one.key not in used and storage_supply.suits(one, claim)]
 
 
-def _is_served(layout: Layout, claim: Claim, offers: Offers) -> Check:
+def _is_served(layout: Layout, claim: Claim, found: Mask) -> Iterator[Check]:
+    """`found` marks the nodes on which a volume waits for it. Elsewhere one must be made."""
     nodes = layout.nodes
     storage_class = layout.records[StorageClass][claim.storage_class]
-    provisions = storage_class.provisioner not in _NO_PROVISIONER
+    provisions = storage_class.provisions
     allowed: tuple[NodeTerm, ...] = storage_class.allowed_topologies or ()
     passes = meet_any(nodes, allowed) if provisions and allowed else np.full(len(nodes), provisions)
-    for _, rows in offers:
-        passes |= rows
 
     def refusal(row: int) -> Refusal:
         if provisions:
             return _refusal(claim, describe_unmet(allowed, nodes.hosts[row].node))
         return _refusal(claim, f"finds no free volume of the class {storage_class.key} there")
 
-    return Check(passes, refusal)
+    yield Check(passes | found, refusal)
+    if provisions and storage_supply.tracks_capacity(layout.records, storage_class):
+        largest = storage_supply.largest_volume(layout, storage_class.key)
+        yield Check(found | (largest >= claim.size), lambda row: _too_large(claim, largest[row]))
+
+
+def _too_large(claim: Claim, largest: int) -> Refusal:
+    needs, has = (format_quantity(EPHEMERAL_STORAGE, int(one)) for one in (claim.size, largest))
+    message = f"its claim {name_of(claim)} needs {needs} of {claim.storage_class}, has {has} free"
+    return Refusal(Cause.STORAGE_CAPACITY, message, name_of(claim))
 
 
 def _refusal(claim: Claim, problem: str) -> Refusal:
