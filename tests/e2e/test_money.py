@@ -5,6 +5,7 @@ import os
 import pytest
 
 from nodeherd.model.keys import INSTANCE_TYPE
+from nodeherd.runtime.ports import HOST
 from nodeherd_lab.workloads import deploy, events, ready_pods
 from tests.support.commands import Commands
 from tests.support.prometheus import prometheus
@@ -18,7 +19,7 @@ GROUPS = [group("general", "3920m", "14Gi", 0.192, {INSTANCE_TYPE: "m5.xlarge"})
 
 def test_a_cap_holds_and_the_money_shows_everywhere(start_lab, start_herd, tmp_path):
     lab = start_lab(GROUPS)
-    start_herd(lab, ["all"], max_price_per_hour=0.4)
+    herd = start_herd(lab, ["all"], max_price_per_hour=0.4)
     nodeherd = Commands(os.environ | lab.env)
     deploy(lab.api, "web", 4, cpu="3")
 
@@ -35,7 +36,8 @@ def test_a_cap_holds_and_the_money_shows_everywhere(start_lab, start_herd, tmp_p
     assert [one["instanceType"] for one in advice["groups"]] == ["c5.xlarge"]
     assert advice["savedPerHour"] == pytest.approx(4 * (0.192 - 0.17))
 
-    with prometheus(tmp_path, {"all": [lab.env["NODEHERD_ADDRESS"]]}) as ask:
+    port = next(one["port"] for one in herd.logged("serving health") if one["service"] == "all")
+    with prometheus(tmp_path, {"all": [f"{HOST}:{port}"]}) as ask:
 
         def alerts():
             return [one["labels"]["alertname"] for one in ask("alerts")["alerts"]]

@@ -6,7 +6,17 @@ import numpy as np
 from nodeherd_planner.decide.scale_up.packing.problem import Counts, Values, Work
 
 _OPTIONS: dict[str, int | str] = {"output_flag": False, "threads": 1, "presolve": "off"}
-_WHOLE_OPTIONS: dict[str, int | float] = {"mip_max_nodes": 100, "mip_rel_gap": 0.0}
+# A plain branch and bound. HiGHS's heuristics and strong branching would take most of the time.
+_WHOLE_OPTIONS: dict[str, int | float] = {
+    "mip_max_nodes": 200,
+    "mip_rel_gap": 0.0,
+    "mip_pscost_minreliable": 0,
+    "mip_pool_soft_limit": 1,
+    "mip_heuristic_effort": 0.0,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+}
 
 
 class Program:
