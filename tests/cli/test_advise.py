@@ -192,6 +192,14 @@ def test_pods_that_keep_apart_are_not_promised_a_large_node(advise):
     assert (types_in(advice), advice["savedPerHour"]) == (["c.xlarge"], 0.5)
 
 
+def test_pods_that_are_spread_over_zones_stay_so(advise):
+    rule = {"topologyKey": ZONE, "maxSkew": 1, "labelSelector": {"matchLabels": {"app": "web"}}}
+    cluster = [node(zone, labels={"pool": zone, ZONE: zone}) for zone in "ab"]
+    cluster += pods("web", 16, topologySpreadConstraints=[rule])
+    advice = advise(cluster, [typed(zone, zones=[zone]) for zone in "ab"], "--max-groups=1")
+    assert (advice["groups"][0]["nodes"], len(advice["neverWorthBuying"])) == (2, 1)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_no_other_pair_of_types_would_save_much_more(advise, tmp_path, seed):
     dice = random.Random(seed)

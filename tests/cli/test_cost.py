@@ -73,6 +73,15 @@ def test_the_table_by_group_and_the_nodes_that_are_left_out(flags):
     assert "in no group are left out: stray" in result.stderr
 
 
+@pytest.mark.parametrize(("resource", "count"), [(GPU, 2), ("nvidia.com/mig-1g.10gb", 14)])
+def test_gpus_bear_most_of_their_nodes_price(resource, count):
+    size = records.resources(cpu=4, memory="16Gi") | {resource: count}
+    train = records.pod("train", requests={resource: count // 2}, on="n1")
+    parts = records.group(price=2 * 1.592), records.node("n1", allocatable=size), train
+    situation = Situation(Snapshot(records.records_of(*parts)), Memory(), Policy(), records.NOW)
+    assert CostReport(situation, "namespace").rows[0].total.per_hour == pytest.approx(1.4)
+
+
 def test_the_replica_sets_of_a_deployment_are_one_owner(tmp_path):
     rollout = []
     for version in ("5d8f", "77c9"):

@@ -106,6 +106,16 @@ def test_a_node_that_is_being_retired_frees_its_price_once():
     assert added(cluster.plan(after=20)) == {}
 
 
+@pytest.mark.parametrize(
+    ("cap", "bought"), [(0.2, {}), (0.4, {"general": 1}), (0.6, {"general": 2})]
+)
+def test_a_repair_may_pass_it_by_the_node_that_it_retires(cap, bought):
+    dead = node("dead", ready=False, ready_changed_at=NOW - 400)
+    busy = [node("n1"), pod("a", 4, on="n1"), dead, pod("b", 4, on="dead"), pod("pending", 4)]
+    made = preview(group(), busy, repair_after="5m", max_price_per_hour=cap)
+    assert (added(made), removed(made)) == (bought, ["dead"])
+
+
 @pytest.mark.parametrize(("stage", "target"), [(Stage.NOTED, 1), (Stage.BOUGHT, 2)])
 def test_a_cycle_neither_takes_the_money_of_pending_pods_nor_adds_to_it(stage, target):
     old = OldNode("general-1", "aws:///a/general-1", "general")

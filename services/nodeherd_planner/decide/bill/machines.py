@@ -1,6 +1,6 @@
 """The machines that stay on the bill once every retirement and replacement under way has ended."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nodeherd.model.cycling import CycleRequest, Stage
 from nodeherd.model.disruptions import disruption_mark
@@ -11,13 +11,14 @@ from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.situation import Situation
 
 
-def lasting_machines(situation: Situation) -> dict[str, int]:
+def lasting_machines(situation: Situation, also_leaving: Iterable[str] = ()) -> dict[str, int]:
     """By group. Machines on their way count, and nodes that are on their way out do not."""
     fleet = situation.fleet
     machines = {name: len(state.nodes) + state.nodeless for name, state in fleet.groups.items()}
     intents = (action.intent for action in situation.snapshot.ledger.actions)
     retiring = (intent.node for intent in intents if isinstance(intent, Retire))
-    for name in {*fleet.nodes_in(NodeState.LEAVING), *retiring, *_replaced_nodes(situation)}:
+    leaving = {*fleet.nodes_in(NodeState.LEAVING), *retiring, *also_leaving}
+    for name in leaving.union(_replaced_nodes(situation)):
         if state := fleet.group_of(name):
             machines[state.name] -= 1
     return machines

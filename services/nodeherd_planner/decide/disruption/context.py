@@ -106,7 +106,7 @@ class Context:
 
     def find_room(self, pods: Sequence[Pod], vacated: Sequence[str] = ()) -> list[str]:
         """For a preview's displaced pods. Returns the group of each node that must be bought."""
-        purchase = place_or_buy(self.situation, self.mover.simulation, pods)
+        purchase = place_or_buy(self.situation, self.mover.simulation, pods, vacated)
         placed = purchase.placed(pod for pod in pods if pod.key in purchase.placements)
         self.mover.commit(Moves(vacated, placed), under_way=True)
         return [node.group for node in purchase.nodes]

@@ -3,7 +3,7 @@
 from nodeherd.model.groups import Group, Price
 from nodeherd.model.nodes import NodeTemplate
 from nodeherd.model.quantities import CPU, MEMORY, Resources
-from nodeherd_planner.decide.fleet.totals import count_gpus
+from nodeherd_planner.decide.fleet.totals import SLICES_PER_GPU, count_gpu_slices
 
 # Dollars an hour. Four cores and 16 GiB come to 0.192, a usual price for such a machine.
 _CORE = 0.032
@@ -21,6 +21,9 @@ def estimate_price(group: Group, template: NodeTemplate | None) -> Price:
 
 def usual_prices(size: Resources) -> dict[str, float]:
     """For those of a machine's resources that have one: what so much of it costs an hour."""
-    prices = {CPU: _CORE * size.get(CPU, 0) / 1000, MEMORY: _GIB * size.get(MEMORY, 0) / 2**30}
-    prices |= {name: _GPU * n for name, n in size.items() if count_gpus({name: n})}
-    return {name: price for name, price in prices.items() if price > 0}
+    cpu_and_memory = {
+        CPU: _CORE * size.get(CPU, 0) / 1000,
+        MEMORY: _GIB * size.get(MEMORY, 0) / 2**30,
+    }
+    gpus = {name: _GPU * count_gpu_slices({name: n}) / SLICES_PER_GPU for name, n in size.items()}
+    return {name: price for name, price in (gpus | cpu_and_memory).items() if price > 0}

@@ -12,7 +12,7 @@ from nodeherd.model.selectors import Labels
 ACCELERATOR_LABELS = ("k8s.amazonaws.com/accelerator", "cloud.google.com/gke-accelerator")
 
 # A GPU has up to seven compute slices, and a MIG profile such as `3g.20gb` takes three of them.
-_SLICES_PER_GPU = 7
+SLICES_PER_GPU = 7
 _MIG = re.compile(r"nvidia\.com/mig-(?:([1-7])c\.)?([1-7])g\.")
 _OTHER_GPUS = ("nvidia.com/gpu.", "gpu.intel.com/i915", "gpu.intel.com/xe")
 
@@ -23,7 +23,7 @@ def accelerator(labels: Labels) -> str:
 
 def count_gpus(resources: Resources) -> int:
     """MIG slices count as the GPUs that they are cut from, and time slices as one GPU each."""
-    return math.ceil(count_gpu_slices(resources) / _SLICES_PER_GPU)
+    return math.ceil(count_gpu_slices(resources) / SLICES_PER_GPU)
 
 
 def count_gpu_slices(resources: Resources) -> int:
@@ -34,7 +34,7 @@ def count_gpu_slices(resources: Resources) -> int:
 def _slices_in(resource: str) -> int:
     if profile := _MIG.match(resource):
         return int(profile[1] or profile[2])
-    return _SLICES_PER_GPU if resource.endswith("/gpu") or resource.startswith(_OTHER_GPUS) else 0
+    return SLICES_PER_GPU if resource.endswith("/gpu") or resource.startswith(_OTHER_GPUS) else 0
 
 
 def is_gpu_driver(driver: str) -> bool:

@@ -1,14 +1,14 @@
 """The cluster with no nodes and every pod pending. A scale-up then buys its cheapest mix."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
 
 from nodeherd.model.groups import Group
-from nodeherd.model.keys import TEMPLATES_CONFIG, config_entry
+from nodeherd.model.keys import HOSTNAME, TEMPLATES_CONFIG, ZONE, config_entry
 from nodeherd.model.nodes import Node
 from nodeherd.model.plans import Memory
 from nodeherd.model.pods import Pod, Shape
@@ -77,7 +77,11 @@ class BlankSlate:
         kept = Records(one for one in records if not isinstance(one, dropped))
         for key, pod in sorted(records[Pod].items()):
             if not (pod.daemon or pod.static) and (not pod.node or real.fleet.group_of(pod.node)):
-                kept[Pod][key] = replace(pod, node="", nominated_node="", running=False)
+                anew = real.snapshot.successor_of(pod) if pod.node else pod
+                kept[Shape][anew.shape] = real.snapshot.shape_of(anew)
+                kept[Pod][key] = replace(anew, node="", nominated_node="", running=False)
+        if any(shape.spread for shape in kept[Shape].values()):
+            kept[Node].update((node.key, node) for node in _zone_markers(real))
         self._snapshot = Snapshot(kept)
         empty = self._situation([], prefer_spot=False)
         self.pods = read_demand(empty, empty.fleet.simulation()).asking
@@ -131,6 +135,7 @@ class BlankSlate:
         snapshot.apply(Change((*(one.group for one in groups), Config(TEMPLATES_CONFIG, learned))))
         # Limits on the whole cluster, expanders and balancing have no say in what is cheapest.
         up = ScaleUpPolicy(
+            allowed_scheduler_names=policy.up.allowed_scheduler_names,
             max_nodes_per_scaleup=0,
             cores_total=_NO_BOUNDS,
             memory_total=_NO_BOUNDS,
@@ -138,3 +143,16 @@ class BlankSlate:
             prefer_spot=prefer_spot,
         )
         return Situation(snapshot, Memory(), replace(policy, up=up), self._real.now, preview=True)
+
+
+def _zone_markers(real: Situation) -> Iterator[Node]:
+    """Nodes with no room, of no group. Spread counts only the zones that have a node."""
+    nodes, groups = real.snapshot.records[Node], real.fleet.groups.values()
+    selectors = [one.group.node_selector for one in groups if one.group.node_selector is not None]
+    dropped = {HOSTNAME}.union(*selectors) - {ZONE}
+    for state in groups:
+        by_zone = {nodes[name].labels.get(ZONE): nodes[name] for name in state.nodes}
+        for zone, node in by_zone.items():
+            labels = {key: value for key, value in node.labels.items() if key not in dropped}
+            if zone and not any(one.items() <= labels.items() for one in selectors):
+                yield Node(f"{state.name} in {zone}", labels=labels, taints=node.taints, ready=True)

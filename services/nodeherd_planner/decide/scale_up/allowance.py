@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from nodeherd.model.policy.scale_up import GPUS_OF_TYPE
@@ -51,11 +51,16 @@ class Allowance:
         }
         return cls(fleet, rooms, shared)
 
-    def under_price_cap(self, situation: Situation) -> "Allowance":
-        """For a scale-up. A replacement needs no cap: it costs no more than what it retires."""
+    def under_price_cap(self, situation: Situation, leaving: Iterable[str] = ()) -> "Allowance":
+        """For a scale-up. A replacement needs no cap: it costs no more than what it retires.
+
+        `leaving` are nodes that this very plan retires.
+        """
         if (cap := situation.policy.up.max_price_per_hour) is None:
             return self
-        groups, machines = self.fleet.groups, lasting_machines(situation)
+        groups, machines = self.fleet.groups, lasting_machines(situation, leaving)
+        for name, state in groups.items():
+            machines[name] += state.room - self.rooms[name]  # What this plan has bought already.
         paid = {name: max(machines[name], state.group.prepaid) for name, state in groups.items()}
         spent = sum(self.uses(name)[PRICE] * count for name, count in paid.items())
         guessed = any(groups[name].price.estimated for name in groups)

@@ -83,9 +83,12 @@ def place_pending(
     return demand.held | result.placements_by_pod()
 
 
-def place_or_buy(situation: Situation, simulation: Simulation, pods: Sequence[Pod]) -> Purchase:
-    """As the grow scope would serve these pods, were they pending."""
+def place_or_buy(
+    situation: Situation, simulation: Simulation, pods: Sequence[Pod], vacated: Sequence[str]
+) -> Purchase:
+    """As the grow scope would serve these pods, were they pending and `vacated` retiring."""
     result = SchedulingResult(situation, simulation, pods)
+    result.allowance = result.allowance.under_price_cap(situation, vacated)
     place_anywhere(result)
     if result.waiting.total():
         buy_for_waiting(result)
