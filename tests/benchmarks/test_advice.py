@@ -4,9 +4,11 @@ import csv
 import gzip
 import json
 import os
+import re
 import resource
 import subprocess
 import time
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,7 @@ from nodeherd_cli.supervisor import NODEHERD
 from tests.support import manifests
 from tests.support.bursts import (
     CASES,
+    KNOWN,
     apply,
     burst_of,
     chosen,
@@ -27,7 +30,7 @@ from tests.support.bursts import (
     running_pods,
 )
 from tests.support.commands import Commands
-from tests.support.contenders import KARPENTER, RECOMMENDED, Nodeherd, for_each, running
+from tests.support.contenders import KARPENTER, RECOMMENDED, Karpenter, for_each, running
 from tests.support.meter import metering
 from tests.support.waiting import wait_for
 
@@ -40,6 +43,8 @@ WAIT = 3
 DRAINS = 4
 # The time that a contender has to consolidate, once every pod runs.
 CONSOLIDATE_FOR = int(os.environ.get("CONSOLIDATE_FOR", "120"))
+# Karpenter fills the largest node that it may, so most NodePools keep to the families c, m and r.
+KARPENTER_ON_USUAL_TYPES = Karpenter("karpenter-cmr")
 NO_LIMITS = ("--max-nodes-per-scaleup=0", "--cores-total=0:9999999", "--memory-total=0:99999999")
 
 
@@ -61,9 +66,7 @@ def test_advice_for_a_moment_of_a_real_workload(day, tmp_path, figure):
     advice = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
-    added = manifests.save(
-        tmp_path / "added.yaml", {"groups": [g["entry"] for g in advice["groups"]]}
-    )
+    added = advised_groups(advice, tmp_path)
     (advised := tmp_path / "advised.yaml").write_text(
         f"{today.read_text()}---\n{added.read_text()}"
     )
@@ -82,10 +85,9 @@ def test_advice_for_a_moment_of_a_real_workload(day, tmp_path, figure):
     )
 
 
-def whole_catalog():
-    """The types that `advise` may choose from: x86, with no GPU, and not burstable."""
-    today = priced_groups()
-    return today + [
+def catalog_groups(families):
+    """Today's, and those that `advise` may choose from: x86, with no GPU, and not burstable."""
+    return priced_groups() + [
         Group(
             name := f"any-{kind.name.replace('.', '-')}",
             0,
@@ -96,18 +98,33 @@ def whole_catalog():
         )
         for kind in read_catalog(CATALOG).types.values()
         if kind.architecture == "amd64" and not (kind.gpu_model or kind.burstable)
+        if re.match(families, kind.name)
     ]
 
 
-@for_each(RECOMMENDED, KARPENTER)
-@pytest.mark.parametrize("case", chosen(("medium", "large")))
+@cache
+def advice_for(case):
+    folder = CASES / case
+    inputs = ["-f", folder / "cluster.yaml", "--groups", folder / "groups.yaml"]
+    return Commands({}).json(
+        "advise", *inputs, "--add", folder / "workload.yaml", "--catalog", CATALOG
+    )
+
+
+def advised_groups(advice, scratch):
+    entries = {"groups": [one["entry"] for one in advice["groups"]]}
+    return manifests.save(scratch / "added.yaml", entries)
+
+
+@for_each(RECOMMENDED, KARPENTER, KARPENTER_ON_USUAL_TYPES)
+@pytest.mark.parametrize("case", chosen(KNOWN))
 def test_advised_groups_against_the_whole_catalog(case, contender, start_lab, tmp_path, figure):
-    folder, burst, nodeherd = CASES / case, burst_of(case, tmp_path), Commands({})
-    asking = ["advise", "-f", folder / "cluster.yaml", "--groups", folder / "groups.yaml"]
-    asking += ["--add", folder / "workload.yaml", "--catalog", CATALOG]
-    bound = nodeherd.json(*asking)["lowerBoundPerHour"]
-    (advised := tmp_path / "advised.yaml").write_text(nodeherd.run(*asking, "-o", "groups").stdout)
-    groups = read_groups(advised) if isinstance(contender, Nodeherd) else whole_catalog()
+    burst, advice = burst_of(case, tmp_path), advice_for(case)
+    bound = advice["lowerBoundPerHour"]
+    if contender is RECOMMENDED:
+        groups = priced_groups() + read_groups(advised_groups(advice, tmp_path))
+    else:
+        groups = catalog_groups(r"[cmr]\d" if contender is KARPENTER_ON_USUAL_TYPES else "")
     lab = start_lab(groups, BOOT_TIME)
     for workload in daemon_sets() + burst.deployments:
         apply(lab, workload)
@@ -126,7 +143,7 @@ def test_advised_groups_against_the_whole_catalog(case, contender, start_lab, tm
     figure(
         f"`{case}`, {burst.pods} pods, with {len(groups)} instance types: {contender.name}",
         f"${first:.3f} an hour at first, and ${least:.3f} at best in the next {seconds:.0f} s",
-        "no more than Karpenter" * isinstance(contender, Nodeherd),
+        "no more than Karpenter" * (contender is RECOMMENDED),
         f"{least / bound:.3f} times the catalog's bound; {len(machines)} nodes of "
         f"{len({one.group for one in machines})} types; {meter.evictions(began)} evictions",
     )
