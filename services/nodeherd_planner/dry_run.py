@@ -42,6 +42,7 @@ class DryRunPlanner:
             made.memory.grow,
             placements=before.placements,
             purchase_backoffs=before.purchase_backoffs,
+            spare_backoffs=before.spare_backoffs,
         )
         return replace(made, intents=new, memory=replace(made.memory, grow=grow))
 

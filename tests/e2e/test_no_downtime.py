@@ -106,9 +106,12 @@ def test_a_successor_that_never_serves_leaves_the_old_pod_and_its_template(start
     assert len(nodes_of(api)) == 3
 
 
-def fall_silent(api, name):
-    api.patch(f"/api/v1/nodes/{name}", {"metadata": {"annotations": {HEALTHY: "false"}}})
-    wait_for(lambda: not is_ready(nodes_of(api)[name]), f"{name} to be NotReady", timeout=90)
+def fall_silent(api, *names):
+    for name in names:
+        api.patch(f"/api/v1/nodes/{name}", {"metadata": {"annotations": {HEALTHY: "false"}}})
+    wait_for(
+        lambda: not any(is_ready(nodes_of(api)[name]) for name in names), "NotReady", timeout=90
+    )
 
 
 def test_a_dead_nodes_stateful_pod_runs_again(start_lab, start_herd):
@@ -135,8 +138,7 @@ def test_with_half_the_nodes_dead_none_is_terminated(start_lab, start_herd):
     lab = start_lab([group("general", target_size=4)])
     deploy(lab.api, "web", 4, cpu="3")
     wait_for(lambda: len(serving(lab.api, "web")) == 4, "the pods")
-    for name in sorted(nodes_of(lab.api))[:2]:
-        fall_silent(lab.api, name)
+    fall_silent(lab.api, *sorted(nodes_of(lab.api))[:2])
     herd = start_herd(lab, repair_after="1s")
     wait_for(lambda: len(events(lab.api, "NotRepaired")) == 2, "an Event for each")
     herd.plan_for("disrupt", seconds=3)

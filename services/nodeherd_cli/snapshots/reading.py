@@ -66,9 +66,9 @@ class Reading:
                 if kind != "Pod":
                     self._complete(kind, raw)
             except BadField as error:
-                self._refuse(bad_object(kind, raw, error), source)
+                self._refuse(kind, bad_object(kind, raw, error), source)
             except BadObject as error:
-                self._refuse(error, source)
+                self._refuse(kind, error, source)
         self.kinds.add(kind)
 
     def mark_listed(self) -> None:
@@ -84,8 +84,9 @@ class Reading:
             if kind in owners or KINDS[kind].record_type not in (Controller, DaemonSet):
                 self.records[Listed][kind] = Listed(kind)
 
-    def _refuse(self, error: BadObject, source: str) -> None:
-        if not self.live:
+    def _refuse(self, kind: str, error: BadObject, source: str) -> None:
+        # A plan can do without the kinds that only a setting reads.
+        if not (self.live or (kind in KINDS and KINDS[kind].only_with)):
             raise BadInput(f"{source}: {error}") from error
         self.warnings.append(f"Left out {error}")
 

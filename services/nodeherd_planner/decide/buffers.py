@@ -52,24 +52,31 @@ def buffer_of(pod: Pod) -> str:
 def resolve_buffers(records: Records, now: float, lead: float) -> list[SpareRoom]:
     """A window counts as open from `lead` seconds before it is."""
     buffers = [buffer for _, buffer in sorted(records[CapacityBuffer].items())]
-    pods_of, left, found = _pods_by_buffer(records, buffers), MOST_REPLICAS, []
-    for buffer in buffers:
-        try:
-            shape, size = _resolve(records, buffer, pods_of[buffer.key])
-            if size.replicas > left:
-                raise _Fault(f"all buffers together are limited to {MOST_REPLICAS:,} replicas")
-        except _Fault as fault:
-            found.append(SpareRoom(buffer, fault=str(fault)))
-            continue
-        left -= size.replicas
-        applies, changes_at = True, None
-        if window := buffer.window:
-            changes_at, applies = window.next_change(now), window.is_open(now)
-            if changes_at is not None and not applies:
-                applies = now >= changes_at - lead
-                changes_at -= 0 if applies else lead
-        found.append(SpareRoom(buffer, shape, size, "", applies, changes_at))
-    return found
+    pods_of, left = _pods_by_buffer(records, buffers), MOST_REPLICAS
+    found = {one.key: _spare_room(records, one, pods_of[one.key], now, lead) for one in buffers}
+    # The smallest first, so that it is the mistyped one which is left out.
+    sizes = ((room.size.replicas, key) for key, room in found.items() if room.size and room.applies)
+    for replicas, key in sorted(sizes):
+        if (left := left - replicas) < 0:
+            fault = f"all buffers together are limited to {MOST_REPLICAS:,} replicas"
+            found[key] = SpareRoom(found[key].buffer, fault=fault, changes_at=found[key].changes_at)
+    return list(found.values())
+
+
+def _spare_room(
+    records: Records, buffer: CapacityBuffer, pods: list[Pod], now: float, lead: float
+) -> SpareRoom:
+    try:
+        shape, size = _resolve(records, buffer, pods)
+    except _Fault as fault:
+        return SpareRoom(buffer, fault=str(fault))
+    applies, changes_at = True, None
+    if window := buffer.window:
+        changes_at, applies = window.next_change(now), window.is_open(now)
+        if changes_at is not None and not applies:
+            applies = now >= changes_at - lead
+            changes_at -= 0 if applies else lead
+    return SpareRoom(buffer, shape, size, "", applies, changes_at)
 
 
 def _resolve(records: Records, buffer: CapacityBuffer, pods: list[Pod]) -> tuple[Shape, BufferSize]:

@@ -36,7 +36,16 @@ def has_successor(situation: Situation, pod: Pod) -> bool:
     """A terminating pod has been replaced already, unless its successor needs the same name."""
     if pod.deleted_at is not None:
         return not (pod.owner and pod.owner.kind == "StatefulSet")
-    return situation.policy.disruption.surge_lone_replicas and is_restarted(situation, pod)
+    if not (situation.policy.disruption.surge_lone_replicas and is_restarted(situation, pod)):
+        return False
+    snapshot, deployment = situation.snapshot, deployment_of(situation, pod)
+    assert deployment is not None
+    assert pod.owner is not None
+    # The controller makes successors a few at a time. The first may show before its status does.
+    ended = deployment.replicas - snapshot.pods_of(pod.namespace, pod.owner)
+    old = (one for one in snapshot.pods_on(pod.node) if one.owner == pod.owner)
+    earlier = sum(one.key < pod.key and one.deleted_at is None for one in old)
+    return earlier < max(deployment.updated - ended, 1)
 
 
 def is_restarted(situation: Situation, pod: Pod) -> bool:

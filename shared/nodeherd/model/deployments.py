@@ -16,6 +16,8 @@ class Deployment(Tagged, frozen=True, tag="Deployment"):
     max_unavailable: int = 0
     paused: bool = False
     rolling: bool = False
+    # While it is: how many pods are of its template.
+    updated: int = 0
     # The rollout has passed its progress deadline.
     stalled: bool = False
     opted_out: bool = False

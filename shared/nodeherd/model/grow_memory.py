@@ -106,6 +106,8 @@ class GrowMemory(Value, frozen=True):
     holds: Holds = Holds()
     # Pending pods are held back by a limit of the whole cluster, so no spare room is kept.
     spare_room_yields: bool = False
+    # By shape, as for pods: nodes were bought for spare room, and gave none.
+    spare_backoffs: dict[str, PurchaseBackoff] = {}
     # By CapacityBuffer: our last write of its status.
     expected: dict[str, Expectation] = {}
     # By shape.

@@ -11,6 +11,7 @@ from nodeherd.model.plans import Scope
 from nodeherd.model.pods import HostPort, Owner
 from nodeherd_planner.decide.plan import plan
 from nodeherd_planner.decide.snapshot import Snapshot
+from tests.planner.disruption.test_surge import deployment, replica
 from tests.support.records import LONG_AGO, NOW, group, node, pod, records_of
 from tests.support.shrinking import disrupt, intents, pdb, policy_of, preview, verdict
 
@@ -54,6 +55,12 @@ def test_a_pod_that_holds_its_port_moves():
         ([group(), full(2, 2, annotations=PINNED)], {}, NodeReason.NOT_SAFE_TO_EVICT),
         ([group(), full(2, 2, labels={"app": "a"}), pdb("a", 0)], {}, NodeReason.NOT_ENOUGH_PDB),
         ([group(max_size=1), full(2, 2)], {}, NodeReason.NO_PLACE_TO_MOVE_PODS),
+        ([group(), full(2, 2)], {"max_nodes_total": 1}, NodeReason.NO_PLACE_TO_MOVE_PODS),
+        (
+            [group(), node("n"), replica(on="n", cpu=4), deployment(paused=True)],
+            {"surge_lone_replicas": True},
+            NodeReason.SPARED,
+        ),
         ([group(), full(2, 2)], {"disruption_budget": ["0"]}, NodeReason.DISRUPTION_BUDGET),
     ],
 )

@@ -81,6 +81,11 @@ LOCAL = [
     ("parts", "fields", "reason"),
     [
         (LOCAL, {}, NodeReason.LOCAL_STORAGE),
+        (
+            pod("p", on="sick", annotations={DO_NOT_DISRUPT: "true"}, deleted_at=NOW - 90),
+            {},
+            NodeReason.NOT_SAFE_TO_EVICT,
+        ),
         ([], {"annotations": {DO_NOT_DISRUPT: "true"}}, NodeReason.PROTECTED),
         (
             pod("p", on="sick", annotations={DO_NOT_DISRUPT: "true"}),
@@ -155,6 +160,26 @@ def test_pods_that_serve_wait_for_the_node_that_is_bought_for_them():
     assert approval(group(), node("new"), **later).approved == ("uid-db-0",)
     # At its group's maximum, only the node's own end makes room.
     assert approval(group(max_size=1), **later).approved == ("uid-db-0",)
+
+
+def test_pods_that_serve_stay_while_nothing_is_bought_for_them():
+    assert approval(group(), now=NOW + 600, **DEADLOCKED).approved == ()
+
+
+def test_a_pod_with_no_controller_keeps_only_a_node_that_works():
+    bare = pod("bare", on="sick", owner=None)
+    kept = verdict(disrupt(cluster(bare, **DEADLOCKED), **FLAGS), "sick")
+    assert kept.reason is NodeReason.NOT_REPLICATED
+    assert removed(disrupt(cluster(bare, **DOWN), **FLAGS)) == ["sick"]
+
+
+def test_with_over_a_fifth_unhealthy_scale_down_takes_only_nodes_that_work():
+    def removals(fault, **flags):
+        sick = [node(f"s{n}", **fault) for n in range(2)]
+        return removed(preview(group(), full_nodes(2), sick, **FLAGS | flags))
+
+    assert removals(DOWN) == removals(DOWN, repair_after="1h") == []
+    assert removals(DEADLOCKED) == ["s0", "s1"]
 
 
 def test_a_condition_is_read_as_kubernetes_writes_it():

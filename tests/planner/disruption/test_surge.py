@@ -53,7 +53,6 @@ def on_a_claim(mode):
         ([deployment(opted_out=True), replica()], f"{SURGE}=false"),
         ([deployment(max_unavailable=1), replica()], "maxUnavailable"),
         (on_a_claim("ReadWriteOnce"), "the claim data"),
-        ([deployment(), replica(anti_affinity=(PodTerm(ZONE, WEB, ("default",)),))], "anti-aff"),
     ],
 )
 def test_the_verdict_says_why_a_successor_cannot_start_first(parts, cause):
@@ -63,6 +62,20 @@ def test_the_verdict_says_why_a_successor_cannot_start_first(parts, cause):
     unguarded = preview(OTHER, node("a"), parts, **ON)
     assert removed(unguarded) == ["a"]
     assert cause in verdict(unguarded, "a").message
+
+
+@pytest.mark.parametrize(("zones", "surges"), [(("a",), False), (("a", "b"), True)])
+def test_one_pod_in_a_zone_needs_a_second_zone_in_which_it_can_run(zones, surges):
+    rules = {
+        "anti_affinity": (PodTerm(ZONE, WEB, ("default",)),),
+        "node_selector": {"pool": "general"},
+    }
+    nodes = (
+        [node(name, labels={ZONE: "a"}) for name in "az"],
+        node("x", "other", labels={ZONE: "c"}),
+    )
+    made = preview(group(zones=zones), *nodes, OTHER[2], deployment(), replica(**rules), **ON)
+    assert ("anti-affinity" not in verdict(made, "a").message) == surges
 
 
 def test_a_shared_volume_is_no_obstacle():
@@ -111,6 +124,23 @@ def test_room_is_not_counted_twice_once_the_successor_has_taken_it():
     assert (found.abort_reason, found.approved) == ("", ())
     stalled = approvals(replace(rolling, stalled=True), replica(), successor)["a"]
     assert "progress deadline" in stalled.abort_reason
+
+
+def test_room_stays_planned_for_successors_that_are_yet_to_be_made():
+    old = [replica(f"web-{n}") for n in range(3)]
+    new = replica("web-9", "z", "new", annotations={RESTART_MARKER: TOKEN})
+    leaving, action = retiring("a")
+    rolling = deployment(replicas=3, rolling=True, updated=1, restarted_for=TOKEN)
+    made = disrupt(
+        OTHER, leaving, node("y"), old, new, rolling, ledger={"actions": (action,)}, **ON
+    )
+    assert verdict(made, "a").moves == {"default/web-1": "y", "default/web-2": "y"}
+
+
+@pytest.mark.parametrize(("ready", "approved"), [(False, ()), (True, ("uid-web-1",))])
+def test_the_last_ready_replica_waits_for_another(ready, approved):
+    other = replica("web-2", "z", cpu=0.1, ready=ready)
+    assert approvals(deployment(replicas=2), replica(), other)["a"].approved == approved
 
 
 def test_a_refused_restart_falls_back_on_eviction():

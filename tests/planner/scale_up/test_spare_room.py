@@ -2,21 +2,25 @@
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from nodeherd.kube.convert import Converter
 from nodeherd.model.actions import Grow, Report
 from nodeherd.model.buffers import BufferReason, PodTemplate, WriteBufferStatus
 from nodeherd.model.deployments import Deployment
 from nodeherd.model.groups import CloudPoll
-from nodeherd.model.keys import CANDIDATE_TAINT
+from nodeherd.model.keys import CANDIDATE_TAINT, HOSTNAME, ZONE
 from nodeherd.model.ledger import LedgerView
 from nodeherd.model.node_verdicts import NodeReason
+from nodeherd.model.nodes import Node
 from nodeherd.model.plans import Memory, Scope
-from nodeherd.model.pods import Owner
+from nodeherd.model.pods import Owner, PodTerm
+from nodeherd.model.retirement import Retire
+from nodeherd.model.selectors import Requirement
 from nodeherd_planner.decide.plan import plan
 from nodeherd_planner.decide.snapshot import Snapshot
 from tests.support.records import LONG_AGO, NOW, group, node, pod, records_of
-from tests.support.shrinking import disrupt, intents, policy_of, preview, removed, verdict
+from tests.support.shrinking import World, disrupt, intents, policy_of, preview, removed, verdict
 
 ON = {"capacity_buffer_pod_injection_enabled": True, "capacity_buffer_controller_enabled": True}
 # NOW is a Thursday, at 20:26:40 UTC.
@@ -101,6 +105,37 @@ def test_under_a_limit_it_gives_way_to_pods_that_need_another_group():
     assert added(freed) == {"gpu": 1}
 
 
+def test_it_gives_no_way_to_a_pod_that_the_limit_could_never_serve():
+    huge = group("huge", cpu=64), pod("real", 60)
+    made = grow(group(), node("n"), buffer(replicas=1), *huge, cores_total="0:32")
+    assert not made.memory.grow.spare_room_yields
+
+
+def test_buying_backs_off_when_new_nodes_give_no_room():
+    class Elsewhere(World):
+        def _grow(self, grow):
+            super()._grow(grow)
+            nodes = self.records[Node]
+            nodes |= {k: replace(n, labels=n.labels | {ZONE: "a"}) for k, n in nodes.items()}
+
+    wanted = PodTemplate("default/spare", pod("any", 3, node_selector={ZONE: "b"})[0])
+    # This world plans a purchase only while a pod is pending.
+    parts = group(zones=("a", "b")), buffer(replicas=1)[0], wanted, pod("hopeless", 99)
+    world = Elsewhere(*parts, node("k", labels={ZONE: "a"}), pod("keep", 4, on="k"), **ON)
+    world.run(3 * 3600, step=60)
+    bought = sum(one.add for one in world.did(Grow))
+    assert 2 <= bought <= len(world.did(Retire)) + 2 < 12
+
+
+def test_a_stand_in_is_not_the_pod_that_an_affinity_names():
+    like_web = PodTemplate("default/spare", pod("any", 2.5, labels={"app": "web"})[0])
+    beside = (PodTerm(HOSTNAME, (Requirement("app", "In", ("web",)),), ("default",)),)
+    full = node("w"), pod("web-1", 4, on="w", labels={"app": "web"})
+    light = node("a", cpu=3), pod("side-1", on="a", affinity=beside)
+    cluster = group(), *full, *light, node("z"), pod("bare", 0.1, on="z", owner=None)
+    assert removed(preview(*cluster, buffer(replicas=1)[0], like_web)) == []
+
+
 def test_it_moves_off_a_dear_node():
     cluster = group(), group("dear", price=1), node("a", "dear"), node("b"), buffer(replicas=1)
     for made in (preview(*cluster), disrupt(*cluster, **ON)):
@@ -149,7 +184,7 @@ def test_its_nodes_are_bought_a_provision_time_before_its_window(hours, bought, 
         (buffer("odd", replicas=1)[:1], "no PodTemplate default/odd"),
         (buffer("odd", cpu=99, replicas=1), "1 of 1 have no room: general: "),
         (buffer("odd"), "needs replicas"),
-        (buffer("odd", replicas=10**6), "limited to 5,000"),
+        (buffer("odd", replicas=4999), "limited to 5,000"),
         (buffer("odd", limits={"nvidia.com/gpu": 1}), "request none of these"),
         (buffer("odd", limits={"cpu": "lots"}), "spec.limits.cpu"),
         (buffer("odd", replicas=1, window="9 to 5"), "nodeherd/window"),

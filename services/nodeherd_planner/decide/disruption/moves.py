@@ -120,6 +120,7 @@ class Mover:
         give_up_early: bool = False,
         repeatable: bool = False,
         shunning: Iterable[str] = (),
+        spare_room_last: bool = False,
     ) -> Moves:
         """Drain the nodes in the simulation. The caller then rolls back, or calls `commit`.
 
@@ -130,30 +131,33 @@ class Mover:
         if shunned := [self._rows[name] for name in shunning]:
             self._rank = ranks.copy()
             self._rank[shunned] = np.inf
-        moves = self._attempt(nodes, give_up_early, repeatable)
+        waiting, spare = self._batches(nodes), []
+        # A stand-in must not pass for the pod that another's affinity names.
+        if self._situation.spare_pods and (
+            spare_room_last or any(one.affinity for one, _ in waiting)
+        ):
+            hosts = list(filter(self.spare_room_on, self.incoming))
+            waiting, spare = self._batches(nodes, real=True), self._lift_spare_room(hosts)
+        moves = self._attempt(nodes, waiting, give_up_early, repeatable)
+        if spare and not (moves.stranded and give_up_early):
+            moves.stranded += self._place_all(spare, moves, give_up_early)
+            moves.reshuffled = [name for name in hosts if name not in nodes]
         self._rank = ranks
         return moves
 
-    def _attempt_ahead_of_spare_room(self, nodes: Sequence[str]) -> Moves:
-        """Lifts all spare room, and places it again once the real pods have theirs."""
-        hosts = [name for name in self.incoming if name not in nodes and self.spare_room_on(name)]
+    def _lift_spare_room(self, hosts: Iterable[str]) -> list[_Batch]:
         by_shape: dict[str, list[Pod]] = defaultdict(list)
         for name in hosts:
             for pod in self.spare_room_on(name):
-                self.simulation.place(
-                    self._situation.shape(pod.shape), self.simulation.row_of(name), -1
-                )
+                shape = self._situation.shape(pod.shape)
+                self.simulation.place(shape, self.simulation.row_of(name), -1)
                 by_shape[pod.shape].append(pod)
-        moves = self.attempt(nodes, give_up_early=True)
-        batches = [
-            (self._situation.shape(key), by_shape[key]) for key in sorted(by_shape, key=self._ease)
-        ]
-        moves.stranded = moves.stranded or self._place_all(batches, moves, give_up_early=True)
-        moves.reshuffled = hosts
-        return moves
+        return self._hardest_first(by_shape)
 
-    def _attempt(self, nodes: Sequence[str], give_up_early: bool, repeatable: bool) -> Moves:
-        simulation, moves, waiting = self.simulation, Moves(nodes), self._batches(nodes)
+    def _attempt(
+        self, nodes: Sequence[str], waiting: list[_Batch], give_up_early: bool, repeatable: bool
+    ) -> Moves:
+        simulation, moves = self.simulation, Moves(nodes)
         rows = [simulation.row_of(name) for name in nodes]
         # Rows that an attempt only tried must not draw the pods of the next.
         if repeatable or not self._committed:
@@ -183,7 +187,7 @@ class Mover:
         moves = self.attempt(nodes, give_up_early=True)
         if moves.stranded and self._situation.spare_pods:
             self.simulation.rollback(unmoved)
-            moves = self._attempt_ahead_of_spare_room(nodes)
+            moves = self.attempt(nodes, give_up_early=True, spare_room_last=True)
         if not moves.stranded:
             self.commit(moves, under_way=under_way)
             return None
@@ -235,7 +239,7 @@ class Mover:
             shares[row] = -1.0
         return f"pod {pod.key} has no other Ready node to go to"
 
-    def _batches(self, nodes: Sequence[str]) -> list[_Batch]:
+    def _batches(self, nodes: Sequence[str], *, real: bool = False) -> list[_Batch]:
         """The successors that need room, by shape, with the hardest to place first."""
         snapshot = self._situation.snapshot
         by_shape: dict[str, list[Pod]] = defaultdict(list)
@@ -245,7 +249,11 @@ class Mover:
                     successor = snapshot.successor_of(pod)
                     by_shape[successor.shape].append(successor)
             for pod in self.incoming.get(name, ()):
-                by_shape[pod.shape].append(pod)
+                if not (real and buffer_of(pod)):
+                    by_shape[pod.shape].append(pod)
+        return self._hardest_first(by_shape)
+
+    def _hardest_first(self, by_shape: Mapping[str, list[Pod]]) -> list[_Batch]:
         return [
             (self._situation.shape(key), by_shape[key]) for key in sorted(by_shape, key=self._ease)
         ]

@@ -7,15 +7,18 @@ available. No PodDisruptionBudget is asked, and none needs to be.
 from collections import defaultdict
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from nodeherd.model.actions import RESTART_REFUSED
 from nodeherd.model.deployments import Deployment
-from nodeherd.model.keys import HOSTNAME, OWN_PODS
-from nodeherd.model.nodes import Node
+from nodeherd.model.keys import HOSTNAME, OWN_PODS, ZONE
+from nodeherd.model.nodes import Node, NodeTemplate
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.selectors import selects
 from nodeherd.model.storage import Claim
 from nodeherd_planner.decide.displaced import deployment_of, is_restarted
 from nodeherd_planner.decide.fleet import NodeState
+from nodeherd_planner.decide.scheduling import runs_on
 from nodeherd_planner.decide.situation import Situation
 
 _SHARED_ACCESS = ("ReadWriteMany", "ReadOnlyMany")
@@ -42,6 +45,13 @@ class Surges:
             return ""
         fact = self._obstacle(deployment, pod)
         return f"its successor cannot start first, as Deployment {deployment.key} {fact}"
+
+    def is_last_ready(self, pod: Pod) -> bool:
+        """Whether its Deployment has replicas that stay, and none of those is Ready."""
+        deployment = deployment_of(self._situation, pod) if self._is_on and pod.ready else None
+        if not deployment or deployment.opted_out or deployment.rolling or self._is_lone(pod):
+            return False
+        return (pod.namespace, pod.owner) not in self._served_elsewhere
 
     def replicas_beside(self, pod: Pod) -> list[Pod]:
         """The pods of its ReplicaSet on its own node, and on those that are leaving."""
@@ -76,15 +86,34 @@ class Surges:
                 return f"has the claim {name}, whose volume one node must hold"
         if shape.inline_disks:
             return "has a disk that one node must hold"
-        return "keeps a second copy away by anti-affinity" * self._shuts_out_a_copy(shape)
+        shut_out = self._shuts_out_a_copy(shape, deployment.replicas)
+        return "keeps a second copy away by anti-affinity" * shut_out
 
-    def _shuts_out_a_copy(self, shape: Shape) -> bool:
-        nodes = self._situation.snapshot.records[Node].values()
-        return any(
-            len({node.labels.get(term.topology_key) for node in nodes}) == 1
-            for term in shape.anti_affinity
-            if term.topology_key != HOSTNAME and selects(term.selector, shape.labels)
-        )
+    def _shuts_out_a_copy(self, shape: Shape, replicas: int) -> bool:
+        """Whether its old pods take up every zone, or the like, in which it could run."""
+        terms = (one for one in shape.anti_affinity if selects(one.selector, shape.labels))
+        keys = {term.topology_key for term in terms} - {HOSTNAME}
+        hosts = [host.labels for host in self._hosts if runs_on(shape, host)] if keys else []
+        return any(0 < len({one[key] for one in hosts if key in one}) <= replicas for key in keys)
+
+    @cached_property
+    def _hosts(self) -> list[Node | NodeTemplate]:
+        """The nodes that there are, and those that could be bought."""
+        hosts: list[Node | NodeTemplate] = [*self._situation.snapshot.records[Node].values()]
+        for state in self._situation.fleet.groups.values():
+            if state.template and state.room:
+                new = state.template.node
+                hosts += [
+                    replace(new, labels=new.labels | {ZONE: one}) for one in state.group.zones
+                ] or [new]
+        return hosts
+
+    @cached_property
+    def _served_elsewhere(self) -> set[object]:
+        """The workloads that have a Ready pod on a node that stays."""
+        pods, states = self._situation.snapshot.records[Pod].values(), self._situation.fleet.states
+        serving = (p for p in pods if p.ready and p.deleted_at is None and p.node not in states)
+        return {(pod.namespace, pod.owner) for pod in serving}
 
     @cached_property
     def _leaving(self) -> dict[object, list[Pod]]:

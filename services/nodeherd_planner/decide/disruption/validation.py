@@ -245,8 +245,10 @@ class _Validator:
             result.wait(gate.message, gate.until)
         elif deployment := self._budgets.surges.deployment_for(pod):
             self._await_successor(deployment, pod, result)
-        elif self._policy_of(drain.intent).awaits_room and self._is_room_coming(mark, pod):
-            result.wait(f"room for pod {pod.key}, which is on its way")
+        elif self._policy_of(drain.intent).awaits_room and self._lacks_room(mark, pod):
+            result.wait(f"room for pod {pod.key} on a Ready node")
+        elif self._budgets.surges.is_last_ready(pod):
+            result.wait(f"another replica to be Ready, since only pod {pod.key} serves")
         else:
             return False
         return True
@@ -288,12 +290,16 @@ class _Validator:
         stopped = self._first_failure((*policy.aborts, *policy.suspends), drain)
         return bool(stopped or self._closed_gate(drain, drain.mark, pod))
 
-    def _is_room_coming(self, mark: RetirementMark, pod: Pod) -> bool:
+    def _lacks_room(self, mark: RetirementMark, pod: Pod) -> bool:
+        """Unless only the end of its own node can make room, under a limit on size."""
         situation, waited = self._situation, self._situation.now - mark.tainted_at
         if not (pod.ready and needs_room(situation, pod)) or self._mover.has_ready_room_for(pod):
             return False
-        coming = waited < _TIME_TO_BUY or self._mover.has_room_for(pod)
-        return coming and waited < situation.policy.health.max_node_provision_time
+        group, most = situation.fleet.group_of(pod.node), situation.policy.up.max_nodes_total
+        is_full = 0 < most <= situation.fleet.size or bool(
+            group and group.target >= group.group.max_size
+        )
+        return waited < _TIME_TO_BUY or self._mover.has_room_for(pod) or not is_full
 
     def _wait_for_budget(self, mark: RetirementMark, result: _Result, refusal: str) -> None:
         """The actuator never tries a pod that is not approved, so its time-out is kept here."""

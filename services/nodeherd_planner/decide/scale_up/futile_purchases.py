@@ -1,7 +1,7 @@
 """The bound on being wrong: stop buying for pods that the scheduler goes on refusing."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -17,13 +17,15 @@ _STOLEN_PURCHASES = 4
 _MOST_BACKOFFS = 500
 
 
-def review_backoffs(situation: Situation, asking: Sequence[Pod]) -> dict[str, PurchaseBackoff]:
+def review_backoffs(
+    situation: Situation, before: Mapping[str, PurchaseBackoff], asking: Sequence[Pod]
+) -> dict[str, PurchaseBackoff]:
     """Forgets each shape that got a pod scheduled. `until` marks those that are barred."""
-    if not situation.memory.grow.purchase_backoffs:
+    if not before:
         return {}
     by_shape = _by_shape(asking)
     purchase_backoffs = {}
-    for shape, backoff in situation.memory.grow.purchase_backoffs.items():
+    for shape, backoff in before.items():
         still_waiting = sum(pod.created_at <= backoff.newest for pod in by_shape[shape])
         if still_waiting >= backoff.waiting and (reviewed := _review(situation, backoff)):
             purchase_backoffs[shape] = reviewed

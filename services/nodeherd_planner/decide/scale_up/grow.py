@@ -48,7 +48,7 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
     """Returns the plan, and the node that the simulation now has for each placed pod."""
     fleet, before = situation.fleet, situation.memory.grow
     demand = read_demand(situation, simulation)
-    purchase_backoffs = review_backoffs(situation, demand.asking)
+    purchase_backoffs = review_backoffs(situation, before.purchase_backoffs, demand.asking)
     disputes = review_disputes(situation)
     result = SchedulingResult(
         situation,
@@ -74,7 +74,7 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
 
     yields = before.spare_room_yields if service.deferred else must_yield(result, verdicts)
     stopped = service.deferred or fleet.awaiting_poll or fleet.not_leader
-    spare, buffers = keep_spare_room(result, may_buy=not (stopped or yields))
+    spare, buffers, spare_backoffs = keep_spare_room(result, may_buy=not (stopped or yields))
     whole = purchase.together_with(spare)
     grows = whole.grows(fleet)
     # First-fit placements must not pass for the lost packing, which is yet to be worked out.
@@ -86,6 +86,7 @@ def plan_scale_up(situation: Situation, simulation: Simulation) -> tuple[Plan, d
         purchase_backoffs=record_purchases(situation, purchase_backoffs, demand.asking, purchase),
         batch=service.batch,
         spare_room_yields=yields,
+        spare_backoffs=spare_backoffs,
         disputes=disputes,
     )
     estimated = any(fleet.groups[grow.group].price.estimated for grow in grows)
@@ -137,6 +138,7 @@ def _go_live(
         writes, memory = save_templates(situation, memory)
         intents += writes
     deadlines += hold_deadlines
+    deadlines += [one.until for one in memory.spare_backoffs.values() if one.until]
     deadlines += [now + _AWAITING_POLL] * bool(situation.spare_pods and fleet.awaiting_poll)
     deadlines += [room.changes_at for room in situation.buffers if room.changes_at]
     deadlines += [dispute.until for dispute in memory.disputes.values() if dispute.until]

@@ -1,16 +1,23 @@
 """Finds room for the CapacityBuffers in what real pods have left, and buys what is lacking."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 
 from nodeherd.model.buffers import BufferReason, BufferVerdict
+from nodeherd.model.grow_memory import PurchaseBackoff
+from nodeherd.model.nodes import Node
 from nodeherd.model.pod_verdicts import PodReason, PodVerdict
 from nodeherd.model.pods import Pod
 from nodeherd_planner.decide.buffers import SpareRoom, buffer_of
 from nodeherd_planner.decide.preemption import free_expendable_room
 from nodeherd_planner.decide.scale_up.allowance import THIS_PLAN, Allowance
 from nodeherd_planner.decide.scale_up.buying import buy_for_waiting
+from nodeherd_planner.decide.scale_up.futile_purchases import (
+    barred_groups,
+    record_purchases,
+    review_backoffs,
+)
 from nodeherd_planner.decide.scale_up.placing import place_anywhere, place_nominated
 from nodeherd_planner.decide.scale_up.purchase import Purchase
 from nodeherd_planner.decide.scale_up.result import SchedulingResult, best_of
@@ -25,36 +32,60 @@ _HELD_BACK = (PodReason.GROUPS_HELD_BACK, PodReason.PRICE_CAP_REACHED)
 
 def keep_spare_room(
     real: SchedulingResult, *, may_buy: bool
-) -> tuple[Purchase, tuple[BufferVerdict, ...]]:
+) -> tuple[Purchase, tuple[BufferVerdict, ...], dict[str, PurchaseBackoff]]:
     """`real` has placed the pending pods, and bought for them."""
     situation, simulation = real.situation, real.simulation
     if not situation.buffers:
-        return Purchase([], {}, [], 0.0, 0.0), ()
+        return Purchase([], {}, [], 0.0, 0.0), (), {}
     # The pods that it is kept for would preempt these at once. A preview has freed their room.
     if not situation.preview:
         free_expendable_room(situation, simulation)
-    result = place_spare_room(situation, simulation, real.allowance if may_buy else None)
+    before = situation.memory.grow.spare_backoffs
+    backoffs = review_backoffs(
+        situation, before, _unserved(situation, simulation) if before else []
+    )
+    allowance = real.allowance if may_buy else None
+    result = place_spare_room(situation, simulation, allowance, barred_groups(situation, backoffs))
     purchase = Purchase.of(result, 0.0)
-    return purchase, _verdicts(result, purchase)
+    backoffs = record_purchases(situation, backoffs, _without_ready_room(result), purchase)
+    return purchase, _verdicts(result, purchase), backoffs
+
+
+def _unserved(situation: Situation, simulation: Simulation) -> list[Pod]:
+    before = simulation.mark()
+    pods = _without_ready_room(place_spare_room(situation, simulation))
+    simulation.rollback(before)
+    return pods
+
+
+def _without_ready_room(result: SchedulingResult) -> list[Pod]:
+    """These count as a pending pod does, when a purchase is judged to have been in vain."""
+    placements, nodes = result.placements_by_pod(), result.situation.snapshot.records[Node]
+    ready = {name for name in placements.values() if name in nodes} - result.fleet.states.keys()
+    return [pod for pod in result.pods if placements.get(pod.key) not in ready]
 
 
 def must_yield(real: SchedulingResult, verdicts: Iterable[PodVerdict]) -> bool:
-    """Whether a pending pod is held back by a limit that spare nodes count against too."""
+    """Whether a limit holds a pending pod back, and would not without the nodes that stand idle."""
     allowance = real.allowance
     if not real.situation.buffers or allowance.shared.get(THIS_PLAN) == 0:
         return False
-    limited = {
-        name for name, room in allowance.rooms.items() if room and not allowance.allows(name)
-    }
+    freed = allowance.copy()
+    for name, group in real.fleet.groups.items():
+        freed.spend(name, -min(len(group.idle_nodes), max(group.target - group.group.min_size, 0)))
+    helped = [name for name in allowance.rooms if freed.allows(name) and not allowance.allows(name)]
     held = (one for one in verdicts if one.reason in _HELD_BACK)
-    return any(one.causes.get(name) == allowance.why_not(name) for one in held for name in limited)
+    return any(one.causes.get(name) == allowance.why_not(name) for one in held for name in helped)
 
 
 def place_spare_room(
-    situation: Situation, simulation: Simulation, allowance: Allowance | None = None
+    situation: Situation,
+    simulation: Simulation,
+    allowance: Allowance | None = None,
+    barred: Mapping[str, Collection[str]] | None = None,
 ) -> SchedulingResult:
     """With no allowance, it buys nothing."""
-    result = SchedulingResult(situation, simulation, situation.spare_pods, groups=())
+    result = SchedulingResult(situation, simulation, situation.spare_pods, (), barred)
     result.allowance = allowance.copy() if allowance else result.allowance
     best = placed = result.attempt(_first_fit)
     if placed.waiting.total():
@@ -80,8 +111,10 @@ def _buy_the_rest(result: SchedulingResult, placed: SchedulingResult) -> None:
 def _verdicts(result: SchedulingResult, purchase: Purchase) -> tuple[BufferVerdict, ...]:
     lacking = Counter(map(buffer_of, purchase.unplaced))
     examples: dict[str, Pod] = {buffer_of(pod): pod for pod in purchase.unplaced}
-    refusals = unplaced_verdicts(result, list(examples.values()), {})
-    causes = {key: verdict.message for key, verdict in zip(examples, refusals, strict=True)}
+    causes = dict.fromkeys(examples, "nodes were bought for them in vain, so buying has paused")
+    unbarred = {key: pod for key, pod in examples.items() if pod.shape not in result.barred}
+    refusals = unplaced_verdicts(result, list(unbarred.values()), {})
+    causes |= {key: verdict.message for key, verdict in zip(unbarred, refusals, strict=True)}
     return tuple(
         _verdict(result.situation, one, lacking[one.buffer.key], causes.get(one.buffer.key, ""))
         for one in result.situation.buffers

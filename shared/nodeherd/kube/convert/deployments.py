@@ -78,6 +78,7 @@ class DeploymentObject(ApiObject, frozen=True):
             _max_unavailable(spec),
             spec.paused,
             rolling=not (observed and updated),
+            updated=0 if updated else status.updated_replicas,
             stalled=observed and overdue,
             opted_out="false" in choices,
             restarted_for=spec.template.metadata.annotation(RESTART_MARKER),

@@ -24,13 +24,15 @@ from nodeherd_planner.decide.disruption.keep import Keep, kept_by
 from nodeherd_planner.decide.disruption.pods import needs_room
 from nodeherd_planner.decide.disruption.proposals import Candidate
 from nodeherd_planner.decide.disruption.stops import backed_off, ended_at, paused, scaling_stopped
+from nodeherd_planner.decide.scale_up.allowance import Allowance
 from nodeherd_planner.decide.scheduling import Simulation
 
 # The nodes that a live plan works on. Their pods are bought for together.
 _NODES_AT_ONCE = 100
 # Past this many sets of one node's pods, the largest pods are taken.
 _SETS_TO_TRY = 300
-_POLL = 2.0
+# The plan after the one that chooses pods is the first to find room for them.
+_SOON = 2.0
 
 
 def propose(context: Context) -> Output:
@@ -47,7 +49,7 @@ def propose(context: Context) -> Output:
     return Output(
         kept=maker.kept,
         intents=maker.evictions,
-        wake_times=[situation.now + _POLL] if noted else [],
+        wake_times=[situation.now + _SOON] if noted != memory.making_room or maker.evicting else [],
         memory=replace(memory, making_room=noted),
         bought=_as_if_moved(context, maker.chosen, waiting) if situation.preview else (),
     )
@@ -71,11 +73,12 @@ class _RoomMaker:
         self._budgets = context.budgets.copy()
         # The cluster as it is, without the moves that this plan has in mind.
         self._simulation = Simulation(context.situation.snapshot)
+        self._allowance = Allowance.of(self._situation, None).under_price_cap(self._situation)
         self._has_a_place = cache(self._could_run_elsewhere)
         ledger = context.situation.snapshot.ledger
         actions = (*sorted(ledger.ended, key=ended_at), *ledger.actions)
         self._last = {a.intent.node: a for a in actions if isinstance(a.intent, EvictPods)}
-        self._evicting = {name for name in self._last if self._is_evicting(name)}
+        self.evicting = {name for name in self._last if self._is_evicting(name)}
         # By node.
         self.chosen: dict[str, list[Pod]] = {}
         self.kept: dict[str, Keep] = {}
@@ -86,7 +89,7 @@ class _RoomMaker:
         for pod in situation.snapshot.pods_on(name):
             if pod.deleted_at is not None:
                 self._simulation.lift_pod(pod)
-        if name in self._evicting or self._fit(row, daemons, ()):
+        if name in self.evicting or self._fit(row, daemons, ()):
             return
         purpose = f"to make room for DaemonSet pod {daemons[0].key}"
         found = self._why_wait(name) or self._choose(name, daemons)
@@ -103,9 +106,9 @@ class _RoomMaker:
             for pod in found
             if needs_room(situation, pod)
         )
-        has_turn = len(self._evicting) < situation.policy.down.max_drain_parallelism
+        has_turn = len(self.evicting) < situation.policy.down.max_drain_parallelism
         if have_room and has_turn and not situation.preview:
-            self._evicting.add(name)
+            self.evicting.add(name)
             uids = {pod.key: pod.uid for pod in found}
             self.evictions.append(EvictPods(name, self._candidate(name).group.name, uids, purpose))
 
@@ -159,7 +162,7 @@ class _RoomMaker:
         situation, budgets = self._situation, self._budgets.pods
         if keep := pod_blocker(situation, budgets, pod) or budgets.exhausted([pod]):
             return keep
-        if budgets.surges.deployment_for(pod):
+        if budgets.surges.deployment_for(pod) or budgets.surges.why_not(pod):
             return kept_by(pod, NodeReason.SPARED, "is a lone replica")
         if pod.key in situation.snapshot.ledger.jobs_started_at:
             return kept_by(pod, NodeReason.SPARED, "is running a job")
@@ -183,7 +186,9 @@ class _RoomMaker:
         accepts = self._simulation.accepts(shape)
         accepts[self._simulation.row_of(node)] = False
         groups = self._situation.fleet.groups.values()
-        templates = (one.template for one in groups if one.room or one.growing)
+        templates = (
+            one.template for one in groups if self._allowance.allows(one.name) or one.growing
+        )
         return bool(accepts.any()) or any(
             isinstance(self._simulation.probe([shape], one.node, one.daemon_pods.values())[0], int)
             for one in templates

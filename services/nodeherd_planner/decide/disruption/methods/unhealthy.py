@@ -14,6 +14,7 @@ from nodeherd.model.disrupt_memory import Repairs
 from nodeherd.model.durations import format_instant
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
+from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Cause, DrainRules, Retire
 from nodeherd_planner.decide.displaced import in_repair
 from nodeherd_planner.decide.disruption.blockers import (
@@ -22,6 +23,7 @@ from nodeherd_planner.decide.disruption.blockers import (
     local_volumes,
     node_protection,
     not_safe_to_evict,
+    pod_blocker,
 )
 from nodeherd_planner.decide.disruption.context import Context, Method, Output
 from nodeherd_planner.decide.disruption.drains import (
@@ -29,13 +31,12 @@ from nodeherd_planner.decide.disruption.drains import (
     DrainPolicy,
     drain_rules,
     ended_drains,
-    unevicted_pods,
     unmanaged_group,
 )
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.machine import spared_nodes
 from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets
-from nodeherd_planner.decide.disruption.pods import needs_room, reschedulable_pods
+from nodeherd_planner.decide.disruption.pods import ends_with_node, needs_room, reschedulable_pods
 from nodeherd_planner.decide.disruption.proposals import Candidate, Proposal
 from nodeherd_planner.decide.disruption.stops import (
     backed_off,
@@ -74,12 +75,15 @@ def propose(context: Context) -> Output:
         node = situation.snapshot.records[Node][name]
         one = Candidate(node, group, reschedulable_pods(situation, name))
         due_at = _due_at(situation, repairs, node, symptom)
-        if situation.now < due_at:
+        if situation.now < due_at and not _too_many(situation, node, sick):
             message = f"{symptom}, and is to be repaired at {format_instant(due_at)}"
             kept[name] = Keep(NodeReason.NOT_READY, message, until=due_at)
         elif keep := _why_spared(situation, node, sick):
             kept[name] = replace(keep, message=f"{symptom}, and is not repaired: {keep.message}")
             reported[name] = keep.reason
+            if node.ready and keep.reason is NodeReason.TOO_MANY_UNREADY:
+                # This reason leaves scale-down free to take a node that works and is not needed.
+                kept[name] = replace(kept[name], reason=NodeReason.NOT_READY)
         else:
             wait = backed_off(situation, ended.get((name, node.uid)))
             wait = wait or termination_backoff(situation, group.name)
@@ -129,15 +133,23 @@ def _sick_nodes(situation: Situation) -> dict[str, _Symptom]:
 
 
 def _why_spared(situation: Situation, node: Node, sick: dict[str, _Symptom]) -> Keep | None:
-    pods = unevicted_pods(situation, node.key)
-    marks = (do_not_disrupt(pod, situation.now) or not_safe_to_evict(pod) for pod in pods)
+    blockers = (_pod_blocker(situation, node, pod) for pod in situation.snapshot.pods_on(node.key))
     return (
         scaling_stopped(situation)
         or _too_many(situation, node, sick)
         or node_protection(node)
-        or next(filter(None, marks), None)
+        or next(filter(None, blockers), None)
         or local_volume_on(node, local_volumes(situation))
     )
+
+
+def _pod_blocker(situation: Situation, node: Node, pod: Pod) -> Keep | None:
+    if ends_with_node(pod) or (node.ready and pod.deleted_at is not None):
+        return None
+    if node.ready and pod.owner is None:
+        return pod_blocker(situation, PodBudgets(situation), pod)
+    # Kubernetes marks the pods of a dead node as deleted, though they may still be running.
+    return do_not_disrupt(replace(pod, deleted_at=None), situation.now) or not_safe_to_evict(pod)
 
 
 def _too_many(situation: Situation, node: Node, sick: dict[str, _Symptom]) -> Keep | None:
