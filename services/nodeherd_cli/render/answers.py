@@ -34,7 +34,7 @@ def why_table(why: Why, now: float) -> str:
         "Groups": [f"{group}: {cause}" for group, cause in why.causes.items()],
         "Group": why.group,
         "Node": why.node,
-        "Blocked by": why.blocker,
+        "Blocked by": [why.blocker, *why.other_blockers] if why.blocker else "",
         "Out of date": why.outdated,
         "Moves": moves,
         "Action": why.action,

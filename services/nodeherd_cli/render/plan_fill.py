@@ -109,7 +109,7 @@ def blockers(preview: Preview) -> list[Blocker]:
     found: defaultdict[NodeReason, dict[str, Blocker]] = defaultdict(dict)
     for verdict in preview.kept:
         if verdict.reason not in _NO_SAVING:
-            culprit = _culprit(preview, verdict)
+            culprit = _culprits(preview, verdict)
             blocker = found[verdict.reason].setdefault(
                 culprit, Blocker(verdict.reason, culprit, verdict.message)
             )
@@ -119,8 +119,16 @@ def blockers(preview: Preview) -> list[Blocker]:
     return sorted(ranked, key=lambda blocker: (-blocker.per_hour, blocker.culprit))
 
 
-def _culprit(preview: Preview, verdict: NodeVerdict) -> str:
-    pod = preview.reading.records[Pod].get(verdict.blocker.removeprefix("pod "))
-    if pod and pod.owner and verdict.blocker.startswith("pod "):
+def _culprits(preview: Preview, verdict: NodeVerdict) -> str:
+    """Together, since only lifting all of them frees the node."""
+    if not verdict.blocker:
+        return f"group {verdict.group}"
+    found = (_culprit(preview, one) for one in (verdict.blocker, *verdict.other_blockers))
+    return " and ".join(dict.fromkeys(found))
+
+
+def _culprit(preview: Preview, blocker: str) -> str:
+    pod = preview.reading.records[Pod].get(blocker.removeprefix("pod "))
+    if pod and pod.owner and blocker.startswith("pod "):
         return f"{pod.owner.kind} {pod.namespace}/{pod.owner.name}"
-    return verdict.blocker or f"group {verdict.group}"
+    return blocker

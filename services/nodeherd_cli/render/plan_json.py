@@ -34,7 +34,13 @@ def _node(node: NodeVerdict) -> _Object:
         "outcome": node.outcome,
         "reason": node.reason,
         "message": node.message,
-    } | _those_set(group=node.group, blocker=node.blocker, moves=node.moves, outdated=node.outdated)
+    } | _those_set(
+        group=node.group,
+        blocker=node.blocker,
+        otherBlockers=node.other_blockers,
+        moves=node.moves,
+        outdated=node.outdated,
+    )
 
 
 def _group(group: GroupVerdict) -> _Object:

@@ -79,3 +79,5 @@ class NodeVerdict(Value, frozen=True):
     until: float | None = None
     # Why it is out of date. Empty if it is not.
     outdated: str = ""
+    # What else keeps it, beside `blocker`.
+    other_blockers: tuple[str, ...] = ()

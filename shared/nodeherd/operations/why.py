@@ -47,6 +47,7 @@ class Why(Answer, frozen=True):
     action: str = ""
     # For a node: why it is out of date.
     outdated: str = ""
+    other_blockers: tuple[str, ...] = ()
 
 
 def why(installation: Installation, subject: str) -> Why:
@@ -109,6 +110,7 @@ def _why_node(installation: Installation, name: str) -> Why:
         remedy=NODE_REMEDIES.get(verdict.reason, ""),
         until=verdict.until,
         blocker=verdict.blocker,
+        other_blockers=verdict.other_blockers,
         outdated=verdict.outdated,
         moves=verdict.moves,
     )

@@ -24,7 +24,7 @@ from nodeherd_planner.decide.disruption.blockers import (
 )
 from nodeherd_planner.decide.disruption.context import Context
 from nodeherd_planner.decide.disruption.drains import ended_drains
-from nodeherd_planner.decide.disruption.keep import Keep
+from nodeherd_planner.decide.disruption.keep import Keep, together
 from nodeherd_planner.decide.disruption.machine import spared_nodes
 from nodeherd_planner.decide.disruption.pods import reschedulable_pods, stuck_at
 from nodeherd_planner.decide.disruption.proposals import Candidate
@@ -140,19 +140,22 @@ class Screen:
         return None
 
     def _blocked(self, node: Node, pods: list[Pod]) -> Keep | None:
+        """All that blocks it, since lifting one block would free nothing."""
         situation, budgets = self._situation, self._context.budgets.pods
+        found: list[Keep | None] = []
         for pod in situation.snapshot.pods_on(node.key):
             if (key := cache_key(pod)) and key in self._evictable:
                 continue
             if keep := pod_blocker(situation, budgets, pod):
-                return Keep(keep.reason, keep.message, keep.blocker, stuck_at(pod) or keep.until)
-            self._evictable.add(key)
-        if keep := local_volume_on(node, self._volumes):
-            return keep
+                found.append(msgspec.structs.replace(keep, until=stuck_at(pod) or keep.until))
+            else:
+                self._evictable.add(key)
+        found.append(local_volume_on(node, self._volumes))
         # A budget that our own drains have spent will recover: the node keeps its place in line.
-        in_line = self._draining and node.key in situation.memory.disrupt.unneeded_since
-        if not in_line and (keep := budgets.exhausted(pods)):
-            return keep
+        if not (self._draining and node.key in situation.memory.disrupt.unneeded_since):
+            found += budgets.all_exhausted(pods)
+        if keeps := list(filter(None, found)):
+            return together(keeps)
         if awaited := self._context.mover.awaited.get(node.key):
             message = f"pod {awaited} is to be scheduled on it"
             return Keep(NodeReason.RECEIVES_PODS, message, f"pod {awaited}")

@@ -74,11 +74,13 @@ class PodBudgets:
 
     def exhausted(self, pods: Iterable[Pod]) -> Keep | None:
         """Why a drain of these pods could not even begin."""
+        return next(self.all_exhausted(pods), None)
+
+    def all_exhausted(self, pods: Iterable[Pod]) -> Iterator[Keep]:
         for pod, budget in self._charges(pods):
             if budget.disruptions_allowed < 1:
                 facts = f"allows no disruption, and covers pod {pod.key}", self.surges.why_not(pod)
-                return _kept_by_budget(budget, "; ".join(filter(None, facts)))
-        return None
+                yield _kept_by_budget(budget, "; ".join(filter(None, facts)))
 
     def contested(self, pods: Iterable[Pod]) -> Keep | None:
         """Why these pods cannot be drained beside those that have claimed their share.
