@@ -6,7 +6,7 @@ import reprlib
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from nodeherd.csv_files import BadCell, CsvFile, Layout
+from nodeherd.csv_files import BadCell, CsvFile, CsvLayout
 from nodeherd.model.keys import AUTOSCALER
 from nodeherd.model.pods import Owner, Pod, Shape
 from nodeherd.model.quantities import CPU, GPU, MEMORY, parse_quantity
@@ -27,7 +27,7 @@ _NOT_EVICTABLE = {AUTOSCALER + "safe-to-evict": "false"}
 def read_csv(text: str, source: str) -> Trace:
     """Raises BadInput, with one problem for each of the first bad rows."""
     neither = "is neither what `nodeherd record` writes, nor a CSV file with the header"
-    file = CsvFile(text, source, Layout("a trace", COLUMNS, MAX_ROWS, neither))
+    file = CsvFile(text, source, CsvLayout("a trace", COLUMNS, MAX_ROWS, neither))
     line_of: dict[str, int] = {}
 
     def convert(row: dict[str, str], line: int) -> TracePod:

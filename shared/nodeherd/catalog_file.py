@@ -4,7 +4,7 @@ import re
 import reprlib
 from pathlib import Path
 
-from nodeherd.csv_files import BadCell, CsvFile, Layout
+from nodeherd.csv_files import BadCell, CsvFile, CsvLayout
 from nodeherd.files import name_of, read_text
 from nodeherd.groups_file import MAX_FILE_BYTES, MAX_PRICE
 from nodeherd.model.catalog import Catalog, InstanceType, gpu_model_of
@@ -13,7 +13,7 @@ from nodeherd.model.quantities import CPU, GPU, MEMORY, PODS, Resources
 
 _PRICE, _SPOT_PRICE = "price_per_hour", "spot_price_per_hour"
 _CPU, _MEMORY = "allocatable_millicpu", "allocatable_memory_mib"
-LAYOUT = Layout(
+LAYOUT = CsvLayout(
     "a catalog",
     ("type", "arch", "gpus", "gpu_name", _CPU, _MEMORY, "max_pods", _PRICE),
     most_rows=10_000,

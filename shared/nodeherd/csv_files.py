@@ -22,7 +22,7 @@ class BadCell(Exception):
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     # Such as "a trace".
     what: str
     columns: tuple[str, ...]
@@ -33,7 +33,7 @@ class Layout:
 
 
 class CsvFile:
-    def __init__(self, text: str, source: str, layout: Layout) -> None:
+    def __init__(self, text: str, source: str, layout: CsvLayout) -> None:
         if not text.strip():
             raise BadInput(f"{source}: is empty")
         self._text, self._source, self._layout = text, source, layout
@@ -86,7 +86,7 @@ def _rows(text: str, delimiter: str, source: str) -> Iterator[tuple[int, list[st
         raise BadInput(f"{source}: line {line}: is not CSV: {error}") from error
 
 
-def _find_header(text: str, source: str, layout: Layout) -> tuple[str, int, list[str]]:
+def _find_header(text: str, source: str, layout: CsvLayout) -> tuple[str, int, list[str]]:
     """The delimiter and the row that show the most of our columns. A title may stand above it."""
     columns = layout.columns
     candidates = (

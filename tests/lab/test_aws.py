@@ -165,7 +165,7 @@ def test_what_tests_plant_is_described(world, front):
 
 def test_other_services_refuse_in_their_own_words(world, front):
     pricing = aws_client(front.url, "pricing")
-    assert refusal(pricing.get_products, ServiceCode="AmazonEC2") == (400, "InvalidAction")
+    assert refusal(pricing.describe_services, ServiceCode="AmazonEC2") == (400, "InvalidAction")
     assert refusal(world.ec2.describe_vpcs) == (400, "InvalidAction")
 
 

@@ -99,7 +99,7 @@ def command(
     from nodeherd_cli.snapshots.gather import Sources, gather
     from nodeherd_cli.snapshots.moments import read_moment
     from nodeherd_cli.snapshots.priced import load_catalog, priced_situation
-    from nodeherd_planner.decide.group_advice import Freedom, Question, advise
+    from nodeherd_planner.decide.group_advice import AdviceRequest, Freedom, advise
 
     types = load_catalog(catalog, [*files, groups, *add, trace])
     with no_garbage_collection():
@@ -114,6 +114,6 @@ def command(
     if not any(state.template for state in situation.fleet.groups.values()):
         raise BadInput("new groups are modelled on today's: give --groups one that has a template")
     freedoms = frozenset(map(Freedom, allow))
-    advice = advise(situation, Question(types, max_groups, freedoms, exclude, shapes))
+    advice = advise(situation, AdviceRequest(types, max_groups, freedoms, exclude, shapes))
     click.echo(render_advice(advice, output))
     tell(reading.notes, [*reading.warnings, *advice.warnings])

@@ -9,7 +9,7 @@ from nodeherd.model.groups import Group
 from nodeherd_cli.render.eksctl import managed_node_group
 from nodeherd_cli.render.tables import paragraph, table
 from nodeherd_cli.render.text import about, as_json, counted, hourly, monthly
-from nodeherd_planner.decide.group_advice import Advice, Freedom, Step
+from nodeherd_planner.decide.group_advice import Addition, Freedom, GroupAdvice
 from nodeherd_planner.decide.group_advice.blank_slate import Mix
 
 _WHAT_IF = {
@@ -34,7 +34,7 @@ class _Saving(NamedTuple):
         return about(self.estimated) + amount
 
 
-def render_advice(advice: Advice, output: str) -> str:
+def render_advice(advice: GroupAdvice, output: str) -> str:
     added = [step.added.group for step in advice.steps]
     if output == "groups":
         return _groups_file([*advice.groups, *added])
@@ -51,14 +51,14 @@ def render_advice(advice: Advice, output: str) -> str:
     return "\n\n".join(parts)
 
 
-def _savings(advice: Advice) -> Iterator[tuple[Step, _Saving]]:
+def _savings(advice: GroupAdvice) -> Iterator[tuple[Addition, _Saving]]:
     before = advice.today
     for step in advice.steps:
         yield step, _Saving.between(before, step.mix)
         before = step.mix
 
 
-def _headline(advice: Advice) -> str:
+def _headline(advice: GroupAdvice) -> str:
     if not advice.pods:
         return "There are no pods to buy nodes for."
     pods = counted(advice.pods, "pod")
@@ -71,7 +71,7 @@ def _headline(advice: Advice) -> str:
     )
 
 
-def _table(advice: Advice) -> str:
+def _table(advice: GroupAdvice) -> str:
     today, advised = advice.today, advice.advised
 
     def bill(per_hour: float, estimated: bool) -> tuple[str, str]:
@@ -92,7 +92,7 @@ def _table(advice: Advice) -> str:
     return table(["WITH", "TYPE", "MODELLED ON", "NODES", "SAVES", "AN HOUR", "SAVED IN ALL"], rows)
 
 
-def _remarks(advice: Advice) -> Iterator[str]:
+def _remarks(advice: GroupAdvice) -> Iterator[str]:
     if advice.never_worth_buying:
         yield f"Never worth buying for these pods: {', '.join(advice.never_worth_buying)}."
     for freedom, mix in advice.what_if.items():
@@ -102,7 +102,7 @@ def _remarks(advice: Advice) -> Iterator[str]:
         yield "Spot groups win on price only with --prefer-spot."
 
 
-def _json(advice: Advice) -> str:
+def _json(advice: GroupAdvice) -> str:
     groups = [
         {
             "name": (group := step.added.group).key,

@@ -1,6 +1,6 @@
 """Which groups to add, from a catalog of instance types."""
 
-from nodeherd_planner.decide.group_advice.candidates import Candidate, Freedom
-from nodeherd_planner.decide.group_advice.search import Advice, Question, Step, advise
+from nodeherd_planner.decide.group_advice.candidates import Freedom, NewGroup
+from nodeherd_planner.decide.group_advice.search import Addition, AdviceRequest, GroupAdvice, advise
 
-__all__ = ["Advice", "Candidate", "Freedom", "Question", "Step", "advise"]
+__all__ = ["Addition", "AdviceRequest", "Freedom", "GroupAdvice", "NewGroup", "advise"]

@@ -43,7 +43,7 @@ class Freedom(StrEnum):
 
 
 @dataclass(frozen=True)
-class Candidate(EmptyGroup):
+class NewGroup(EmptyGroup):
     modelled_on: str
 
 
@@ -105,7 +105,7 @@ class Modeller:
 
     def candidates(
         self, types: Sequence[InstanceType], freedoms: Collection[Freedom], bill: float
-    ) -> list[Candidate]:
+    ) -> list[NewGroup]:
         """Each may grow until it alone costs `bill`."""
         offers: dict[str, list[tuple[Model, InstanceType, bool]]] = defaultdict(list)
         for model in self._models:
@@ -138,7 +138,7 @@ class Modeller:
 
     def _candidate(
         self, name: str, model: Model, kind: InstanceType, spot: bool, bill: float
-    ) -> Candidate:
+    ) -> NewGroup:
         source, node, price = model.source, model.node, _price(model, kind, spot)
         labels = node.labels | _hardware_labels(model, kind, spot)
         labels |= {key: name for key in _NAME_LABELS if key in labels}
@@ -168,7 +168,7 @@ class Modeller:
             zones=source.group.zones,
             spot=spot,
         )
-        return Candidate(group, source.daemon_pods, source.attach_limits, model.name)
+        return NewGroup(group, source.daemon_pods, source.attach_limits, model.name)
 
     def _is_only_a_name(self, key: str) -> bool:
         is_hardware = key in (*INSTANCE_TYPE_LABELS, *_GPU_LABELS, _CAPACITY_TYPE)

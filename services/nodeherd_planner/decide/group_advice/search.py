@@ -13,10 +13,10 @@ from nodeherd.model.pods import Shape
 from nodeherd.model.workloads import DaemonSet
 from nodeherd_planner.decide.group_advice.blank_slate import BlankSlate, EmptyGroup, Mix
 from nodeherd_planner.decide.group_advice.candidates import (
-    Candidate,
     Freedom,
     Model,
     Modeller,
+    NewGroup,
     model_of,
 )
 from nodeherd_planner.decide.scale_up.offerings import Offerings
@@ -32,7 +32,7 @@ _PRICES_DIFFER = 0.1
 
 
 @dataclass(frozen=True)
-class Question:
+class AdviceRequest:
     catalog: Catalog
     max_groups: int = 3
     freedoms: frozenset[Freedom] = frozenset()
@@ -43,18 +43,18 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Step:
-    added: Candidate
+class Addition:
+    added: NewGroup
     # With this group, and those of the steps before.
     mix: Mix
 
 
 @dataclass
-class Advice:
+class GroupAdvice:
     pods: int
     groups: list[Group]
     today: Mix
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Addition] = field(default_factory=list)
     # No mix of today's groups and any of the catalog's suitable types costs less.
     bound: float = 0.0
     never_worth_buying: list[str] = field(default_factory=list)
@@ -67,13 +67,13 @@ class Advice:
         return self.steps[-1].mix if self.steps else self.today
 
 
-def advise(situation: Situation, question: Question) -> Advice:
-    return _Search(situation, question).run()
+def advise(situation: Situation, request: AdviceRequest) -> GroupAdvice:
+    return _Search(situation, request).run()
 
 
 class _Search:
-    def __init__(self, situation: Situation, question: Question) -> None:
-        self._situation, self._question = situation, question
+    def __init__(self, situation: Situation, request: AdviceRequest) -> None:
+        self._situation, self._request = situation, request
         self._slate = BlankSlate(situation)
         self._warnings: list[str] = []
         # Of groups that are alike, the one with the most nodes is the model.
@@ -81,19 +81,19 @@ class _Search:
         self._groups = [EmptyGroup.of(state) for state in states if state.template]
         self._types = [
             kind
-            for name, kind in question.catalog.types.items()
-            if not any(fnmatchcase(name, pattern.lower()) for pattern in question.excluded)
+            for name, kind in request.catalog.types.items()
+            if not any(fnmatchcase(name, pattern.lower()) for pattern in request.excluded)
         ]
 
-    def run(self) -> Advice:
-        freedoms, slate = self._question.freedoms, self._slate
+    def run(self) -> GroupAdvice:
+        freedoms, slate = self._request.freedoms, self._slate
         groups = sorted((one.group for one in self._groups), key=lambda group: group.key)
         today = self._today()
-        advice = Advice(len(slate.pods), groups, today, warnings=self._warnings)
+        advice = GroupAdvice(len(slate.pods), groups, today, warnings=self._warnings)
         if not (slate.pods and today.per_hour):
             return advice
         daemons = [one.shape for one in self._situation.snapshot.records[DaemonSet].values()]
-        shapes = [*slate.shapes, *self._question.occasional_shapes, *daemons]
+        shapes = [*slate.shapes, *self._request.occasional_shapes, *daemons]
         modeller = Modeller(list(self._models()), shapes, self._situation.fleet.groups)
         chosen, selection = self._choose(modeller, freedoms, today, THOROUGH)
         advice.steps = self._steps(chosen, today)
@@ -113,7 +113,7 @@ class _Search:
 
     def _today(self) -> Mix:
         """Every mix must be for the same pods, so those that today's groups cannot take go."""
-        freedoms, room = self._question.freedoms, len(self._slate.pods)
+        freedoms, room = self._request.freedoms, len(self._slate.pods)
         mix = self._mix(self._groups, freedoms)
         if full := [
             one.group.key
@@ -144,7 +144,7 @@ class _Search:
     def _models(self) -> Iterator[Model]:
         differing = []
         for one in self._groups:
-            model, group = model_of(one, self._question.catalog), one.group
+            model, group = model_of(one, self._request.catalog), one.group
             if isinstance(model, str):
                 self._warnings.append(f"No new group is modelled on {group.key}: {model}.")
                 continue
@@ -160,7 +160,7 @@ class _Search:
 
     def _choose(
         self, modeller: Modeller, freedoms: frozenset[Freedom], today: Mix, effort: Effort
-    ) -> tuple[list[Candidate], Selection]:
+    ) -> tuple[list[NewGroup], Selection]:
         candidates = modeller.candidates(self._types, freedoms, today.per_hour)
         by_name = {one.group.key: one for one in candidates}
         offerings = self._slate.offerings([*self._groups, *candidates])
@@ -170,30 +170,30 @@ class _Search:
             spot = {one.group.key for one in (*self._groups, *candidates) if one.group.spot}
             problem = _with_spot_as_a_last_resort(offerings, given, spot)
         selection = Selection(problem, given, effort)
-        kinds = selection.choose(self._question.max_groups, _LEAST_SAVING * today.per_hour)
+        kinds = selection.choose(self._request.max_groups, _LEAST_SAVING * today.per_hour)
         return [by_name[offerings.groups[kind]] for kind in kinds], selection
 
-    def _steps(self, chosen: list[Candidate], today: Mix) -> list[Step]:
+    def _steps(self, chosen: list[NewGroup], today: Mix) -> list[Addition]:
         """The packing problem leaves out affinity and spread, so a choice may come to nothing."""
-        steps: list[Step] = []
+        steps: list[Addition] = []
         for added in chosen:
             groups = [*self._groups, *(one.added for one in steps), added]
-            mix = self._mix(groups, self._question.freedoms)
+            mix = self._mix(groups, self._request.freedoms)
             if added.group.key in mix.nodes and _beats(
                 mix, steps[-1].mix if steps else today, today
             ):
-                steps.append(Step(added, mix))
+                steps.append(Addition(added, mix))
         return steps
 
-    def _what_if(self, modeller: Modeller, freedom: Freedom, advice: Advice) -> Mix:
-        freedoms = self._question.freedoms | {freedom}
+    def _what_if(self, modeller: Modeller, freedom: Freedom, advice: GroupAdvice) -> Mix:
+        freedoms = self._request.freedoms | {freedom}
         chosen, _ = self._choose(modeller, freedoms, advice.today, QUICK)
         mix = self._mix([*self._groups, *chosen], freedoms)
         return mix if _beats(mix, advice.advised, advice.today) else advice.advised
 
-    def _never_worth_buying(self, advice: Advice) -> list[str]:
+    def _never_worth_buying(self, advice: GroupAdvice) -> list[str]:
         groups = [*self._groups, *(step.added for step in advice.steps)]
-        held = self._slate.shapes_held(groups, list(self._question.occasional_shapes))
+        held = self._slate.shapes_held(groups, list(self._request.occasional_shapes))
         covered = set[str]().union(*(held[name] for name in advice.advised.nodes))
         return [
             group.key
@@ -201,7 +201,7 @@ class _Search:
             if group.key not in advice.advised.nodes and held[group.key] <= covered
         ]
 
-    def _warn_of_minimums(self, advice: Advice) -> None:
+    def _warn_of_minimums(self, advice: GroupAdvice) -> None:
         nodes = advice.advised.nodes
         if above := [one.key for one in advice.groups if one.min_size > nodes.get(one.key, 0)]:
             self._warnings.append(
