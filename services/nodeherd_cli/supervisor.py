@@ -1,7 +1,6 @@
 """Runs several services on one machine, each in a process of its own."""
 
 import gc
-import importlib
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -29,17 +28,17 @@ _http = urllib3.PoolManager(retries=False, timeout=2.0)
 
 def supervise(
     commands: Mapping[str, Sequence[str]],
-    shared_modules: Iterable[str],
+    load_shared: Callable[[], None],
     health: Health,
     exposition: Exposition,
     serve_health: Callable[[], None],
 ) -> None:
     """Returns on SIGTERM or Ctrl-C. If one service ends, all are stopped, and that is an error.
 
-    `shared_modules` are loaded once, for all services. None may declare a service's metrics.
+    `load_shared` loads, once for all services, what several of them would.
     """
-    for module in shared_modules if _FORKS else ():
-        importlib.import_module(module)
+    if _FORKS:
+        load_shared()
     # Or each child's collector would write to these objects, and so copy their pages.
     gc.freeze()
     children: list[Child] = []

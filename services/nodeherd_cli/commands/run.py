@@ -1,6 +1,7 @@
 """`nodeherd run`: one service, or all of them."""
 
 from functools import partial
+from importlib import import_module
 from typing import Annotated, Literal
 
 import click
@@ -84,8 +85,8 @@ def command(name: str, settings: RunSettings) -> None:
     health, exposition = Health(), Exposition(full_name, _not_replaced(settings))
     serve = partial(serve_health, health, settings.service.address, exposition)
     if name in ("all", "planner") and not one_scope:
-        modules = _shared_modules(name, settings)
-        supervise(_commands(name, settings), modules, health, exposition, serve)
+        load = partial(_load_shared, name, settings)
+        supervise(_commands(name, settings), load, health, exposition, serve)
     else:
         serve()
         from nodeherd.runtime.reporting import reporting
@@ -112,17 +113,21 @@ def _commands(name: str, settings: RunSettings) -> dict[str, list[str]]:
     return {child: ["run", *given_flags(), *words] for child, words in wanted.items()}
 
 
-def _shared_modules(name: str, settings: RunSettings) -> list[str]:
-    """The large ones that two or more of its services load."""
+def _load_shared(name: str, settings: RunSettings) -> None:
+    """None of these may declare a service's metrics, which every fork would then serve."""
     modules = ["nodeherd.runtime.reporting", "nodeherd.runtime.broker", "celery.apps.worker"]
     if name == "planner" or settings.manages_nodes:
         modules += ["nodeherd_planner.decide.plan"]
     if name == "all":
         modules += ["nodeherd.kube.cluster", "nodeherd.kube.connection"]
     if name == "all" and settings.manages_nodes:
-        on_gce = settings.cloud.cloud_provider == "gce"
-        modules += ["nodeherd.clouds.gce.rest" if on_gce else "nodeherd.clouds.aws.boto"]
-    return modules
+        if settings.cloud.cloud_provider == "gce":
+            modules += ["nodeherd.clouds.gce.rest"]
+        else:
+            modules += ["nodeherd.clouds.aws.boto"]
+            import_module("nodeherd.clouds.aws.service_models").preload()
+    for module in modules:
+        import_module(module)
 
 
 def _run_one(name: str, settings: RunSettings, health: Health) -> None:

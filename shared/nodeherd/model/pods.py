@@ -1,9 +1,12 @@
 """Pods, and the shapes that pods which schedule alike share."""
 
 import hashlib
+import sys
 from collections.abc import Mapping
+from functools import lru_cache
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from nodeherd.model.base import Tagged, Value
 from nodeherd.model.keys import DELETION_COST, OUR_DELETION_COST
@@ -15,6 +18,8 @@ DEFAULT_SCHEDULER = "default-scheduler"
 _GKE_PROFILES = "gke.io/"
 # A shape that sets none of these keeps the key that release 0.1.0 gave it.
 _LATER_FIELDS = ", resource_claims=(), ephemeral_claims=(), fresh_claims=())"
+# One for all pods, since a default would be a new dict for each.
+EMPTY: dict[str, str] = {}
 
 
 class HostPort(Value, frozen=True):
@@ -156,6 +161,20 @@ class Pod(Tagged, frozen=True, tag="Pod"):
     @property
     def name(self) -> str:
         return self.key.partition("/")[2]
+
+
+def share_equal_parts(pod: Pod) -> None:
+    """Decoding gives each pod its own copy of all that replicas have in common: a third of it."""
+    force_setattr(pod, "shape", sys.intern(pod.shape))
+    force_setattr(pod, "node", sys.intern(pod.node))
+    force_setattr(pod, "owner", _one_copy(pod.owner))
+    force_setattr(pod, "annotations", pod.annotations or EMPTY)
+    force_setattr(pod, "generated_claims", pod.generated_claims or EMPTY)
+
+
+@lru_cache(maxsize=20_000)
+def _one_copy(owner: Owner | None) -> Owner | None:
+    return owner
 
 
 def is_kube_scheduler(scheduler: str) -> bool:

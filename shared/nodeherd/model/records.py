@@ -10,7 +10,7 @@ from nodeherd.model.deployments import Deployment
 from nodeherd.model.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.nodes import Node
-from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.pods import Pod, Shape, share_equal_parts
 from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.model.storage import (
     Attachment,
@@ -81,6 +81,13 @@ class Change(Value, frozen=True):
     puts: tuple[Record, ...] = ()
     # Pairs of a record type's tag and a key.
     deletes: tuple[tuple[str, str], ...] = ()
+
+    def compacted(self) -> "Change":
+        """For one that has been decoded, and whose records are to be kept."""
+        for record in self.puts:
+            if isinstance(record, Pod):
+                share_equal_parts(record)
+        return self
 
 
 class Records:

@@ -62,5 +62,5 @@ def read_parts(store: Store, key: str) -> Records:
         stored = cast(bytes | None, store.redis.lindex(key, index))
         if stored is None or (part := unpack(stored, _Part)).remaining != count - index - 1:
             raise UnreadableFormat(f"{key.removeprefix(store.prefix)} is incomplete")
-        records.apply(part.change)
+        records.apply(part.change.compacted())
     return records

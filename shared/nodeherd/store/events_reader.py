@@ -111,4 +111,4 @@ def _consecutive(events: _Entries, after: int, last: int) -> list[Change]:
     expected = range(after + 1, min(last, after + PAGE_EVENTS) + 1)
     if [entry_id for entry_id, _ in events] != [b"%d-0" % number for number in expected]:
         raise UnreadableFormat(f"the events after number {after} are not consecutive")
-    return [unpack(fields[-1], Change) for _, fields in events]
+    return [unpack(fields[-1], Change).compacted() for _, fields in events]

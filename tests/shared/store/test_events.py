@@ -3,12 +3,13 @@ import redis
 
 from nodeherd.model.errors import Unavailable
 from nodeherd.model.nodes import Node
+from nodeherd.model.pods import Pod
 from nodeherd.model.records import Change, Records
 from nodeherd.store import events_checkpoints, events_reader, events_writer
 from nodeherd.store.epoch import EpochEnded, epoch_key
 from nodeherd.store.events import EventReader, EventWriter, Fenced, Position
 from nodeherd.store.events_checkpoints import checkpoint_key, read_checkpoint, stream_key
-from tests.support.records import NOW, node
+from tests.support.records import NOW, node, pod, records_of
 
 
 @pytest.fixture(autouse=True)
@@ -216,3 +217,13 @@ def test_a_reader_of_another_format_waits_and_leaves_the_epoch_alone(store, monk
         patch.setattr(events_reader, "EPOCH_FORMAT", 0)
         assert EventReader(store).read(None) is None
     assert mirrored(store) == cluster.records[Node]
+
+
+def test_pods_that_are_read_back_share_what_is_equal_in_them(store):
+    written = records_of([pod(f"web-{number}", on="n1") for number in range(2)])
+    EventWriter(store).start_epoch(written, 0.0)
+    read = EventReader(store).read(None).restart[Pod]
+    assert read == written[Pod]
+    one, other = read.values()
+    for part in ("shape", "node", "owner", "annotations"):
+        assert getattr(one, part) is getattr(other, part)

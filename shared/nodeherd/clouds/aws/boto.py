@@ -16,6 +16,7 @@ from botocore.session import get_session
 from botocore.utils import BadIMDSRequestError, IMDSRegionProvider
 
 from nodeherd.clouds.aws.api import BAD_CREDENTIALS, DENIED, AwsError, Document
+from nodeherd.clouds.aws.service_models import lean_session
 from nodeherd.model.errors import BadInput, Unavailable
 
 _CONNECT_TIMEOUT = 3.0
@@ -146,7 +147,9 @@ class BotoApi:
         # Clients are safe to share, but the session that makes them is not.
         with self._lock:
             if (service, retried) not in self._clients:
-                self._session = self._session or boto3.Session(region_name=self._region)
+                self._session = self._session or boto3.Session(
+                    region_name=self._region, botocore_session=lean_session()
+                )
                 attempts = _READ_ATTEMPTS if retried else 1
                 self._clients[service, retried] = self._session.client(
                     service,

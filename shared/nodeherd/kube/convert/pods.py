@@ -26,7 +26,7 @@ from nodeherd.kube.convert.objects import (
 from nodeherd.kube.convert.pod_spec import NodeAffinity, PodTemplate
 from nodeherd.kube.convert.shapes import shape_of
 from nodeherd.model.keys import AUTOSCALER, READ_ANNOTATIONS
-from nodeherd.model.pods import Owner, Pod, Shape
+from nodeherd.model.pods import EMPTY, Owner, Pod, Shape
 
 _CACHED_SHAPES = 20_000
 _FINISHED = ("Succeeded", "Failed")
@@ -35,8 +35,6 @@ _MIRROR = "kubernetes.io/config.mirror"
 _DAEMON = AUTOSCALER + "daemonset-pod"
 _ABSENT = Raw()
 _NULL = Raw(b"null")
-# One for all pods, since a default would be a new dict for each.
-_EMPTY: dict[str, str] = {}
 
 
 class _Sketch(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
@@ -155,7 +153,7 @@ class PodConverter:
             return Converted(key, meta.resource_version, ())
 
         owner, daemon = _controller(meta.owner_references)
-        annotations = _EMPTY
+        annotations = EMPTY
         for name in meta.annotations or ():
             if name.startswith(READ_ANNOTATIONS):
                 annotations = read_annotations(meta.annotations or {})
@@ -188,7 +186,7 @@ class PodConverter:
             pinned_node,
             local_volumes,
             annotations,
-            _generated_claims(status) if status.resource_claim_statuses else _EMPTY,
+            _generated_claims(status) if status.resource_claim_statuses else EMPTY,
         )
         return Converted(key, meta.resource_version, (shape, record))
 
