@@ -121,6 +121,6 @@ def test_with_the_rights_of_the_last_release_it_scales_and_doctor_names_the_rest
     findings = Commands(lab.env | as_before).json("doctor", status=1)["findings"]
     lacking = [one for one in findings if one["message"].startswith("the watcher may not")]
     assert {one["level"] for one in lacking} == {"warning"}
-    for kind in (kind for kind in KINDS.values() if kind.without_it):
+    for kind in (kind for kind in KINDS.values() if kind.without_it and not kind.only_with):
         loss = f"list, watch {kind.plural}.{kind.group}, so {kind.without_it}"
         assert any(one["message"].endswith(loss) for one in lacking)

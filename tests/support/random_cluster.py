@@ -49,9 +49,9 @@ THEMES = (
 class RandomCluster(random.Random):
     """`objects` are in an order in which they can be created. Pods named `asked-*` are unbound."""
 
-    def __init__(self, seed, asked=100):
+    def __init__(self, seed, asked=100, theme=None):
         super().__init__(seed)
-        self.theme = THEMES[seed % len(THEMES)]
+        self.theme = theme or THEMES[seed % len(THEMES)]
         self.nodes = [f"n{number}" for number in range(self.randint(4, 9))]
         self.objects = [
             manifest("Namespace", name, labels=self.labels(_NAMESPACE_LABELS))

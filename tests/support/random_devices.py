@@ -38,6 +38,8 @@ class RandomDevices:
         self.dice = dice = cluster
         # By node: the devices that no claim holds yet.
         self.free = {}
+        # Beside a pool that is incomplete, a request for all devices ends in an error.
+        self.pools_are_complete = dice.chance(0.7)
         self.shared = {"shop": [], "blog": []}
         dice.objects += [device_class("gpu", GPUS), device_class("nic", NICS)]
         dice.objects.append(manifest("DeviceClass", "any", spec={}))
@@ -56,7 +58,7 @@ class RandomDevices:
     def give_claims(self, pod):
         """As the controller would, with a claim for each template."""
         dice, name, namespace = self.dice, pod["metadata"]["name"], pod["metadata"]["namespace"]
-        entries, statuses = [], []
+        entries, statuses, requests = [], [], []
         # None is missing, since the scheduler would not even queue the pod.
         if self.shared[namespace] and dice.chance(0.3):
             named = dice.choice(self.shared[namespace])
@@ -71,6 +73,9 @@ class RandomDevices:
             dice.objects[-1]["metadata"]["ownerReferences"] = [owner]
             entries.append({"name": entry, "resourceClaimTemplateName": own})
             statuses.append({"name": entry, "resourceClaimName": own})
+        if len(entries) == len(statuses) == len(requests) == 1 and dice.chance(0.15):
+            # The template and the claim have this one request between them.
+            requests[0].get("exactly", {})["adminAccess"] = True
         pod["spec"]["resourceClaims"] = entries
         pod["status"] = {"resourceClaimStatuses": statuses}
 
@@ -92,6 +97,7 @@ class RandomDevices:
         self.free[node] = [gpu["name"] for gpu in gpus]
         parts = [gpus[:1], gpus[1:]] if dice.chance(0.3) else [gpus]
         pool = {"generation": 2, "resourceSliceCount": len(parts)}
+        pool["resourceSliceCount"] += not self.pools_are_complete and dice.chance(0.4)
         for number, part in enumerate(parts):
             dice.objects.append(resource_slice(node, part, f"{node}-{number}", pool=pool))
         if dice.chance(0.3):
@@ -135,7 +141,7 @@ class RandomDevices:
         if dice.chance(0.2):
             return {"name": name, "firstAvailable": [{"name": n} | self.wanted() for n in "xy"]}
         exactly = self.wanted()
-        if dice.chance(0.12):
+        if self.pools_are_complete and dice.chance(0.15):
             del exactly["count"]
             exactly["allocationMode"] = "All"
         return {"name": name, "exactly": exactly}

@@ -91,7 +91,8 @@ class RealScheduler:
         self.api = plane.api
         self.accepted = extender.accepted
         self._resizes_pods = _NO_RESIZING not in self.api.request("GET", "/metrics")
-        self._is_before_134 = int(self.api.get("/version")["minor"]) < 34
+        minor = int(self.api.get("/version")["minor"])
+        self._is_before_134, self._is_after_134 = minor < 34, minor > 34
         # DRA is not served at `v1` before 1.34.
         self.has_devices = not self._is_before_134
         kinds = ("Namespace", *_NAMESPACED, *_CLUSTER_WIDE)
@@ -116,7 +117,9 @@ class RealScheduler:
         self.scheduler = Server("kube-scheduler", arguments, directory, self._has_answered)
 
         for name in NAMESPACES:
-            self._post(manifest("Namespace", name))
+            self._post(
+                manifest("Namespace", name, labels={"resource.kubernetes.io/admin-access": "true"})
+            )
         for name, value in PRIORITIES.items():
             self._post(manifest("PriorityClass", name, value=value, preemptionPolicy="Never"))
         overhead = {"podFixed": OVERHEAD}
@@ -125,6 +128,8 @@ class RealScheduler:
     def ask(self, objects):
         """The cluster as nodeherd reads it back, and the `Answer` for each unbound pod's key."""
         self._clear()
+        if self._is_after_134:
+            _complete_pools(objects)
         uids = {}
         for each in objects:
             self._create(each, uids)
@@ -208,6 +213,14 @@ def _avoid_what_134_changed(spec):
             if expressions := term.get("namespaceSelector", {}).get("matchExpressions"):
                 # Every namespace has this label, so the selector means what it did.
                 expressions.append({"key": "kubernetes.io/metadata.name", "operator": "Exists"})
+
+
+def _complete_pools(objects):
+    """nodeherd follows 1.34, which also allocates from a pool that lacks some of its slices."""
+    specs = [made["spec"] for made in objects if made["kind"] == "ResourceSlice"]
+    pools = [(spec["driver"], spec["pool"]["name"], spec["pool"]["generation"]) for spec in specs]
+    for spec, pool in zip(specs, pools, strict=True):
+        spec["pool"]["resourceSliceCount"] = pools.count(pool)
 
 
 def _collection(made):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from nodeherd.model.errors import BadInput
 from nodeherd.model.policy import Policy
+from nodeherd.model.priorities import priority_problems
 from nodeherd.runtime.flags import with_flags
 from nodeherd_cli.cluster_input import (
     PlanSettings,
@@ -66,6 +67,8 @@ def command(
                 shown = _render(recorded_preview(reading, given), output)
         else:
             shown = _render(make_preview(reading, settings.policy, at), output)
+            skipped = priority_problems(reading.records, settings.policy.up)
+            reading.warnings += [f"{one[0].upper()}{one[1:]}." for one in skipped]
         click.echo(shown)
     tell(reading.notes, reading.warnings)
 

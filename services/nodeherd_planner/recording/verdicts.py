@@ -10,6 +10,7 @@ from nodeherd.model.cycling import CycleRequest, Phase
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd.model.pod_verdicts import PodVerdict
+from nodeherd.model.priorities import priority_problems
 from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.model.setting import changed_settings
 from nodeherd.store.store import Store
@@ -70,7 +71,10 @@ def _surroundings(decision: Decision) -> Overview:
         decision.plan.groups,
         flags=tuple(changed_settings(decision.input.policy)),
         pauses=records.config(PAUSES_CONFIG),
-        obstacles=tuple(one.obstacle for one in records[ScalingLease].values() if one.obstacle),
+        obstacles=(
+            *(one.obstacle for one in records[ScalingLease].values() if one.obstacle),
+            *priority_problems(records, decision.input.policy.up),
+        ),
         cycles=tuple(
             CycleStatus(key, at.phase or "New", at.cycled, len(at.nodes), at.message)
             for key, request in sorted(records[CycleRequest].items())

@@ -7,6 +7,7 @@ import msgspec
 import re2
 
 from nodeherd.model.keys import PRIORITIES_CONFIG
+from nodeherd.model.policy.scale_up import Expander, ScaleUpPolicy
 from nodeherd.model.records import Records
 
 
@@ -26,6 +27,10 @@ def read_priorities(records: Records) -> Priorities:
     return _parse(text) if text else Priorities([], [])
 
 
+def priority_problems(records: Records, policy: ScaleUpPolicy) -> list[str]:
+    return read_priorities(records).problems if Expander.PRIORITY in policy.expanders() else []
+
+
 @lru_cache(maxsize=1)
 def _parse(text: str) -> Priorities:
     import yaml
@@ -35,7 +40,9 @@ def _parse(text: str) -> Priorities:
         levels = msgspec.convert(content, dict[int, list[str]], strict=False)
     except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
         cause = " ".join(str(error).split())
-        return Priorities([], [f"{PRIORITIES_CONFIG} cannot be read, and ranks no group: {cause}"])
+        return Priorities(
+            [], [f"the map in {PRIORITIES_CONFIG} cannot be read, and ranks no group: {cause}"]
+        )
     quietly = re2.Options()
     quietly.log_errors = False
     found = Priorities([], [])

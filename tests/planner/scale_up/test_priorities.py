@@ -4,6 +4,7 @@ import pytest
 
 from nodeherd.model.keys import PRIORITIES_CONFIG
 from nodeherd.model.records import Config
+from tests.support import manifests
 from tests.support.growing import added, grow
 from tests.support.records import group, pod
 
@@ -30,3 +31,10 @@ def test_a_bad_pattern_is_named_and_the_others_count(pattern):
 def test_a_map_that_cannot_be_read_is_named():
     name, message = bought_with("high: [dear]")
     assert (name, f"{PRIORITIES_CONFIG} cannot be read" in message) == ("cheap", True)
+
+
+def test_plan_warns_of_a_bad_pattern_only_if_the_expander_is_used(tmp_path):
+    config = manifests.manifest("ConfigMap", PRIORITIES_CONFIG, data={"priorities": "1: ['*']"})
+    flags = manifests.file_flags(tmp_path, [config])
+    assert "Warning: The pattern '*'" in manifests.run_plan(*flags, "--expander=priority").stderr
+    assert "pattern" not in manifests.run_plan(*flags).stderr

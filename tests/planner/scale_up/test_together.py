@@ -63,6 +63,13 @@ def test_a_node_with_room_for_part_of_a_gang_is_passed_over(other_cpu, bought):
     assert_whole(made)
 
 
+def test_a_new_gang_leaves_the_room_that_a_running_one_needs():
+    running = [node("n1"), pod("old-first", on="n1", labels={"app": "old"})]
+    made = preview(group(), running, gang("old", 2, "900m"), gang("new", 3, 1))
+    assert added(made) == {"general": 1}
+    assert_whole(made)
+
+
 def test_a_gang_that_no_node_holds_fills_one_and_leaves_the_others_whole():
     made = preview(group(), gang("five", 5, 1), gang("trio", 3, 1))
     assert added(made) == {"general": 2}

@@ -116,14 +116,19 @@ def test_the_comparison_notices_a_missing_rule(asked, scheduler, monkeypatch, br
     assert disagreements(asked)
 
 
+# Ten for each theme. docs/scheduling.md has the figures of exactly these.
+SEEDS = [range(first, 160, 6) for first in (102, 103, 104, 105, 100, 101)]
+SEEDS += [range(first, 240, 8) for first in (166, 167)]
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("theme", range(len(THEMES)), ids=lambda n: "-".join(sorted(THEMES[n])))
 def test_many_clusters(scheduler, theme):
     if "devices" in THEMES[theme] and not scheduler.has_devices:
         pytest.skip("this version of Kubernetes has no DRA")
     clusters = []
-    for seed in (number * len(THEMES) + theme for number in range(20, 30)):
-        clusters.append(scheduler.ask(RandomCluster(seed).objects))
+    for seed in SEEDS[theme]:
+        clusters.append(scheduler.ask(RandomCluster(seed, theme=THEMES[theme]).objects))
         for prepare in (as_found, as_planned):
             found = disagreements(clusters[-1:], prepare)
             assert not found, "\n".join([f"seed {seed}", *found])

@@ -8,7 +8,7 @@ import numpy as np
 from nodeherd.model.pods import Shape
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
-from nodeherd_planner.decide.scale_up.together import place_whole, waiting_gangs
+from nodeherd_planner.decide.scale_up.together import Gang, place_whole, waiting_gangs
 from nodeherd_planner.decide.scheduling.arrays import UNLIMITED, Amounts
 
 # By shape, then by row: how many pods are meant to go there.
@@ -21,15 +21,14 @@ def arriving_rows(result: SchedulingResult) -> list[int]:
 
 
 def place_anywhere(result: SchedulingResult, avoiding: Collection[int] = ()) -> None:
-    for gang in waiting_gangs(result):
-        place_whole(result, gang, avoiding)
+    _place_gangs(result, list(avoiding))
     while _place_each(result, list(avoiding)) and result.entangled:
         pass  # Placing one pod can open a node to another.
 
 
 def place_without_splitting(result: SchedulingResult) -> None:
     """Like `place_anywhere`, but a gang for which no one node has room goes on waiting."""
-    split = [gang for gang in waiting_gangs(result) if not place_whole(result, gang, ())]
+    split = _place_gangs(result, [])
     left_out = {shape.key: result.waiting.pop(shape.key) for gang in split for shape in gang}
     place_anywhere(result)
     result.waiting.update(left_out)
@@ -61,6 +60,17 @@ def place_some(result: SchedulingResult, shape: Shape, avoiding: Sequence[int], 
     room = result.simulation.room(shape)
     room[list(avoiding)] = 0
     return bool(_fill(result, shape, room, most))
+
+
+def _place_gangs(result: SchedulingResult, avoiding: list[int]) -> list[Gang]:
+    """Returns those for which no one node has room."""
+    if not waiting_gangs(result):
+        return []
+    # Pods that must join others on their node have no choice, so no gang may take their room.
+    for shape in filter(result.simulation.must_join_others, result.waiting_shapes()):
+        while place_some(result, shape, avoiding, result.waiting[shape.key]):
+            pass
+    return [gang for gang in waiting_gangs(result) if not place_whole(result, gang, avoiding)]
 
 
 def _place_each(result: SchedulingResult, avoiding: list[int]) -> bool:

@@ -100,10 +100,3 @@ def priority_of(situation: Situation, group: str) -> float:
     if Expander.PRIORITY not in situation.policy.up.expanders():
         return 0.0
     return read_priorities(situation.snapshot.records).of(group)
-
-
-def priority_problems(situation: Situation) -> list[str]:
-    """What the priority expander has had to skip."""
-    if Expander.PRIORITY not in situation.policy.up.expanders():
-        return []
-    return read_priorities(situation.snapshot.records).problems

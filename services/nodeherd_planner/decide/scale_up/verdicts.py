@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from nodeherd.model.grow_memory import PurchaseBackoff
 from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
 from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.priorities import priority_problems
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scale_up.detours import explain_detours
-from nodeherd_planner.decide.scale_up.ranking import priority_problems
 from nodeherd_planner.decide.scale_up.refusals import Why, ask_group, listed
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
 from nodeherd_planner.decide.scheduling import Cause
@@ -71,7 +71,8 @@ def _placement_verdict(
 ) -> PodVerdict:
     fleet = result.fleet
     if group := bought.get(node):
-        message = "; ".join([f"needs a new node of {group}", *priority_problems(result.situation)])
+        skipped = priority_problems(result.situation.snapshot.records, result.situation.policy.up)
+        message = "; ".join([f"needs a new node of {group}", *skipped])
         return PodVerdict("", PodOutcome.NEW_NODE, PodReason.NEEDS_NEW_NODE, message, group, node)
     state = fleet.group_of(node)
     group = state.name if state else fleet.upcoming.get(node, "")

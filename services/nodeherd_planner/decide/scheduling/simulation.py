@@ -298,6 +298,14 @@ class Simulation:
         """The sets of these shapes that affinity or an unallocated ResourceClaim ties together."""
         return tied_together(self._layout, shapes, on_one_node)
 
+    def must_join_others(self, shape: Shape) -> bool:
+        """Whether its affinity, or a claim that is allocated, has already settled its nodes."""
+        layout = self._layout
+        if any(term.topology_key == HOSTNAME for term in shape.affinity):
+            return bool(layout.tally(selected_by(*shape.affinity)).any())
+        shared = layout.devices.claims_of(shape).shared if shape.resource_claims else []
+        return any(map(layout.devices.allocation_of, shared))
+
     def devices(self, shape: Shape, pods: int) -> dict[Selectors, int]:
         """By selectors: how many matching devices each of so many pods takes at least."""
         return resource_claims.devices_needed(self._layout, shape, pods)
