@@ -230,6 +230,20 @@ def test_no_other_pair_of_types_would_save_much_more(advise, tmp_path, seed):
     assert advice["advisedPerHour"] <= 1.01 * best
 
 
+@pytest.mark.soak
+def test_figures_that_the_solver_cannot_make_tight_are_called_rough(advise):
+    dice, teams = random.Random(1), [f"team{number}" for number in range(10)]
+    cluster = []
+    for number in range(400):
+        cpu = dice.randrange(100, 2000, 10)
+        selector = {"pool": teams[number % 10]} if number % 3 == 0 else {}
+        size = f"{cpu}m", f"{cpu * dice.choice([1, 2, 4, 8])}Mi"
+        cluster += pods(f"app{number}", 3, *size, nodeSelector=selector)
+    groups = [typed(team, maxSize=900) for team in teams]
+    assert "the figures are rough" in advise(cluster, groups, output="table").stderr
+    assert "rough" not in advise(MIXED, [typed()], output="table").stderr
+
+
 def test_from_a_trace_and_checked_by_simulate(tmp_path):
     rows = [traces.Row(f"web-{n}", 0, 3600 if n < 8 else 1800) for n in range(24)]
     rows.append(traces.Row("rare-1", 0, 1, memory="60Gi"))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from nodeherd_planner.decide.scale_up.packing import pack, tightest_bound
+from nodeherd_planner.decide.scale_up.packing.bound import bound_by_volume
 from nodeherd_planner.decide.scale_up.packing.highs import Program
 from nodeherd_planner.decide.scale_up.packing.knapsack import Knapsack
 from nodeherd_planner.decide.scale_up.packing.problem import Problem, Work
@@ -56,6 +57,12 @@ def test_a_packing_is_valid_and_its_proven_bound_is_the_linear_optimum(seed):
     assert packing.lower_bound <= optimum * (1 + 1e-9) <= (cost + 1e-6)
     assert cost <= optimum + problem.price.max()
     assert tightest_bound(problem) == pytest.approx(optimum, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_bound_by_volume_is_no_higher_than_the_linear_optimum(seed):
+    problem = drawn(seed)
+    assert 0 < bound_by_volume(problem) <= linear_optimum(problem) * (1 + 1e-9)
 
 
 @pytest.mark.parametrize("width", [1, 3, 1000])

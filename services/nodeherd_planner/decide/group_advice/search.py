@@ -98,6 +98,11 @@ class _Search:
         chosen, selection = self._choose(modeller, freedoms, today, THOROUGH)
         advice.steps = self._steps(chosen, today)
         advice.bound = min(selection.bound, advice.advised.per_hour)
+        if selection.is_rough:
+            self._warnings.append(
+                "The pods have too many sizes for the planner to pack them tightly, "
+                "so the figures are rough, and other groups may save more."
+            )
         advice.never_worth_buying = self._never_worth_buying(advice)
         for freedom in (Freedom.ARM, Freedom.SPOT):
             if freedom not in freedoms:

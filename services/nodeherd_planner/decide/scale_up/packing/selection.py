@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nodeherd_planner.decide.scale_up.packing import pack, pack_roughly
+from nodeherd_planner.decide.scale_up.packing.bound import bound_by_volume
 from nodeherd_planner.decide.scale_up.packing.columns import Master
 from nodeherd_planner.decide.scale_up.packing.greedy import greedy_bins
 from nodeherd_planner.decide.scale_up.packing.problem import Counts, Packing, Problem, Values, Work
@@ -25,6 +26,9 @@ _ITEMS_TO_JUDGE = 40
 # After the first round, only so many of the most promising are judged again.
 _KINDS_IN_THE_RUNNING = 200
 _GAP = 1e-4
+# With fewer items, a packing that is far above its bound is so only because bins are whole.
+_MANY_ITEMS = 100
+_LOOSE = 0.03
 
 _Packer = Callable[[Problem], Packing]
 
@@ -53,10 +57,17 @@ class Selection:
         self._in_the_running = self._offered
         self._packed: dict[tuple[_Packer, frozenset[int]], tuple[Problem, Packing]] = {}
 
-    @property
+    @cached_property
     def bound(self) -> float:
         """No packing costs less, even with every kind."""
-        return self._relaxed.bound
+        return max(self._relaxed.bound, bound_by_volume(self._relaxed.problem))
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the items are too many for `pack`, whose errors may then hide a saving."""
+        problem, packing = self._pack([], pack)
+        is_loose = problem.cost(packing.bins) > (1 + _LOOSE) * packing.lower_bound
+        return is_loose and len(problem.demand) > _MANY_ITEMS
 
     def choose(self, most: int, least_saving: float) -> list[int]:
         """In the order in which to add them. Each saves at least `least_saving`."""
