@@ -127,3 +127,11 @@ def test_history_keeps_what_became_of_an_interrupted_node(store):
     answer = why(asked(world), f"node/{name}")
     assert (answer.outcome, answer.reason) == ("removed", "Interrupted")
     assert "3 of its 3 pods" in answer.message
+
+
+def test_a_setting_that_names_no_group_is_said_with_the_nearest(store, caplog):
+    world = start(store, Setting(), disruption_budget="nodes=0,group=chaep", cycle_groups="deer")
+    budget, cycled = status(asked(world)).warnings[-2:]
+    assert budget.endswith("chaep, which is no group; the nearest is cheap")
+    assert cycled.endswith("deer, which is no group; the nearest is dear")
+    assert caplog.text.count(cycled) == 1

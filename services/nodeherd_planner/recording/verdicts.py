@@ -7,12 +7,15 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from nodeherd.model.cycling import CycleRequest, Phase
+from nodeherd.model.groups import Group
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd.model.pod_verdicts import PodVerdict
+from nodeherd.model.policy.unmatched import unmatched_settings
 from nodeherd.model.priorities import priority_problems
 from nodeherd.model.scaling_lease import ScalingLease
 from nodeherd.model.setting import changed_settings
+from nodeherd.store.formats import warn_once
 from nodeherd.store.store import Store
 from nodeherd.store.verdicts import (
     CycleStatus,
@@ -66,6 +69,9 @@ class VerdictPublisher:
 
 def _surroundings(decision: Decision) -> Overview:
     records = decision.snapshot.records
+    unmatched = unmatched_settings(decision.input.policy, records[Group])
+    for warning in unmatched:
+        warn_once(warning)
     return Overview(
         0.0,
         decision.plan.groups,
@@ -74,6 +80,7 @@ def _surroundings(decision: Decision) -> Overview:
         obstacles=(
             *(one.obstacle for one in records[ScalingLease].values() if one.obstacle),
             *priority_problems(records, decision.input.policy.up),
+            *unmatched,
         ),
         cycles=tuple(
             CycleStatus(key, at.phase or "New", at.cycled, len(at.nodes), at.message)

@@ -30,6 +30,7 @@ from nodeherd.model.durations import format_duration
 from nodeherd.model.keys import RETIRING_TAINT
 from nodeherd.model.nodes import Node
 from nodeherd.model.pauses import Activity
+from nodeherd.model.policy.cycling import ALL_GROUPS
 from nodeherd.model.workloads import DaemonSet
 from nodeherd_planner.decide.disruption.context import Context, Output
 from nodeherd_planner.decide.disruption.machine.run import listing
@@ -41,7 +42,6 @@ from nodeherd_planner.decide.situation import Situation
 CYCLOPS_RUNS = "Cyclops holds its lock, the ConfigMap cyclops-lock, so nodeherd cycles nothing"
 # How long a round waits for an outside autoscaler, before it is skipped.
 OUTSIDE_PATIENCE = 120.0
-ALL_GROUPS = "all"
 _REVISION_LABEL = "controller-revision-hash"
 
 

@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from nodeherd.model.setting import Section, duration, setting
 
+ALL_GROUPS = "all"
+
 
 def parse_namespace(name: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
