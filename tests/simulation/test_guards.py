@@ -15,15 +15,18 @@ from nodeherd.model.retirement import Retire
 from nodeherd.store.timers import Timers
 from nodeherd_actuator.steps import STEPS, cancel_unmet, drain, retire
 from nodeherd_actuator.work import Done, Step
+from nodeherd_planner.decide.buffers import SpareRoom
 from nodeherd_planner.decide.disruption import requests
 from nodeherd_planner.decide.disruption.admission import Budgets
 from nodeherd_planner.decide.disruption.machine import drain as machine_drain
 from nodeherd_planner.decide.disruption.machine import readiness, rollback
-from nodeherd_planner.decide.disruption.methods import outdated
+from nodeherd_planner.decide.disruption.methods import outdated, unhealthy
 from nodeherd_planner.decide.disruption.moves import Mover
+from nodeherd_planner.decide.disruption.surge import Surges
 from nodeherd_planner.decide.fleet import GroupState
-from tests.simulation import endings, guarantees, setting, stories
+from tests.simulation import cluster, endings, guarantees, setting, stories
 from tests.simulation.cycle_stories import busy_group
+from tests.simulation.moves import Option
 from tests.simulation.setting import Setting
 from tests.simulation.shares import APPLIES
 from tests.simulation.stories import broken_by
@@ -103,6 +106,35 @@ def evict_without_approval(patch):
     patch.setattr(retire, "drain", lambda work, intent, *_, **__: drain.drain(work, intent, None))
 
 
+@breaks(
+    "a lone replica keeps a Ready pod",
+    A_CYCLE,
+    Setting(size=2, web=3, scale_down=False, observed=True, concurrency=1, option=Option.SURGE),
+)
+def evict_a_lone_replica_that_no_budget_covers(patch):
+    spec = cluster.BudgetSpec
+    patch.setattr(cluster, "BudgetSpec", lambda **_: spec(min_available="0"))
+    patch.setattr(Surges, "deployment_for", lambda *_: None)
+
+
+@breaks("only unhealthy nodes are repaired", [("wait", 30)], Setting(option=Option.REPAIR))
+def take_every_node_for_unhealthy(patch):
+    symptom = unhealthy._Symptom(0.0, "no fault")
+    patch.setattr(unhealthy, "_symptom", lambda *_: symptom)
+    patch.setattr(
+        unhealthy, "_sick_nodes", lambda s: dict.fromkeys(s.snapshot.node_names(), symptom)
+    )
+
+
+@breaks(
+    "spare room is kept",
+    [("ask_for_spare_room", 6), ("wait", 30)],
+    Setting(option=Option.SPARE_ROOM, reporting=False),
+)
+def plan_for_no_buffer(patch):
+    patch.setattr(SpareRoom, "stand_ins", lambda *_: [])
+
+
 @breaks("the limit on nodes holds", [("scale", "web", 17), ("scale", "db", 17), ("wait", 30)])
 def forget_the_limit(patch):
     policy_with = setting.policy_with
@@ -121,7 +153,7 @@ def forget_the_parallelism(patch):
 
 @breaks("the disruption budget holds", [("wait", 30)], SPARE_NODES)
 def spend_without_a_budget(patch):
-    patch.setattr(Budgets, "_over_node_budget", lambda *_: None)
+    patch.setattr(Budgets, "over_node_budget", lambda *_: None)
 
 
 @breaks("no more nodes are cycled at once than the concurrency", A_CYCLE, CYCLING)

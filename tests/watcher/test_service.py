@@ -26,7 +26,8 @@ def test_the_first_checkpoint_holds_every_list(space, stream, start_watcher):
     watcher = start_watcher()
 
     checkpoint = wait_for(stream.catch_up, "an epoch").restart
-    assert set(checkpoint[Listed]) == set(KINDS) - {"ConfigMap"}
+    only_with_a_setting = {"CapacityBuffer", "Deployment", "PodTemplate"}
+    assert set(checkpoint[Listed]) == set(KINDS) - {"ConfigMap"} - only_with_a_setting
     assert stream.touched(Listed) == []
     assert checkpoint[Pod][pod].shape in checkpoint[Shape]
     assert node in checkpoint[Node]
