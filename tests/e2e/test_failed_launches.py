@@ -6,7 +6,7 @@ from tests.support.records import group
 from tests.support.waiting import wait_for
 
 
-@pytest.mark.parametrize("may_protect", [True, False])
+@pytest.mark.parametrize("may_protect", [True, pytest.param(False, marks=pytest.mark.soak)])
 def test_a_group_out_of_capacity_gives_way_and_costs_no_pod(start_lab, start_herd, may_protect):
     lab = start_lab([group("cheap", price=0.2, target_size=2), group("dear", price=0.3)], 4)
     deploy(lab.api, "busy", 8, cpu="1")

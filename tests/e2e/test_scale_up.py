@@ -2,6 +2,7 @@ import json
 import threading
 from contextlib import contextmanager
 
+import pytest
 import redis
 import urllib3
 
@@ -46,6 +47,7 @@ def test_a_burst_buys_exactly_what_it_needs_and_says_so(start_lab, start_herd):
     assert herd.children[0].process.wait(timeout=60) == 0
 
 
+@pytest.mark.soak
 def test_two_of_each_service_buy_the_same_with_every_task_delivered_twice(start_lab, start_herd):
     lab = start_lab(GROUPS)
     with doubled_tasks(lab.redis) as doubled:

@@ -1,3 +1,0 @@
-from tests.simulation.quick import histories
-
-TestHistories = histories(range(100))
