@@ -8,6 +8,7 @@ from nodeherd.model.groups import Group
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.pod_verdicts import PodReason
+from nodeherd.model.quantities import GPU
 from nodeherd.model.records import Config
 from nodeherd_planner.decide.fleet.totals import ACCELERATOR_LABELS
 from tests.support import manifests
@@ -26,7 +27,7 @@ from tests.support.devices import (
     sharing,
 )
 from tests.support.growing import Cluster, added, intents, reasons
-from tests.support.records import group, node
+from tests.support.records import group, node, resources
 from tests.support.shrinking import preview, removed, verdict
 
 MODEL = f"device.attributes['{DRIVER}'].model"
@@ -237,6 +238,40 @@ def test_a_pod_moves_only_to_a_free_device(labels):
 def test_a_node_whose_devices_are_mostly_in_use_is_busy(labels):
     pods = [one for n in range(3) for one in running_with_device(f"t-{n}", "n1", f"d{n}")]
     assert "75% of its" in verdict(two_nodes(*pods, labels=labels), "n1").message
+
+
+A100 = {ACCELERATOR_LABELS[0]: "a100"}
+# Two GPUs, each cut into two.
+SLICED = [device(f"d{n}", attributes={"parentUUID": {"string": f"GPU-{n // 2}"}}) for n in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("devices", "advertised", "on_its_way", "bought"),
+    [(4, 0, 0, 2), (4, 0, 1, 1), (SLICED, 0, 0, 5), (4, 4, 0, 2)],
+)
+def test_gpus_that_come_by_dra_count_once_towards_the_most(devices, advertised, on_its_way, bought):
+    size = resources(cpu=4, memory="16Gi") | ({GPU: advertised} if advertised else {})
+    objects = [resource_slice("n1", devices), manifests.pod("busy", "4", "n1"), *waiting("t", 40)]
+    nodes = node("n1", labels=A100, allocatable=size)
+    made = preview(
+        group(labels=A100, target_size=1 + on_its_way),
+        nodes,
+        parts(*objects),
+        gpu_total="a100:0:12",
+    )
+    assert added(made) == {"general": bought}
+    assert any("--gpu-total for a100" in one.message for one in made.pods)
+
+
+def test_gpus_that_come_by_dra_count_towards_the_fewest():
+    nodes = [node(f"n{n}", labels=A100) for n in range(3)]
+    slices = [resource_slice(one.key, 4) for one in nodes]
+    assert len(removed(preview(group(), nodes, parts(*slices), gpu_total="a100:5:99"))) == 1
+
+
+def test_gpus_that_come_by_dra_are_in_an_estimated_price():
+    made = preview(group(price=None), node("n1"), parts(resource_slice("n1", 2)))
+    assert made.groups[0].price.per_hour == pytest.approx(0.192 + 2 * 0.7)
 
 
 def test_a_shared_claim_moves_with_all_its_pods_unless_something_else_holds_it():

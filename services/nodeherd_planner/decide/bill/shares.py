@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from nodeherd.model.devices import DeviceId, ResourceClaim
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
 from nodeherd_planner.decide.fleet import Fleet, GroupState
 from nodeherd_planner.decide.fleet.prices import usual_prices
+from nodeherd_planner.decide.fleet.totals import DRA_GPUS, is_gpu_driver, with_dra_gpus
 from nodeherd_planner.decide.snapshot import Snapshot
 
 _TEMPLATE_HASH = "pod-template-hash"
@@ -86,25 +88,49 @@ def split_bill(snapshot: Snapshot, fleet: Fleet, naming: Naming) -> Iterator[Sha
 def _split_node(
     snapshot: Snapshot, state: GroupState, name: str, naming: Naming
 ) -> Iterator[tuple[tuple[Use, str], int, float]]:
-    shapes = snapshot.records[Shape]
-    alike: Counter[tuple[Use, str, str]] = Counter()
+    shapes, devices = snapshot.records[Shape], snapshot.indexes.devices.on(name).devices
+    allocatable = with_dra_gpus(snapshot.records[Node][name].allocatable, devices)
+    claimed = (
+        _claimed_gpus(snapshot, name, allocatable[DRA_GPUS]) if DRA_GPUS in allocatable else {}
+    )
+    alike: Counter[tuple[Use, str, str, float]] = Counter()
     for pod in snapshot.unsorted_pods_on(name):
+        gpus = claimed.get(pod.key, 0.0)
         if pod.daemon or pod.static:
-            alike[Use.DAEMON_SETS, "", pod.shape] += 1
+            alike[Use.DAEMON_SETS, "", pod.shape, gpus] += 1
         else:
-            alike[Use.WORKLOADS, naming(pod, shapes[pod.shape]), pod.shape] += 1
-    allocatable = snapshot.records[Node][name].allocatable
+            alike[Use.WORKLOADS, naming(pod, shapes[pod.shape]), pod.shape, gpus] += 1
+    parts = [
+        ((use, owner), count, {**shapes[key].requests, DRA_GPUS: gpus})
+        for (use, owner, key, gpus), count in sorted(alike.items())
+    ]
     worth = usual_prices(allocatable)
     scale = state.price.per_hour / (sum(worth.values()) or 1)
     # By resource: the price of one unit. On an overcommitted node, the pods share all of it.
     rates = {}
     for resource, amount in worth.items():
-        asked = sum(shapes[key].requests.get(resource, 0) * n for (_, _, key), n in alike.items())
+        asked = sum(requests.get(resource, 0) * count for _, count, requests in parts)
         rates[resource] = scale * amount / max(allocatable[resource], asked)
     idle = state.price.per_hour
-    for (use, owner, key), count in sorted(alike.items()):
-        requests = shapes[key].requests
+    for part, count, requests in parts:
         cost = count * sum(rate * requests.get(resource, 0) for resource, rate in rates.items())
         idle -= cost
-        yield (use, owner), count, cost
+        yield part, count, cost
     yield (Use.IDLE, ""), 0, max(idle, 0.0)
+
+
+def _claimed_gpus(snapshot: Snapshot, node: str, gpus: int) -> dict[str, float]:
+    """By pod: how many of the node's GPUs its DRA claims hold. Pods that share a claim split it."""
+    ids = snapshot.indexes.devices.on(node).ids
+    users: dict[DeviceId, list[str]] = {one: [] for one in ids if is_gpu_driver(one[0])}
+    for pod in snapshot.unsorted_pods_on(node):
+        named = (one.claim for one in snapshot.shape_of(pod).resource_claims if one.claim)
+        for name in {*named, *pod.generated_claims.values()}:
+            claim = snapshot.records[ResourceClaim].get(f"{pod.namespace}/{name}")
+            for device in claim.allocation.devices if claim and claim.allocation else ():
+                users.get(device, []).append(pod.key)
+    claimed: dict[str, float] = defaultdict(float)
+    for pods in users.values():
+        for key in pods:
+            claimed[key] += gpus / len(users) / len(pods)
+    return claimed

@@ -20,7 +20,6 @@ from nodeherd_planner.decide.disruption.proposals import Candidate, Proposal
 from nodeherd_planner.decide.disruption.stops import paused
 from nodeherd_planner.decide.disruption.validation import Validation
 from nodeherd_planner.decide.fleet import GroupState, NodeState
-from nodeherd_planner.decide.fleet.totals import share_of_totals
 from nodeherd_planner.decide.scale_up.allowance import Allowance
 from nodeherd_planner.decide.situation import Situation
 
@@ -214,10 +213,10 @@ class Minimums:
         }
         bounds = situation.policy.up.total_bounds()
         self._lows = {name: bound.low for name, bound in bounds.items() if bound.low}
-        self._totals = Counter(fleet.totals)
+        self._totals, self._share_of = Counter(fleet.totals), fleet.share_of
         for name, state in fleet.states.items():
             if state in _GOING:
-                self._totals.subtract(share_of_totals(nodes[name]))
+                self._totals.subtract(self._share_of(nodes[name]))
 
     def copy(self) -> "Minimums":
         other = copy(self)
@@ -233,7 +232,7 @@ class Minimums:
                 message = f"group {group.name} would fall below its minimum size of {minimum}"
                 return Keep(NodeReason.GROUP_MINIMUM, message, f"group {group.name}")
         for resource, low in self._lows.items():
-            lost = sum(share_of_totals(one.node).get(resource, 0) for one in candidates)
+            lost = sum(self._share_of(one.node).get(resource, 0) for one in candidates)
             if lost and self._totals[resource] - lost < low:
                 minimum_total = f"{format_quantity(resource, low)} {resource}"
                 message = f"the cluster would fall below its minimum total of {minimum_total}"
@@ -245,7 +244,7 @@ class Minimums:
             self.targets[candidate.group.name] -= 1
             self._nodes[candidate.group.name] -= 1
             if self._lows:
-                self._totals.subtract(share_of_totals(candidate.node))
+                self._totals.subtract(self._share_of(candidate.node))
 
 
 def _settled_target(situation: Situation, group: GroupState) -> int:

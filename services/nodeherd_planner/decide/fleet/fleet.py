@@ -21,7 +21,7 @@ from nodeherd_planner.decide.fleet.groups import (
 from nodeherd_planner.decide.fleet.leadership import why_not_leader
 from nodeherd_planner.decide.fleet.local_resources import has_gpus_by_dra
 from nodeherd_planner.decide.fleet.node_states import NodeState, is_down, own_state
-from nodeherd_planner.decide.fleet.totals import share_of_totals
+from nodeherd_planner.decide.fleet.totals import accelerator, share_of_totals
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.snapshot import Snapshot
 
@@ -93,10 +93,20 @@ class Fleet:
         """Counts every machine that was asked for, since even a failed launch may yet land."""
         return len(self._nodes) + sum(state.nodeless for state in self.groups.values())
 
+    def share_of(self, node: Node) -> Resources:
+        """What a node counts for in `totals`."""
+        return share_of_totals(node, self._snapshot.indexes.devices.on(node.key).devices)
+
     @cached_property
     def totals(self) -> Resources:
-        """The sum of `share_of_totals` over all Nodes."""
-        return dict(sorted((+self._census.totals).items()))
+        """The sum of `share_of` over all Nodes."""
+        totals = Counter(self._census.totals)
+        # The census reads only the Node, on which GPUs that come by DRA never show.
+        for name in self._snapshot.indexes.devices.slices_by_node:
+            if (node := self._nodes.get(name)) and accelerator(node.labels):
+                totals.subtract(share_of_totals(node))
+                totals.update(self.share_of(node))
+        return dict(sorted((+totals).items()))
 
     @cached_property
     def expected_totals(self) -> Resources:
@@ -108,7 +118,7 @@ class Fleet:
                 totals.update({name: amount * state.nodeless for name, amount in share.items()})
                 for name, found in state.states.items():
                     if found is NodeState.STARTING:
-                        totals += share - Counter(share_of_totals(self._nodes[name]))
+                        totals += share - Counter(self.share_of(self._nodes[name]))
         return totals
 
     def simulation(self, *, without_evicted: bool = False) -> Simulation:

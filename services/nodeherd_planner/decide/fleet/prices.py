@@ -3,7 +3,7 @@
 from nodeherd.model.groups import Group, Price
 from nodeherd.model.nodes import NodeTemplate
 from nodeherd.model.quantities import CPU, MEMORY, Resources
-from nodeherd_planner.decide.fleet.totals import SLICES_PER_GPU, count_gpu_slices
+from nodeherd_planner.decide.fleet.totals import SLICES_PER_GPU, count_gpu_slices, size_of
 
 # Dollars an hour. Four cores and 16 GiB come to 0.192, a usual price for such a machine.
 _CORE = 0.032
@@ -13,8 +13,7 @@ SPOT_SHARE = 0.4
 
 
 def estimate_price(group: Group, template: NodeTemplate | None) -> Price:
-    size = template.allocatable | template.capacity if template else {}
-    per_hour = sum(usual_prices(size).values())
+    per_hour = sum(usual_prices(size_of(template) if template else {}).values())
     per_hour *= group.currency_per_dollar * (SPOT_SHARE if group.spot else 1)
     return Price(round(per_hour, 4), estimated=True)
 
