@@ -29,6 +29,11 @@ def name_of(path: Path) -> str:
     return "standard input" if path == STANDARD_INPUT else str(path)
 
 
+def check_standard_input(*paths: Path | None) -> None:
+    if paths.count(STANDARD_INPUT) > 1:
+        raise BadInput("standard input can be read only once: give `-` to one flag")
+
+
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """A file or `-`, compressed or not, in UTF-8 or with a byte-order mark."""
     return read_utf8(path, limit).decode()

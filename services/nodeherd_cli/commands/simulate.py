@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import click
 from msgspec.structs import replace
 
-from nodeherd.files import STANDARD_INPUT, name_of
+from nodeherd.files import check_standard_input, name_of
 from nodeherd.model.durations import format_duration, parse_duration, positive_duration
 from nodeherd.model.errors import BadInput
 from nodeherd.model.policy import Policy
@@ -107,8 +107,7 @@ def command(
     """Play a trace through the planner, and show the bill. Touches no cluster and no cloud."""
     variants = [_Variant("", settings, None), *map(_with_flags, compare)]
     inputs = [trace, groups, *files, *(one.groups for one in variants if one.groups)]
-    if inputs.count(STANDARD_INPUT) > 1:
-        raise BadInput("standard input can be read only once: give `-` to one flag")
+    check_standard_input(*inputs)
     if timeline and timeline.resolve() in (path.resolve() for path in inputs):
         raise BadInput(f"--timeline: {timeline} is an input, and would be overwritten")
     # Imported late, so that `--help` and a mistyped flag are answered at once.

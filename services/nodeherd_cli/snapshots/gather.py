@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from nodeherd.files import STANDARD_INPUT
+from nodeherd.files import check_standard_input
 from nodeherd.groups_file import read_groups
 from nodeherd.model.errors import BadInput
 from nodeherd.model.groups import Group
@@ -32,8 +32,7 @@ class Sources:
 
 
 def gather(sources: Sources, now: float) -> Reading:
-    if [*sources.files, sources.groups, *sources.add].count(STANDARD_INPUT) > 1:
-        raise BadInput("standard input can be read only once: give `-` to one flag")
+    check_standard_input(*sources.files, sources.groups, *sources.add)
     # The small files come first, so that a typo in one is reported at once.
     groups = None if sources.groups is None else read_groups(sources.groups)
     warnings: list[str] = []

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from nodeherd.files import STANDARD_INPUT, name_of
+from nodeherd.files import check_standard_input, name_of
 from nodeherd.groups_file import read_groups
 from nodeherd.model.durations import format_duration
-from nodeherd.model.errors import BadInput
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.records import Records
 from nodeherd_cli.snapshots.lasting import add_lasting_objects
@@ -22,8 +21,7 @@ def read_moment(
     path: Path, groups: Path, files: Sequence[Path], at: float | None
 ) -> tuple[Reading, list[Shape]]:
     """With no `at`, the average moment. Also gives the shapes of all of the trace's pods."""
-    if [path, groups, *files].count(STANDARD_INPUT) > 1:
-        raise BadInput("standard input can be read only once: give `-` to one flag")
+    check_standard_input(path, groups, *files)
     node_groups, trace = read_groups(groups), read_trace(path)
     add_lasting_objects(trace, files)
     scenario = make_scenario(trace, node_groups, name_of(groups), 0.0, trace.length or 1.0)

@@ -4,9 +4,8 @@ import time
 from pathlib import Path
 
 from nodeherd.catalog_file import read_catalog
-from nodeherd.files import STANDARD_INPUT
+from nodeherd.files import check_standard_input
 from nodeherd.model.catalog import Catalog
-from nodeherd.model.errors import BadInput
 from nodeherd.model.plans import Memory
 from nodeherd.model.policy import Policy
 from nodeherd.model.records import Change
@@ -20,8 +19,7 @@ from nodeherd_planner.decide.snapshot import Snapshot
 def load_catalog(source: str, other_inputs: list[Path | None]) -> Catalog:
     """`source` is `aws`, or a path."""
     if source != "aws":
-        if Path(source) == STANDARD_INPUT and STANDARD_INPUT in other_inputs:
-            raise BadInput("standard input can be read only once: give `-` to one flag")
+        check_standard_input(Path(source), *other_inputs)
         return read_catalog(Path(source))
     # Imported late: boto3 is slow to import.
     from nodeherd.clouds.aws.api import Aws

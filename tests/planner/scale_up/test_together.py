@@ -7,7 +7,7 @@ import pytest
 from nodeherd.model.grow_memory import GrowMemory
 from nodeherd.model.keys import HOSTNAME
 from nodeherd.model.plans import Memory
-from nodeherd.model.pod_verdicts import PodOutcome
+from nodeherd.model.pod_verdicts import PodOutcome, PodReason
 from nodeherd.model.pods import PodTerm
 from nodeherd.model.selectors import Requirement
 from tests.support.growing import Cluster, added, pods
@@ -83,3 +83,17 @@ def test_gangs_find_their_nodes_again_after_a_loss_of_memory():
     made = cluster.plan(after=30)
     assert added(made) == {}
     assert_whole(made)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "flags", "reason"),
+    [
+        ((3, 3), {"max_price_per_hour": 0.2}, PodReason.PRICE_CAP_REACHED),
+        ((3, 3), {"max_nodes_total": 1}, PodReason.GROUPS_HELD_BACK),
+        ((5,), {"max_price_per_hour": 0.2}, PodReason.NO_GROUP_FITS),
+    ],
+)
+def test_the_rest_of_a_gang_names_the_limit_unless_no_node_would_hold_it(sizes, flags, reason):
+    made = preview(group(), [gang(f"g{n}", size, 1) for n, size in enumerate(sizes)], **flags)
+    left = [one for one in made.pods if one.outcome is PodOutcome.UNPLACEABLE]
+    assert [one.reason for one in left] == [reason] * (sum(sizes) - 4)

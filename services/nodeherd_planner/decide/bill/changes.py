@@ -1,7 +1,6 @@
 """What each purchase and removal of a plan does to the bill, and what it is for."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 from nodeherd.model.actions import BillChange, Grow, RemoveUnregistered
 from nodeherd.model.cycling import CycleRequest, Stage
@@ -13,12 +12,12 @@ from nodeherd.model.plans import Plan
 from nodeherd.model.pod_verdicts import PodOutcome
 from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Retire
+from nodeherd.model.words import some
 from nodeherd_planner.decide.bill.shares import workload_of
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.situation import Situation
 
 _Priced = Detach | Grow | RemoveUnregistered | Retire
-_NAMES_SHOWN = 3
 
 
 def bill_changes(situation: Situation, made: Plan) -> dict[int, BillChange]:
@@ -61,7 +60,7 @@ def _purpose(situation: Situation, made: Plan, intent: _Priced) -> str:
     state = situation.fleet.groups[intent.group]
     if situation.spare_pods and intent.target > state.group.min_size:
         buffers = (room.buffer.key for room in situation.buffers if room.applies)
-        return f"for the spare room of {_some(buffers)}"
+        return f"for the spare room of {some(buffers)}"
     return "to reach the group's minimum size"
 
 
@@ -71,7 +70,7 @@ def _what_it_replaces(situation: Situation, grow: Grow) -> str:
         if grow.cycle.startswith(f"{request.uid}/"):
             noted = (one for one in request.replacements if one.stage is Stage.NOTED)
             old = (one.old.name for one in noted if one.group == grow.group and not one.detach)
-            return f"to replace {_some(old)}, for request {key}"
+            return f"to replace {some(old)}, for request {key}"
     marked = (node for node in records[Node].values() if DISRUPTION_MARK in node.annotations)
     for mark in filter(None, map(disruption_mark, marked)):
         if grow.disruption.startswith(f"{mark.id}/"):
@@ -87,10 +86,4 @@ def _pods_served(situation: Situation, made: Plan, group: str) -> str:
         return "".join(f"for pod {key}" for key in keys)
     pods = ((key, snapshot.records[Pod].get(key)) for key in keys)
     owners = Counter(workload_of(pod, snapshot.shape_of(pod)) if pod else key for key, pod in pods)
-    return f"for {len(keys):,} pods of {_some(owner for owner, _ in owners.most_common())}"
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    more = len(listed) - _NAMES_SHOWN
-    return ", ".join(listed[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+    return f"for {len(keys):,} pods of {some(owner for owner, _ in owners.most_common())}"

@@ -27,6 +27,8 @@ from nodeherd_planner.decide.group_advice.blank_slate import EmptyGroup
 GROUP_LABEL = "nodeherd/group"
 # The cloud or eksctl sets these to the group's name.
 _NAME_LABELS = ("eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name")
+# No new group can share these with its model.
+OWN_LABELS = frozenset({*_NAME_LABELS, *INSTANCE_TYPE_LABELS})
 _CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
 _GPU_LABELS = (*ACCELERATOR_LABELS, "nvidia.com/gpu.product")
 _LONGEST_NAME = 56
@@ -127,7 +129,7 @@ class Modeller:
     def _what_pods_see(self, model: Model) -> object:
         """Models that agree in this give the same candidates, so one of them is enough."""
         group, node = model.source.group, model.node
-        read = self._read_labels.difference(INSTANCE_TYPE_LABELS, _NAME_LABELS)
+        read = self._read_labels - OWN_LABELS
         resources = _apart_from_the_type(node.allocatable)
         return (
             tuple(sorted(item for item in node.labels.items() if item[0] in read)),

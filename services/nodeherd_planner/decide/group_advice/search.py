@@ -10,9 +10,11 @@ import numpy as np
 from nodeherd.model.catalog import Catalog
 from nodeherd.model.groups import Group
 from nodeherd.model.pods import Shape
+from nodeherd.model.words import some
 from nodeherd.model.workloads import DaemonSet
 from nodeherd_planner.decide.group_advice.blank_slate import BlankSlate, EmptyGroup, Mix
 from nodeherd_planner.decide.group_advice.candidates import (
+    OWN_LABELS,
     Freedom,
     Model,
     Modeller,
@@ -22,7 +24,6 @@ from nodeherd_planner.decide.group_advice.candidates import (
 from nodeherd_planner.decide.scale_up.offerings import Offerings
 from nodeherd_planner.decide.scale_up.packing.problem import Problem
 from nodeherd_planner.decide.scale_up.packing.selection import QUICK, THOROUGH, Effort, Selection
-from nodeherd_planner.decide.scale_up.refusals import listed
 from nodeherd_planner.decide.situation import Situation
 
 # As a share of the bill. A group that saves less is not worth looking after.
@@ -108,6 +109,7 @@ class _Search:
             if freedom not in freedoms:
                 advice.what_if[freedom] = self._what_if(modeller, freedom, advice)
         self._warn_of_minimums(advice)
+        self._warn_of_selectors()
         return advice
 
     def _mix(self, groups: Sequence[EmptyGroup], freedoms: frozenset[Freedom]) -> Mix:
@@ -134,13 +136,13 @@ class _Search:
             if len((larger := self._mix(raised, freedoms)).unplaced) < len(mix.unplaced):
                 self._groups, mix = raised, larger
                 self._warnings.append(
-                    f"The pods do not fit within the maximum sizes of {listed(full)}, "
+                    f"The pods do not fit within the maximum sizes of {some(full)}, "
                     "so today's groups are taken to have no maximum."
                 )
         if mix.unplaced:
             self._warnings.append(
                 "Pods that no new node of today's groups would take are left out: "
-                f"{listed([pod.key for pod in mix.unplaced])}."
+                f"{some(pod.key for pod in mix.unplaced)}."
             )
             self._slate.leave_out(mix.unplaced)
             mix = self._mix(self._groups, freedoms)
@@ -159,7 +161,7 @@ class _Search:
                 differing += [group.key] if abs(ratio - 1) > _PRICES_DIFFER else []
         if differing:
             self._warnings.append(
-                f"The catalog has other prices for the types of {listed(differing)}. "
+                f"The catalog has other prices for the types of {some(differing)}. "
                 "The saving holds only if new groups cost what the catalog says."
             )
 
@@ -206,11 +208,20 @@ class _Search:
             if group.key not in advice.advised.nodes and held[group.key] <= covered
         ]
 
+    def _warn_of_selectors(self) -> None:
+        read = {shape.key: shape.selected_labels & OWN_LABELS for shape in self._slate.shapes}
+        if pods := [pod.key for pod in self._slate.pods if read[pod.shape]]:
+            labels = " or ".join(sorted(set[str]().union(*read.values())))
+            self._warnings.append(
+                f"Pods that select nodes by {labels} may be kept from every new group: "
+                f"{some(pods)}. A label of your own would let them move."
+            )
+
     def _warn_of_minimums(self, advice: GroupAdvice) -> None:
         nodes = advice.advised.nodes
         if above := [one.key for one in advice.groups if one.min_size > nodes.get(one.key, 0)]:
             self._warnings.append(
-                f"The cheapest mix has fewer nodes than the minimum sizes of {listed(above)}. "
+                f"The cheapest mix has fewer nodes than the minimum sizes of {some(above)}. "
                 "Lower those to save it all."
             )
 

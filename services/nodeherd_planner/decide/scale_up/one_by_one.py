@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from nodeherd.model.pods import Shape
-from nodeherd_planner.decide.fleet.arrivals import add_node, probe
+from nodeherd_planner.decide.fleet.arrivals import probe
 from nodeherd_planner.decide.scale_up.balancing import find_similar_groups
 from nodeherd_planner.decide.scale_up.detours import fill_detours, launches_to_serve
 from nodeherd_planner.decide.scale_up.offerings import survey
@@ -13,7 +13,7 @@ from nodeherd_planner.decide.scale_up.packing.greedy import fill
 from nodeherd_planner.decide.scale_up.placing import place_some
 from nodeherd_planner.decide.scale_up.ranking import Rank, rank_groups
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
-from nodeherd_planner.decide.scale_up.together import Gang, order_on, place_whole, put_whole
+from nodeherd_planner.decide.scale_up.together import Gang, new_node_holds, place_whole, put_whole
 
 # Orders groups of equal rank, given a group, its price, and its price for what it would hold.
 Preference = Callable[[str, float, float], tuple[float, ...]]
@@ -94,7 +94,7 @@ class _Buyer:
             return
         first, *others = (self._groups_for(shape) for shape in gang)
         for group in first:
-            if all(group in groups for groups in others) and self._holds(group, gang):
+            if all(group in groups for groups in others) and new_node_holds(result, group, gang):
                 put_whole(result, gang, result.open(group))
                 return
         if len(gang) == 1:
@@ -117,14 +117,6 @@ class _Buyer:
 
     def _reserved(self) -> list[int]:
         return [row for rows in self.result.reserve.values() for row in rows]
-
-    def _holds(self, group: str, gang: Gang) -> bool:
-        result, simulation = self.result, self.result.simulation
-        mark, zone = simulation.mark(), next(result.next_zones(group))
-        row = add_node(simulation, f"a new {group}", result.template(group), zone)
-        holds = bool(order_on(result, gang, row))
-        simulation.rollback(mark)
-        return holds
 
     def _offers(self, shape: Shape) -> Iterator[tuple[str, int]]:
         """Groups that would take the pod, best first, each with the nodes that it must launch."""

@@ -7,6 +7,7 @@ from nodeherd.model.keys import NODE_TEMPLATE_TAG
 from nodeherd.model.pod_verdicts import PodReason
 from nodeherd.model.pods import Shape
 from nodeherd.model.quantities import format_quantity
+from nodeherd.model.words import some
 from nodeherd_planner.decide.fleet import Template
 from nodeherd_planner.decide.fleet.arrivals import probe
 from nodeherd_planner.decide.fleet.totals import count_gpus
@@ -15,7 +16,6 @@ from nodeherd_planner.decide.scale_up.result import SchedulingResult
 from nodeherd_planner.decide.scale_up.size_checks import may_fit
 from nodeherd_planner.decide.scheduling import Cause, Refusal
 
-_NAMES_IN_MESSAGE = 3
 _ZONAL_CAUSES = (Cause.NODE_AFFINITY, Cause.VOLUME_PLACE)
 
 
@@ -31,16 +31,11 @@ def ask_group(result: SchedulingResult, group: str, shapes: Sequence[Shape]) -> 
     hopeful = {shape.key for shape in may_fit(result, group, shapes)}
     untried = "its nodes may be large enough, and the next one will show"
     return [
-        (_at_a_limit(result, group) or Why(PodReason.GROUPS_HELD_BACK, untried))
+        (at_a_limit(result, group) or Why(PodReason.GROUPS_HELD_BACK, untried))
         if shape.key in hopeful
         else _why(result, group, shape, {zone: found[index] for zone, found in by_zone.items()})
         for index, shape in enumerate(shapes)
     ]
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_IN_MESSAGE
-    return ", ".join(names[:_NAMES_IN_MESSAGE]) + (f" and {more} more" if more > 0 else "")
 
 
 def _why(
@@ -54,22 +49,22 @@ def _why(
         telling = min(refusals, key=lambda one: one.cause in _ZONAL_CAUSES)
         message = _in_words(telling, shape, template)
         if any(one.message != telling.message for one in refusals):
-            message += f" (none of {listed(list(answers))} serves it)"
+            message += f" (none of {some(answers)} serves it)"
         return Why(PodReason.NO_GROUP_FITS, message)
     if unwanted := template.unwanted_type(shape):
         message = f"the cloud may launch {unwanted}, which the pod's node affinity rules out"
         return Why(PodReason.NO_GROUP_FITS, message)
-    if limited := _at_a_limit(result, group):
+    if limited := at_a_limit(result, group):
         return limited
     if len(zones) == len(answers):
         return Why(PodReason.GROUPS_HELD_BACK, "its new nodes are full")
     if state.launches.skipped_zones.keys() >= set(zones):
-        message = f"the cloud launched into other zones instead of {listed(zones)}"
+        message = f"the cloud launched into other zones instead of {some(zones)}"
         return Why(PodReason.GROUPS_HELD_BACK, f"{message}, which may have no capacity")
     return Why(PodReason.ZONE_OUT_OF_REACH, why_out_of_reach(result, group, zones))
 
 
-def _at_a_limit(result: SchedulingResult, group: str) -> Why | None:
+def at_a_limit(result: SchedulingResult, group: str) -> Why | None:
     if not (message := result.allowance.why_not(group)):
         return None
     capped = result.allowance.only_lacks_money(group)
@@ -84,7 +79,7 @@ def _in_words(refusal: Refusal, shape: Shape, template: Template) -> str:
             for name, daemon_pod in template.daemon_pods.items()
             if any(str(port) == subject for port in daemon_pod.host_ports)
         ]
-        return f"{refusal.message} by {listed(holders)}"
+        return f"{refusal.message} by {some(holders)}"
     if refusal.cause is Cause.NODE_AFFINITY:
         lacking = sorted(shape.selected_labels - node.labels.keys())
         return refusal.message + (_tag_advice("label", lacking[0], template) if lacking else "")

@@ -6,6 +6,7 @@ import numpy as np
 
 from nodeherd.model.pods import Shape
 from nodeherd.model.quantities import PODS
+from nodeherd_planner.decide.fleet.arrivals import add_node
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
 from nodeherd_planner.decide.scheduling.arrays import UNLIMITED
 
@@ -18,10 +19,50 @@ Gang = Sequence[Shape]
 def waiting_gangs(result: SchedulingResult) -> list[Gang]:
     """Each has two or more waiting pods, which affinity or a claim ties to one node."""
     shapes = result.waiting_shapes()
-    if not any(shape.affinity or shape.resource_claims for shape in shapes):
+    if not any(map(_may_be_tied, shapes)):
         return []
     tied = result.simulation.tied_together(shapes, on_one_node=True)
     return [gang for gang in tied if sum(result.waiting[shape.key] for shape in gang) > 1]
+
+
+def split_by_a_limit(result: SchedulingResult) -> set[tuple[str, str]]:
+    """Each shape of a gang that was placed only in part, with each group that could have held it.
+
+    A new node is of no use to the rest of such a gang, so asking one would hide the limit.
+    """
+    limited = [
+        name
+        for name, state in result.fleet.groups.items()
+        if state.template and not result.allowance.allows(name)
+    ]
+    if not (limited and result.placements and any(map(_may_be_tied, result.waiting_shapes()))):
+        return set()
+    before = SchedulingResult(result.situation, result.fleet.simulation(), result.pods)
+
+    def left(of: SchedulingResult, gang: Gang) -> int:
+        return sum(of.waiting[shape.key] for shape in gang)
+
+    split = (one for one in waiting_gangs(before) if 0 < left(result, one) < left(before, one))
+    return {
+        (shape.key, group)
+        for gang in split
+        for group in limited
+        if new_node_holds(before, group, gang)
+        for shape in gang
+    }
+
+
+def _may_be_tied(shape: Shape) -> bool:
+    return bool(shape.affinity) or any(one.claim for one in shape.resource_claims)
+
+
+def new_node_holds(result: SchedulingResult, group: str, gang: Gang) -> bool:
+    simulation = result.simulation
+    mark, zone = simulation.mark(), next(result.next_zones(group))
+    row = add_node(simulation, f"a new {group}", result.template(group), zone)
+    holds = bool(order_on(result, gang, row))
+    simulation.rollback(mark)
+    return holds
 
 
 def place_whole(result: SchedulingResult, gang: Gang, avoiding: Collection[int]) -> bool:

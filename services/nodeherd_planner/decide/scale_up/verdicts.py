@@ -9,10 +9,12 @@ from nodeherd.model.grow_memory import PurchaseBackoff
 from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.priorities import priority_problems
+from nodeherd.model.words import some
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.scale_up.detours import explain_detours
-from nodeherd_planner.decide.scale_up.refusals import Why, ask_group, listed
+from nodeherd_planner.decide.scale_up.refusals import Why, ask_group, at_a_limit
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
+from nodeherd_planner.decide.scale_up.together import split_by_a_limit
 from nodeherd_planner.decide.scheduling import Cause
 
 _CAUSES_IN_MESSAGE = 6
@@ -53,9 +55,12 @@ def unplaced_verdicts(
         for name, state in result.fleet.groups.items()
         if shapes and state.template
     }
-    by_shape = {}
+    by_shape, split = {}, split_by_a_limit(result)
     for index, shape in enumerate(shapes):
-        of_shape = {name: found[index] for name, found in refusals.items()}
+        of_shape = {
+            name: ((shape.key, name) in split and at_a_limit(result, name)) or found[index]
+            for name, found in refusals.items()
+        }
         verdict = _unplaced_verdict(result, shape, of_shape)
         if verdict.reason is PodReason.SCHEDULER_DISAGREES:
             message = f"nodes were bought for it in vain; the scheduler says: {said[shape.key]}"
@@ -113,7 +118,7 @@ def _summary(causes: Mapping[str, str]) -> str:
     groups_by_cause = defaultdict(list)
     for name, cause in causes.items():
         groups_by_cause[cause].append(name)
-    parts = [f"{listed(names)}: {cause}" for cause, names in groups_by_cause.items()]
+    parts = [f"{some(names)}: {cause}" for cause, names in groups_by_cause.items()]
     if len(parts) > _CAUSES_IN_MESSAGE:
         parts[_CAUSES_IN_MESSAGE:] = [f"and {len(parts) - _CAUSES_IN_MESSAGE} more causes"]
     return "; ".join(parts) or "no node has room, and there is no group to grow"
