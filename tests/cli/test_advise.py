@@ -146,7 +146,9 @@ def test_a_new_group_has_its_models_labels_taints_and_zones(advise, tmp_path):
     assert ZONE not in new.template.labels
     assert ('team: "1e3"' in text, 'value: "y"' in text) == (True, True)
 
-    (eksctl,) = yaml.safe_load(advise(choosy, groups, output="eksctl").stdout)["managedNodeGroups"]
+    printed = advise(choosy, groups, output="eksctl")
+    assert "the labels node-role.kubernetes.io/shop, so" in printed.stderr
+    (eksctl,) = yaml.safe_load(printed.stdout)["managedNodeGroups"]
     assert eksctl == added["eksctl"]
     assert eksctl["labels"].keys() == {"team", "on", "pool", "nodeherd/group"}
     assert (eksctl["taints"], eksctl["availabilityZones"]) == ([TAINT], ["a", "b"])
@@ -157,6 +159,14 @@ def test_a_new_group_has_its_models_labels_taints_and_zones(advise, tmp_path):
     assert (seen.price, seen.template.taints) == (new.price, new.template.taints)
     assert new.template.allocatable.items() <= seen.template.allocatable.items()
     assert eksctl["labels"].items() <= seen.template.labels.items()
+
+
+@pytest.mark.parametrize("label", ["eks.amazonaws.com/nodegroup", INSTANCE_TYPE])
+def test_pods_that_select_their_groups_name_or_type_are_named(advise, label):
+    own = {label: "m.xlarge"}
+    result = advise(pods("web", 40, nodeSelector=own), [typed(labels=own)], output="table")
+    assert "Add no group" in result.stdout
+    assert f"select nodes by {label} may be kept from every new group: default/" in result.stderr
 
 
 def test_a_types_name_stays_text(advise):

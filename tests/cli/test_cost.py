@@ -11,7 +11,7 @@ from nodeherd.model.quantities import GPU
 from nodeherd_cli.render.cost import CostReport
 from nodeherd_planner.decide.situation import Situation
 from nodeherd_planner.decide.snapshot import Snapshot
-from tests.support import records
+from tests.support import devices, records
 from tests.support.catalogs import save_catalog
 from tests.support.commands import Commands
 from tests.support.manifests import container, file_flags, group, node, pod, run_plan
@@ -82,6 +82,19 @@ def test_gpus_bear_most_of_their_nodes_price(resource, count):
     assert CostReport(situation, "namespace").rows[0].total.per_hour == pytest.approx(1.4)
 
 
+def test_gpus_that_come_by_dra_are_paid_for_by_the_pods_that_claim_them(tmp_path):
+    cluster = [node("n1"), devices.resource_slice("n1", 4)]
+    cluster += devices.running_with_device("own-1", "n1", cpu="0")
+    cluster += [devices.resource_claim("two", on="n1", holds=["d1", "d2"])]
+    cluster += [pod(f"{app}-1", "0", "n1", **devices.sharing("two")) for app in "abcd"]
+    flags = file_flags(tmp_path, cluster, [group(price=0.192 + 4 * 0.7)])
+
+    parts = nodeherd.json("cost", *flags, "--by=owner")["parts"]
+
+    paid = [part["perHour"] for part in parts]
+    assert paid == pytest.approx([0.7, 0.35, 0.35, 0.35, 0.35, 0.892], abs=0.005)
+
+
 def test_the_replica_sets_of_a_deployment_are_one_owner(tmp_path):
     rollout = []
     for version in ("5d8f", "77c9"):
@@ -112,6 +125,7 @@ def test_names_stay_text(tmp_path):
 
     shown = nodeherd.run("cost", *flags, "--by=label:team", "-o", "csv").stdout
     assert [row["name"] for row in csv.DictReader(io.StringIO(shown))] == [f"'{formula}", ""]
+    assert "\n[/X] " in nodeherd.text("cost", *flags, "--by=label:[/x]")
     page = run_plan(*flags, "-o", "html").stdout
     assert "<script>" not in page
     assert "&lt;script&gt;x" in page.partition('id="spend"')[2].partition("</table>")[0]

@@ -95,7 +95,7 @@ def command(
 ) -> None:
     """Name the few node groups that would save the most. Changes nothing."""
     # Imported late, so that `--help` and a mistyped flag are answered at once.
-    from nodeherd_cli.render.advice import render_advice
+    from nodeherd_cli.render.advice import render_advice, warnings_of
     from nodeherd_cli.snapshots.gather import Sources, gather
     from nodeherd_cli.snapshots.moments import read_moment
     from nodeherd_cli.snapshots.priced import load_catalog, priced_situation
@@ -116,4 +116,4 @@ def command(
     freedoms = frozenset(map(Freedom, allow))
     advice = advise(situation, AdviceRequest(types, max_groups, freedoms, exclude, shapes))
     click.echo(render_advice(advice, output))
-    tell(reading.notes, [*reading.warnings, *advice.warnings])
+    tell(reading.notes, [*reading.warnings, *warnings_of(advice, output)])

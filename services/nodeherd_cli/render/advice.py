@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nodeherd.files import yaml_text
 from nodeherd.groups_file import entry_of
 from nodeherd.model.groups import Group
-from nodeherd_cli.render.eksctl import managed_node_group
+from nodeherd_cli.render.eksctl import managed_node_group, refused_labels
 from nodeherd_cli.render.tables import paragraph, table
 from nodeherd_cli.render.text import about, as_json, counted, hourly, monthly
 from nodeherd_planner.decide.group_advice import Addition, Freedom, GroupAdvice
@@ -49,6 +49,16 @@ def render_advice(advice: GroupAdvice, output: str) -> str:
         parts += [f"For the groups file:\n\n{_groups_file(added)}"]
         parts += [f"For eksctl's ClusterConfig:\n\n{_eksctl(added)}"]
     return "\n\n".join(parts)
+
+
+def warnings_of(advice: GroupAdvice, output: str) -> Iterator[str]:
+    yield from advice.warnings
+    for group in (step.added.group for step in advice.steps if output != "groups"):
+        if refused := refused_labels(group):
+            yield (
+                f"EKS cannot give {group.key} the labels {', '.join(refused)}, so its entry for "
+                "eksctl lacks them. Pods that select them will not run there."
+            )
 
 
 def _savings(advice: GroupAdvice) -> Iterator[tuple[Addition, _Saving]]:

@@ -106,7 +106,7 @@ class CostReport:
     def _table_of_parts(self) -> str:
         head = self._by.removeprefix("label:").upper()
         return table(
-            [plain(head), "PODS", "AN HOUR", "A MONTH", "SHARE"],
+            [head, "PODS", "AN HOUR", "A MONTH", "SHARE"],
             (
                 (row.title, f"{row.total.pods:,}" * bool(row.total.pods), *self._money(row.total))
                 for row in self.rows

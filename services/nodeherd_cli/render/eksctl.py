@@ -6,7 +6,7 @@ import re
 from nodeherd.clouds.aws.prices import PRICE_TAG
 from nodeherd.groups_file import labels_in_every_zone, taint_entry
 from nodeherd.model.groups import Group
-from nodeherd.model.keys import NODE_TEMPLATE_TAG
+from nodeherd.model.keys import INSTANCE_TYPE, NODE_TEMPLATE_TAG
 from nodeherd.model.quantities import EPHEMERAL_STORAGE, PODS, exact_quantities
 
 # The kubelet, EKS, eksctl and the node's own agents set these, and eksctl refuses some of them.
@@ -14,6 +14,14 @@ _SET_BY_OTHERS = re.compile(
     r"([^/]*\.)?(kubernetes\.io|k8s\.io|k8s\.aws|eks\.amazonaws\.com|eksctl\.io|csi\.aws\.com)/"
     r"|nvidia\.com/(gpu|cuda|mig|gfd)[.-]"
 )
+# Of those, the ones that a person or a controller of theirs has put on today's nodes.
+_RESERVED = ("node.kubernetes.io/", "node-role.kubernetes.io/", "node-restriction.kubernetes.io/")
+
+
+def refused_labels(group: Group) -> list[str]:
+    """Those that nothing will set on a managed node group's nodes, since EKS refuses them."""
+    labels = group.template.labels if group.template else {}
+    return sorted(key for key in labels if key.startswith(_RESERVED) and key != INSTANCE_TYPE)
 
 
 def managed_node_group(group: Group) -> dict[str, object]:

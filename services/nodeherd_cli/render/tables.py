@@ -21,7 +21,7 @@ Cell = str | list[str]
 def table(heads: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
     grid = Table(box=None, pad_edge=False)
     for head in heads:
-        grid.add_column(head, overflow="fold", min_width=len(head))
+        grid.add_column(_text(head), overflow="fold", min_width=len(head))
     for row in rows:
         grid.add_row(*(_text(cell) for cell in row))
     return _printed(grid)
