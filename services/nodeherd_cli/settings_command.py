@@ -14,6 +14,32 @@ from nodeherd.model.errors import BadInput
 from nodeherd.model.setting import Section
 from nodeherd.runtime.flags import Flag, flags_of, load_settings, unknown_name
 
+# Of a command with more settings than this, `--help` lists only the common ones.
+_FEW = 12
+_COMMON = {
+    "boot-time",
+    "cloud-provider",
+    "cluster-name",
+    "context",
+    "cycle-groups",
+    "disruption-budget",
+    "dry-run",
+    "expander",
+    "kubeconfig",
+    "max-nodes-total",
+    "namespace",
+    "node-group-auto-discovery",
+    "nodes",
+    "pod-namespace",
+    "pod-selector",
+    "redis-url",
+    "replace-with-cheaper",
+    "resque-namespace",
+    "resque-url",
+    "scale-down-utilization-threshold",
+    "timeout",
+}
+
 
 class SettingsCommand(click.Command):
     """Use as `@click.command(cls=SettingsCommand, section=...)`. The callback gets `settings`.
@@ -41,6 +67,18 @@ class SettingsCommand(click.Command):
                 help="A YAML file of settings. Flags and NODEHERD_* variables outrank it.",
             )
         )
+        if self.add_help_option:
+            self.params.append(
+                click.Option(
+                    ["--help-all"],
+                    is_flag=True,
+                    is_eager=True,
+                    expose_value=False,
+                    callback=_show_all,
+                    hidden=len(self.flags) <= _FEW,
+                    help=f"Show this message with all {len(self.flags)} settings, and exit.",
+                )
+            )
         self.params += [
             click.Option(
                 [*(f"--{name}" for name in flag.names), flag.field], multiple=True, hidden=True
@@ -101,6 +139,10 @@ class SettingsCommand(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_options(ctx, formatter)
+        if len(self.flags) > _FEW and not ctx.meta.get("help all"):
+            with formatter.section("Common settings (--help-all lists the rest)"):
+                formatter.write_dl([_help_row(one) for one in self.flags if one.name in _COMMON])
+            return
         for section, flags in groupby(self.flags, key=lambda flag: flag.section):
             with formatter.section(section.__doc__ or "Settings"):
                 formatter.write_dl([_help_row(flag) for flag in flags])
@@ -113,6 +155,13 @@ def given_flags(section: type[Section] | None = None) -> list[str]:
         return flags
     names = {f"--{flag.name}" for flag in flags_of(section)}
     return [flag for flag in flags if flag.partition("=")[0] in names]
+
+
+def _show_all(ctx: click.Context, _option: click.Parameter, asked: bool) -> None:
+    if asked and not ctx.resilient_parsing:
+        ctx.meta["help all"] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
 
 
 def _help_row(flag: Flag) -> tuple[str, str]:

@@ -102,7 +102,7 @@ def test_no_rule_is_dead_and_help_lists_none():
     assert len(names) == len(set(names))
     assert not SETTINGS & set(names)
     assert {rule.setting for rule in RULES if isinstance(rule, Renamed)} <= SETTINGS
-    assert "--stderrthreshold" not in CliRunner().invoke(main, ["run", "--help"]).output
+    assert "--stderrthreshold" not in CliRunner().invoke(main, ["run", "--help-all"]).output
 
 
 def test_plan_reads_a_running_autoscaler_by_the_same_rules():
