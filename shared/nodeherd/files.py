@@ -1,5 +1,6 @@
 """The files that people give us: bytes into text, YAML into plain values, and back again."""
 
+import io
 import re
 import sys
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ MAX_ALIASED_VALUES = 2_000_000
 
 Yaml = dict[str, "Yaml"] | list["Yaml"] | str | None
 
+_CHUNK_BYTES = 2**18
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MERGE = "<<"
 
@@ -42,9 +44,15 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 def read_utf8(path: Path, limit: int = MAX_BYTES) -> bytes:
     """The same text, as bytes. That spares a copy of a large dump."""
     source = sys.stdin.buffer if path == STANDARD_INPUT else path
+    read = io.BytesIO()
     try:
         with xopen(source, "rb", threads=0) as file:
-            content = file.read(limit + 1)
+            # A single read would reserve the whole limit, however small the file.
+            while read.tell() <= limit and (chunk := file.read(_CHUNK_BYTES)):
+                read.write(chunk)
+        content = read.getvalue()
+    except MemoryError as error:
+        raise BadInput(f"{name_of(path)}: cannot be read: it does not fit in memory") from error
     except Exception as error:  # Each decompressor has errors of its own.
         cause = getattr(error, "strerror", None) or error
         raise BadInput(f"{name_of(path)}: cannot be read: {cause}") from error

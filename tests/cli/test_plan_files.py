@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 import yaml
 
+from nodeherd_cli.supervisor import NODEHERD
 from tests.support.manifests import (
     NOW,
     file_flags,
@@ -157,6 +159,25 @@ def test_only_kinds_that_could_matter_are_missed(tmp_path):
     assert "kubectl get nodes,pods," in said
     complete = [node("n1"), daemon, workload("DaemonSet", "agent")]
     assert run_plan(*file_flags(tmp_path, complete)).stderr == ""
+
+
+def test_after_the_documented_command_no_kind_is_missed(tmp_path):
+    """This cluster has no CSINodes and no budgets, so kubectl prints none."""
+    disk = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    some = [node("n1"), pod("db-0", on="n1", volumes=[disk]), manifest("Namespace", "default")]
+    assert "CSINode objects" in run_plan(*file_flags(tmp_path, some)).stderr
+    built_in = manifest("PriorityClass", "system-node-critical", value=2_000_001_000)
+    assert run_plan(*file_flags(tmp_path, [*some, built_in])).stderr == ""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_small_file_is_read_under_a_limit_on_address_space(tmp_path):
+    flags = file_flags(tmp_path, [pod("web-1")])
+    limited = ["sh", "-c", f'ulimit -v {2 * 2**20}; exec "$@"', "sh", *NODEHERD, "plan", *flags]
+    # OpenBLAS reserves address space for each core.
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(limited, env=env, capture_output=True, text=True)
+    assert done.stdout.startswith("Add 1 node"), done.stderr
 
 
 def test_a_pod_that_a_later_file_shows_finished_takes_no_room(tmp_path):

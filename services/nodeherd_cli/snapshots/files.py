@@ -7,6 +7,7 @@ from nodeherd.kube.convert.nodes import NodeObject
 from nodeherd.kube.convert.objects import decode
 from nodeherd.kube.kinds import ADMISSION_KINDS, DEVICE_GROUP, KINDS
 from nodeherd.model.buffers import BUFFER_GROUP
+from nodeherd.model.devices import DEVICE_KINDS
 from nodeherd.model.errors import BadInput
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
@@ -27,6 +28,9 @@ _COLLECTED = [
 _OF_DEVICES = [kind.plural for kind in KINDS.values() if kind.group == DEVICE_GROUP]
 COLLECT_DEVICES_COMMAND = f"kubectl get {','.join(_OF_DEVICES)} -A -o json > devices.json"
 COLLECT_COMMAND = f"kubectl get {','.join(_COLLECTED)} -A -o json > cluster.json"
+# kubectl prints nothing for a kind with no objects. Every cluster has objects of these kinds, and
+# few people would ask for both, so together they show that the whole command was run.
+_SIGNS_OF_ALL = {"Namespace", "PriorityClass"}
 
 
 def read_snapshot(paths: Iterable[Path], *, may_be_blank: bool = False) -> Reading:
@@ -90,13 +94,14 @@ def warn_of_missing_kinds(reading: Reading) -> None:
             for term in shape.affinity + shape.anti_affinity
         ),
     }
-    if missing := [kind for kind in matters if matters[kind] and kind not in reading.kinds]:
+    missing = [kind for kind in matters if matters[kind] and kind not in reading.kinds]
+    if missing and not reading.kinds >= _SIGNS_OF_ALL:
         reading.warnings.append(
             f"The input has no {' or '.join(missing)} objects. If the cluster has any, "
             f"the plan may differ. To collect everything: {COLLECT_COMMAND}"
         )
     if "DeviceClass" not in reading.kinds and any(shape.resource_claims for shape in shapes):
-        reading.warnings.append(
-            "Some pods have DRA claims, and the input has no DeviceClass objects. "
-            f"To collect what they need, for another -f: {COLLECT_DEVICES_COMMAND}"
-        )
+        warning = "Some pods have DRA claims, and the input has no DeviceClass objects."
+        if reading.kinds.isdisjoint(DEVICE_KINDS):
+            warning += f" To collect what they need, for another -f: {COLLECT_DEVICES_COMMAND}"
+        reading.warnings.append(warning)
