@@ -2,10 +2,12 @@ import json
 import re
 from html.parser import HTMLParser
 
+import pytest
+
 from scripts.write_docs import DOCS
 from tests.support.manifests import container, file_flags, group, node, pod, run_plan
 
-HOSTILE = "[bold]<script>x</script>\x1b[2J\"'"
+HOSTILE = "[bold]<script>x</script>\x1b[2J\u202e\"'"
 
 
 class Page(HTMLParser):
@@ -35,7 +37,10 @@ def test_names_stay_text(tmp_path):
     table = run_plan(*flags).stdout
     assert table.count("[bold]<script>x</script>\\x1b[2J") >= 3
     assert "\x1b" not in table
-    page = Page(run_plan(*flags, "-o", "html").stdout)
+    html = run_plan(*flags, "-o", "html").stdout
+    assert not {"\x1b", "\u202e"} & set(html)
+    assert "\\x1b[2J\\u202e" in html
+    page = Page(html)
     assert not page.tags & {"script", "link", "img"}
     assert any(name.startswith("[bold]<script>") for name in page.tiles)
 
@@ -57,6 +62,21 @@ def test_the_page_draws_each_node_before_and_after(tmp_path):
         "n2": ["remove", "Before: 25% CPU, 0% memory"],
         "general-new-1": ["add", "After: 88% CPU, 0% memory"],
     }
+
+
+@pytest.mark.parametrize(
+    ("pattern", "labels"),
+    [
+        ("ip-10-0-{}.eu-west-1.compute.internal", ["ip-10-0-12-34", "ip-10-0-12-35"]),
+        ("gke-production-europe-default-pool-1a2b3c4d-{}", ["…1a2b3c4d-12-34", "…1a2b3c4d-12-35"]),
+        ("aks-nodepool1-12345678-vmss0000{}", ["…vmss000012-34", "…vmss000012-35"]),
+        ("10.0.{}", ["10.0.12-34", "10.0.12-35"]),
+    ],
+)
+def test_a_tile_shows_the_part_of_a_name_that_differs(tmp_path, pattern, labels):
+    cluster = [node(pattern.format(end)) for end in ("12-34", "12-35")]
+    page = run_plan(*file_flags(tmp_path, cluster), "-o", "html").stdout
+    assert re.findall("<b>(.*?)</b>", page) == labels
 
 
 def test_blockers_are_ranked_by_money(tmp_path):

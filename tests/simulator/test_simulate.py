@@ -221,7 +221,7 @@ def test_a_comparison_is_a_run_with_its_flags_added(tmp_path):
 
 
 def test_the_table_and_the_page_show_each_run_and_keep_names_as_text(tmp_path):
-    rows = [*STEPPED, Row("<b>huge</b>-1", cpu="64"), Row("too-late", 4000)]
+    rows = [*STEPPED, Row("<b>huge</b>\x1b\u202e-1", cpu="64"), Row("too-late", 4000)]
     flags = [*file_flags(tmp_path, rows), "--for=1h", "--compare", "--scale-down-enabled=false"]
     table = Commands({}).run("simulate", *flags).stdout
     assert table.startswith("9 pods over 1h.")
@@ -231,6 +231,7 @@ def test_the_table_and_the_page_show_each_run_and_keep_names_as_text(tmp_path):
     page = Commands({}).run("simulate", *flags, "-o", "html").stdout
     assert "&lt;b&gt;huge" in page
     assert "<b>" not in page
+    assert "\\x1b\\u202e" in page
     assert (page.count("<polyline"), page.count("<title>1 eviction</title>")) == (6, 1)
 
 

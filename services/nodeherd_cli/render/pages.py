@@ -9,6 +9,7 @@ def render_page(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nodeherd_cli.render", "."),
         autoescape=True,
+        finalize=_visible,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -17,3 +18,9 @@ def render_page(template: str, **values: object) -> str:
         counted=text.counted, hourly=text.hourly, monthly=text.monthly, some=text.some
     )
     return environment.get_template(template).render(**values)
+
+
+def _visible(value: object) -> object:
+    """Escaping leaves control characters alone, and U+202E would reverse the text after it."""
+    is_markup = hasattr(value, "__html__")
+    return text.plain(value) if isinstance(value, str) and not is_markup else value
