@@ -8,13 +8,13 @@ from nodeherd.clouds.connect import connect_cloud
 from nodeherd.clouds.settings import CloudSettings
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.cluster import KubeCluster
-from nodeherd.model.actions import Outcome, describe
-from nodeherd.model.history import is_routine
+from nodeherd.model.actions import Action, Outcome, describe
+from nodeherd.model.history import entry_for, is_routine
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.wakeups import IDLE, Task
 from nodeherd.runtime.health import Health
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd.runtime.tasks import TaskFailed, celery_app, waker
+from nodeherd.runtime.tasks import ActionFailed, celery_app, retried, waker
 from nodeherd.runtime.workers import run_worker
 from nodeherd.store.events import request_poll
 from nodeherd.store.queues import ACTUATOR_QUEUE
@@ -52,9 +52,7 @@ def run_actuator(
             return IDLE
         count_action(store, action)
         reach.notice(action)
-        if action.outcome is Outcome.FAILED:
-            raise TaskFailed(f"{describe(action.intent)}: {action.message}")
-        return IDLE if is_routine(action.intent) and not action.failures else action.message
+        return _result_of(action)
 
     probes: dict[str, Callable[[], object]] = {
         "kubernetes": partial(cluster.config, PAUSES_CONFIG),
@@ -71,3 +69,13 @@ def run_actuator(
         threads=_THREADS,
         probes=probes,
     )
+
+
+def _result_of(action: Action) -> str:
+    """Raises where Flower should list the step as failed, as history does, or as retried."""
+    entry = entry_for(action, time.time())
+    if entry and entry.outcome is Outcome.FAILED:
+        raise ActionFailed(f"{entry.summary}: {entry.message}")
+    if action.failures and action.outcome is None:
+        raise retried(f"{describe(action.intent)}: {action.message}")
+    return IDLE if is_routine(action.intent) else action.message

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nodeherd.model.actions import Action, Grow, Report, describe
 from nodeherd.model.errors import Conflict, UnreadableFormat
-from nodeherd.model.history import PlanInput, is_routine
+from nodeherd.model.history import Entry, PlanInput, is_routine
 from nodeherd.model.plans import Plan, Scope
 from nodeherd.model.policy import Policy
 from nodeherd.model.wakeups import IDLE, Task, Wake, Wakeup
@@ -24,6 +24,7 @@ from nodeherd_planner.decision import RELEASE, Decision, Look, plan_from, situat
 from nodeherd_planner.dry_run import DryRunPlanner
 from nodeherd_planner.metrics import LatestPlan
 from nodeherd_planner.mirror import Mirror
+from nodeherd_planner.recording.plans import failed_launches
 from nodeherd_planner.recording.recorder import Recorder
 from nodeherd_planner.recording.settings import DEFAULT_HISTORY_SIZE
 
@@ -63,9 +64,12 @@ class Planner:
         self._ledger = Ledger(store)
         self._mirror = Mirror(store)
         self.latest = LatestPlan(scope)
+        # The failed launches that the latest answer was the first to see.
+        self.failures: list[Entry] = []
 
     def answer(self) -> str:
         """Of the wake-ups that piled up in the queue during a plan, only the last one plans."""
+        self.failures = []
         if not queue_depths(self._store)[planner_queue(self._scope)]:
             return self.run()
         # The next task may be a replay, or get lost. A plan clears this timer.
@@ -73,7 +77,7 @@ class Planner:
         return f"{IDLE}: a later wake-up is queued"
 
     def run(self) -> str:
-        """Plan once, and say in a line what came of it."""
+        """Plan once, and say in a line what came of it, under the ids that history has."""
         acknowledge(self._store, Wakeup(Task.PLAN, self._scope))
         for _ in range(_ATTEMPTS):
             try:
@@ -139,7 +143,11 @@ class Planner:
         self._sleep_until(min(wake_at, self.recorder.due_at))
         if self._reporting:
             self.latest.observe(decision)
-        return "; ".join(describe(a.intent) for a in actions if not is_routine(a.intent)) or IDLE
+            self.failures = list(failed_launches(decision))
+        news = [f"{one.id}: {one.summary}: {one.message}" for one in self.failures]
+        if notable := [describe(one.intent) for one in actions if not is_routine(one.intent)]:
+            news.append(f"{look.reading.plan_id(self._scope)}: {'; '.join(notable)}")
+        return "; ".join(news) or IDLE
 
     def _stand_aside(self, why: Exception) -> str:
         """The wake-up is passed on soon, since a planner of another release may be able to plan."""

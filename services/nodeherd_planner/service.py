@@ -8,7 +8,7 @@ from nodeherd.model.wakeups import Task
 from nodeherd.runtime.health import Health
 from nodeherd.runtime.metrics import on_scrape
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd.runtime.tasks import celery_app, waker
+from nodeherd.runtime.tasks import ActionFailed, celery_app, waker
 from nodeherd.runtime.workers import run_worker
 from nodeherd.store.queues import planner_queue
 from nodeherd.store.store import Store
@@ -30,7 +30,11 @@ def run_planner(
     on_scrape(planner.latest.collect)
 
     def plan(_scope: str) -> str:
-        return planner.answer()
+        result = planner.answer()
+        # The cloud accepted the call and failed later, so no step of the actuator shows it.
+        if planner.failures:
+            raise ActionFailed(result)
+        return result
 
     handlers = {Task.PLAN: plan, Task.TICK: plan, Task.REPLAY: Replayer(store, planner).run}
     run_worker(app, store, health, queue=planner_queue(scope), handlers=handlers)

@@ -38,7 +38,7 @@ def test_recording_a_purchase(store, figure):
     planner.recorder.record = measured
     for number in range(10):
         writer.append(Change(tuple(pod(f"lone-{number}", cpu="3"))), NOW)
-        assert planner.run().startswith("grow")
+        assert ": grow " in planner.run()
 
     newest = next(entry for entry in History(store).newest_first() if entry.kind is Kind.PLAN)
     began = time.process_time()

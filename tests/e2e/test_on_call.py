@@ -11,7 +11,9 @@ import pytest
 import redis
 import yaml
 
+from nodeherd.model.history import Kind
 from nodeherd.runtime.ports import HOST
+from nodeherd.store.history import History
 from nodeherd_chatops.memory import Memory
 from nodeherd_cli.supervisor import NODEHERD
 from nodeherd_lab.faults import ALWAYS
@@ -193,7 +195,8 @@ def test_prometheus_scrapes_every_service_and_finds_what_rules_and_dashboard_use
     series = [(one.name, *sorted(one.labels.items())) for one in samples_at(site.parent)]
     assert len(series) == len(set(series))
     shown = [(task["args"], task["result"]) for task in flower_tasks(site)]
-    assert any(result and result.startswith("retire ") for _, result in shown)
+    retiring = [result for _, result in shown if result and ": retire " in result]
+    assert History(site.herd.store).find(retiring[0].partition(": ")[0]).kind is Kind.PLAN
     # Only a task that was slow is shown in spite of its result.
     idle = [result for _, result in shown if result and result.startswith("nothing to do")]
     assert len(idle) < metric(site, "nodeherd_tasks_total") / 20

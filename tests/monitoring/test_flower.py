@@ -1,8 +1,10 @@
 import itertools
 import os
+import time
 from contextlib import ExitStack
 
 import pytest
+from celery.events import Event
 from urllib3 import make_headers
 
 from nodeherd.model.errors import BadInput
@@ -13,7 +15,7 @@ from nodeherd.runtime.flower_events import HELD_FOR, Sieve
 from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd.runtime.processes import Child
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd.runtime.tasks import celery_app, waker
+from nodeherd.runtime.tasks import celery_app, retried, waker
 from nodeherd.store.queues import QUEUES
 from nodeherd_cli.supervisor import NODEHERD
 from tests.support.prometheus import fetch, status_at
@@ -74,6 +76,24 @@ def test_a_failure_and_a_slow_task_always_get_one():
     assert screen.shown() == [("grow", "no room"), ("", None)]
 
 
+def test_retries_get_a_row_for_each_cause():
+    screen = Screen()
+    for cause in ("throttled", "throttled", "timed out"):
+        retry = {"type": "task-retried", "exception": repr(retried(f"grow web: {cause}").exc)}
+        screen.sieve.take(retry | {"uuid": screen.start(Task.STEP, "a-1")})
+    assert screen.shown() == [("a-1", "grow web: throttled"), ("a-1", "grow web: timed out")]
+
+
+def fall_silent(app, *workers):
+    """Flower dates a worker's last sign of life by its task's clock: here, ten minutes ago."""
+    with app.events.default_dispatcher() as events:
+        for worker in workers:
+            fields = {"uuid": worker, "hostname": worker, "clock": 1, "pid": 1}
+            event = Event("task-started", timestamp=time.time() - 600, **fields)
+            exchange = events.exchange
+            events.producer.publish(event, "task.started", exchange=exchange, declare=[exchange])
+
+
 @pytest.mark.parametrize("address", [":5555", "0.0.0.0:5555", "[::]:5555"])
 def test_beyond_loopback_a_login_is_needed(address):
     with pytest.raises(BadInput, match="--flower-login"):
@@ -121,6 +141,14 @@ def test_flower_outlasts_redis_lists_every_queue_and_changes_nothing(start_redis
             return b"broker_url" in page and page
 
         assert b"planted" not in wait_for(its_settings, "the worker's page")
+
+        def online():
+            rows = fetch(site, "/workers?json=1", **login).json()["data"]
+            return {row["hostname"]: row["status"] for row in rows}
+
+        fall_silent(app, "planner-grow-1@replaced", "actuator-1@missing")
+        expected = {worker["hostname"]: True, "actuator-1@missing": False}
+        wait_for(lambda: online() == expected, "only the replaced worker to be forgotten")
     errors = [line for line in child.log.read_text().splitlines() if '"level": "info"' not in line]
     assert len(errors) == 1
     assert "Redis is unavailable" in errors[0]

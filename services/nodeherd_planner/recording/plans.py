@@ -27,7 +27,7 @@ class PlanRecorder:
         self._refusal_at = float("-inf")
 
     def record(self, decision: Decision, by: str = "planner") -> None:
-        for entry in (*_failed_launches(decision), *_interruptions(decision)):
+        for entry in (*failed_launches(decision), *_interruptions(decision)):
             self._history.add(entry)
         notable = [*_changes(decision)]
         steps = [*_drain_steps(decision)]
@@ -107,7 +107,7 @@ def _bill_change(actions: list[Action]) -> BillChange | None:
     )
 
 
-def _failed_launches(decision: Decision) -> Iterator[Entry]:
+def failed_launches(decision: Decision) -> Iterator[Entry]:
     """Those that fail after the cloud took our call. A call that fails is an action's own end."""
     before, now = decision.input.memory.grow.launches, decision.input.now
     refused = {one.ended_at for one in decision.input.ledger.ended if one.outcome is Outcome.FAILED}

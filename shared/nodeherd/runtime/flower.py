@@ -26,6 +26,14 @@ _PROBE_EVERY = 5.0
 _RETRY_AFTER = 1.0
 # Flower keeps tasks in memory, and its own default of 100,000 would outgrow its pod.
 _TASKS_KEPT = 5000
+# How long a silent worker stays listed when another serves its queue.
+_REPLACED_AFTER = 300.0
+# Flower cuts a result at one line, and the cause of a failure comes at its end.
+_STYLE = """
+#tasks-table td.overflow-auto { white-space: normal !important; overflow-wrap: anywhere; }
+#tasks-table td.overflow-auto:nth-child(2) { min-width: 10rem; }
+#tasks-table td.overflow-auto:nth-child(4) { min-width: 20rem; }
+"""
 
 
 def _parse_login(login: str) -> str:
@@ -58,6 +66,8 @@ def run_flower(service: ServiceSettings, settings: FlowerSettings, health: Healt
     from flower.options import options
     from flower.urls import settings as site
     from flower.views import BaseHandler
+    from tornado.ioloop import PeriodicCallback
+    from tornado.web import TemplateModule
 
     from nodeherd.runtime.tasks import celery_app
 
@@ -68,15 +78,22 @@ def run_flower(service: ServiceSettings, settings: FlowerSettings, health: Healt
     options.tasks_columns = "name,args,state,result,received,uuid"
     # The workers send events unasked.
     options.enable_events = False
-    options.purge_offline_workers = 300
     options.max_tasks = _TASKS_KEPT
     # Flower lists only the queues that a live worker reports, and so hides the one that matters.
     BaseHandler.get_active_queue_names = lambda _handler: sorted(QUEUES)
     app = celery_app(service)
     # Flower's exit waits for its questions to the workers, so they must not wait for Redis.
     app.conf.broker_transport_options["max_retries"] = 0
-    flower = Flower(capp=app, options=options, **site)
+
+    class Styled(TemplateModule):
+        """Every page draws its navigation bar with this module, and so gets its style."""
+
+        def embedded_css(self) -> str:
+            return _STYLE
+
+    flower = Flower(capp=app, options=options, ui_modules={"Template": Styled}, **site)
     _follow_events(flower)
+    PeriodicCallback(lambda: _forget_replaced_workers(flower), 1000).start()
     try:
         port = flower.start_http_server()
     except OSError as error:
@@ -91,6 +108,22 @@ def run_flower(service: ServiceSettings, settings: FlowerSettings, health: Healt
     for number in (signal.SIGTERM, signal.SIGINT):
         flower.io_loop.asyncio_loop.add_signal_handler(number, flower.stop)
     flower.start()
+
+
+def _forget_replaced_workers(flower: Any) -> None:
+    """Flower's own purge would also hide the worker that is missing, and leave all looking well."""
+    from nodeherd.runtime.tasks import queue_served_by
+
+    state, now = flower.events.state, time.time()
+    workers = dict(state.workers.items())
+    served = {queue_served_by(name) for name, worker in workers.items() if worker.alive}
+    for name, worker in workers.items():
+        # A worker that said goodbye has no heartbeats, only the time of that event.
+        seen_at = max(worker.heartbeats, default=getattr(worker, "timestamp", 0))
+        if queue_served_by(name) in served and now >= seen_at + _REPLACED_AFTER:
+            for table in (state.workers, state.counter, state.tasks_by_worker, flower.workers):
+                table.pop(name, None)
+            state.metrics.remove_workers({name})
 
 
 class _Lookout:

@@ -13,8 +13,9 @@ Event = dict[str, Any]
 HELD_FOR = 5.0
 _RESULTS_KEPT = 10_000
 _ROUTINE = (Task.PLAN, Task.TICK, Task.STEP, Task.SWEEP)
+_MAY_REPEAT = ("task-succeeded", "task-retried")
 # Celery sends values as Python would print them: `'text'`, `['subject']`, `TaskFailed('why')`.
-_QUOTED = re.compile(r"""(?:TaskFailed\(|[(\[])?(['"])(.*)\1(?:,?[)\]])?""", re.DOTALL)
+_QUOTED = re.compile(r"""(?:(?:Task|Action)Failed\(|[(\[])?(['"])(.*)\1(?:,?[)\]])?""", re.DOTALL)
 
 
 class Sieve:
@@ -36,7 +37,7 @@ class Sieve:
         else:
             events = self._held[task_id][1]
             events.append(event)
-            if event["type"] == "task-succeeded" and not self._is_news(events[0], event["result"]):
+            if event["type"] in _MAY_REPEAT and not self._is_news(events[0], event["result"]):
                 del self._held[task_id]
             elif event["type"] != "task-started":
                 self._release(task_id)

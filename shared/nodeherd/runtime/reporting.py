@@ -18,7 +18,7 @@ from nodeherd.model.wakeups import Task, Wakeup
 from nodeherd.runtime.health import Health
 from nodeherd.runtime.logs import without_passwords
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd.runtime.tasks import TaskFailed
+from nodeherd.runtime.tasks import ActionFailed, TaskFailed
 from nodeherd.store.history import History
 from nodeherd.store.progress import REPORT_EVERY, Progress, report_progress
 from nodeherd.store.store import Store
@@ -83,8 +83,7 @@ class _Reporter:
         self, sender: Any, exception: Exception, args: Sequence[str], **_: object
     ) -> None:
         wakeup = Wakeup(Task(sender.name), args[0])
-        # A failed action has an entry of its own.
-        if not (wakeup.task is Task.STEP and isinstance(exception, TaskFailed)):
+        if not isinstance(exception, ActionFailed):
             History(self._store).add(failed_task(wakeup, exception, self._service, time.time()))
 
 

@@ -1,10 +1,13 @@
 """The Celery app, its queues, and sending wake-ups."""
 
+import os
+import socket
 from typing import Any
 from urllib.parse import quote
 
 import redis
 from celery import Celery
+from celery.exceptions import Retry
 from kombu import Queue
 from kombu.exceptions import OperationalError
 from kombu.transport import TRANSPORT_ALIASES
@@ -27,6 +30,24 @@ TRANSPORT_ALIASES["redis"] = "nodeherd.runtime.broker:Transport"
 
 class TaskFailed(Exception):
     """Shows a task as failed in Flower. Whoever raises it has logged the cause."""
+
+
+class ActionFailed(TaskFailed):
+    """The task itself worked. It tells of a failed action, which has its own entry in history."""
+
+
+def retried(why: str) -> Exception:
+    """Raise it to show a task as retried in Flower. It sends nothing: a timer wakes the retry."""
+    retry: Exception = Retry(exc=TaskFailed(why))
+    return retry
+
+
+def worker_name(queue: str) -> str:
+    return f"{queue}-{os.getpid()}@{socket.gethostname()}"
+
+
+def queue_served_by(worker: str) -> str:
+    return worker.partition("@")[0].rpartition("-")[0]
 
 
 def celery_app(settings: ServiceSettings) -> Any:

@@ -1,8 +1,6 @@
 """Runs a service as a Celery worker."""
 
 import logging
-import os
-import socket
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,7 +14,7 @@ from nodeherd.model.wakeups import Task
 from nodeherd.runtime.consumption import Consumption
 from nodeherd.runtime.health import Health
 from nodeherd.runtime.metrics import measure_queues
-from nodeherd.runtime.tasks import TaskFailed
+from nodeherd.runtime.tasks import TaskFailed, worker_name
 from nodeherd.store.store import Store
 
 # Takes a wake-up's subject, and returns one line for Flower to show.
@@ -49,7 +47,7 @@ def run_worker(
     signals.worker_ready.connect(lambda **_: health.forget("worker"), weak=False)
     _tame_celery()
     worker = app.Worker(
-        hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
+        hostname=worker_name(queue),
         queues=[queue],
         pool="threads",
         concurrency=threads,
