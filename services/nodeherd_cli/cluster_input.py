@@ -3,12 +3,13 @@
 import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
 import click
 
 from nodeherd.model.policy import Policy
-from nodeherd.model.setting import Section
-from nodeherd.runtime.settings import KubeSettings, OwnNamespace
+from nodeherd.model.setting import Section, setting
+from nodeherd.runtime.settings import KubeSettings, OwnNamespace, parse_name, parse_redis_url
 from nodeherd_cli.options import FILE, F
 from nodeherd_cli.render.text import plain
 
@@ -18,6 +19,16 @@ class ClusterSettings(Section, frozen=True):
 
     namespace: OwnNamespace = "kube-system"
     kube: KubeSettings = KubeSettings()
+    redis_url: Annotated[
+        str,
+        setting(
+            "The Redis of a running nodeherd, to plan with its groups, prices and settings. "
+            "Without it, a port is forwarded to the chart's, if there is one.",
+            parse=parse_redis_url,
+            metavar="URL",
+        ),
+    ] = ""
+    cluster_name: Annotated[str, setting("That nodeherd's --cluster-name.", parse=parse_name)] = ""
 
 
 class PlanSettings(Section, frozen=True):
@@ -39,7 +50,7 @@ _groups_option = click.option(
     "--groups",
     type=FILE,
     metavar="FILE",
-    help="The node groups. Without it, they are inferred from the nodes' labels.",
+    help="The node groups. Without it, they are a running nodeherd's, or are inferred from labels.",
 )
 add_option = click.option(
     "--add",

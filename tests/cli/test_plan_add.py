@@ -135,3 +135,80 @@ def test_a_bad_manifest(tmp_path, bad, problem):
     result = run_plan(*file_flags(tmp_path, [], add=[bad]))
     assert result.exit_code == 2
     assert f"add.yaml: Deployment web: {problem}" in result.stderr
+
+
+def custom(kind, group="example.com", **spec):
+    return manifest(kind, "big", f"{group}/v1", spec=spec)
+
+
+def test_a_rollout_counts_beside_a_deployment(tmp_path):
+    rollout = custom("Rollout", "argoproj.io", replicas=40, template=template("big", "2"))
+    flags = file_flags(tmp_path, [], add=[rollout, workload("Deployment", "web")])
+    assert added(plan_of(*flags)) == {"general": 21}
+    assert run_plan(*flags).stderr == ""
+
+
+PODS = {"template": template("big")}
+OF_ROLLOUT = SCALER | {"scaleTargetRef": {"kind": "Rollout", "name": "big"}}
+UNCOUNTED = "may make pods that are not counted"
+
+
+@pytest.mark.parametrize(
+    ("manifests", "pods", "warning"),
+    [
+        ([custom("Rollout", replicas=0, **PODS)], 0, "would create no pods"),
+        (
+            [
+                custom("Rollout", **PODS),
+                manifest("HorizontalPodAutoscaler", "big", "autoscaling/v2", spec=OF_ROLLOUT),
+            ],
+            4,
+            "",
+        ),
+        ([custom("StatefulSet", "apps.kruise.io", replicas=3, **PODS)], 3, ""),
+        ([custom("DaemonSet", "apps.kruise.io", **PODS)], 2, ""),
+        ([custom("Job", tasks=[PODS | {"replicas": 2}, PODS | {"replicas": 3}])], 5, ""),
+        (
+            [custom("Service", "serving.knative.dev", **PODS)],
+            1,
+            "one pod each: Service default/big",
+        ),
+        ([custom("RayCluster", head=PODS, workers=[PODS | {"replicas": 2}])], 2, UNCOUNTED),
+        ([custom("Kafka", kafka={"replicas": 3})], 0, "can be: Kafka default/big."),
+        ([custom("ClusterPolicy", rules=[{"pattern": {"spec": PODS}}])], 0, UNCOUNTED),
+        (
+            [
+                pod("web"),
+                custom("Ingress", "networking.k8s.io"),
+                custom("ServiceMonitor", "monitoring.coreos.com"),
+                manifest("Secret", "key"),
+            ],
+            1,
+            "",
+        ),
+        ([pod("web"), node("n3")], 1, "Nodes in --add are left out"),
+    ],
+)
+def test_other_kinds_are_counted_or_named(tmp_path, manifests, pods, warning):
+    cluster = [node("n1"), node("n2"), pod("old", "1m")]
+    flags = file_flags(tmp_path, cluster, add=manifests)
+    assert len(plan_of(*flags)["pods"]) == 1 + pods
+    said = run_plan(*flags).stderr
+    assert warning in said if warning else said == ""
+
+
+@pytest.mark.parametrize(
+    ("spec", "problem"),
+    [
+        (PODS | {"replicas": "many"}, "spec.replicas: expected a whole number"),
+        (PODS | {"replicas": 10**9}, "spec.replicas: --add is limited to"),
+        (
+            {"tasks": [{"replicas": 1, "template": template("big", "1 core")}]},
+            "spec.tasks[0].template.spec.containers[0].resources.requests.cpu: '1 core'",
+        ),
+    ],
+)
+def test_a_bad_custom_resource(tmp_path, spec, problem):
+    result = run_plan(*file_flags(tmp_path, [], add=[custom("Rollout", **spec)]))
+    assert result.exit_code == 2
+    assert f"add.yaml: Rollout big: {problem}" in result.stderr

@@ -12,7 +12,7 @@ from nodeherd.model.history import PlanInput
 from nodeherd.model.ledger import LedgerView, Target
 from nodeherd.model.plans import Memory, Scope
 from nodeherd.model.policy import Policy
-from nodeherd.runtime.settings import KubeSettings
+from nodeherd_cli.cluster_input import ClusterSettings
 from nodeherd_cli.snapshots.autoscaler import read_bounds
 from nodeherd_cli.snapshots.gather import Sources, gather
 from nodeherd_cli.snapshots.recorded import write_recorded
@@ -54,7 +54,7 @@ def export(request, tmp_path_factory):
     """With the memory of one plan before it."""
     folder, scope = tmp_path_factory.mktemp("export"), request.param
     cluster, groups = save(folder / "cluster.json", CLUSTER), save(folder / "groups.yaml", GROUPS)
-    records = gather(Sources((cluster,), groups, (), KubeSettings(), ""), NOW).records
+    records = gather(Sources((cluster,), groups, (), ClusterSettings()), NOW).records
     ledger = LedgerView(NOW - 3600, NOW, targets={"general": Target(4, NOW - 5)})
     memory = plan(Snapshot(records, ledger), Memory(), Policy(), NOW - 1, scope).memory
     path = folder / "export.json"

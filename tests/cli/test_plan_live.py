@@ -1,16 +1,23 @@
 """`nodeherd plan` against a real API server, and on what the real kubectl prints of it."""
 
 import subprocess
+import time
 
 import pytest
 import yaml
 
-from nodeherd.model.groups import Group
-from nodeherd.model.nodes import Node
+from nodeherd.model.groups import Group, Instance, InstanceState, Price
+from nodeherd.model.nodes import Node, NodeTemplate
+from nodeherd.model.plans import Scope
+from nodeherd.model.policy import Policy
+from nodeherd.runtime.flags import with_flags
+from nodeherd.store.events_writer import EventWriter
+from nodeherd.store.progress import Progress, report_progress
 from nodeherd_cli.snapshots.autoscaler import Bounds, read_bounds, with_bounds
 from nodeherd_cli.snapshots.files import COLLECT_COMMAND
 from nodeherd_lab.control_plane import ControlPlane
 from nodeherd_lab.servers import find
+from nodeherd_planner.planner import Planner
 from tests.support.manifests import container, listed, manifest, node, plan_of, pod, run_plan
 
 POOL = {"eks.amazonaws.com/nodegroup": "web"}
@@ -31,7 +38,9 @@ def cluster(tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("plan"), controllers=False) as plane:
         api = plane.api
         for name in ("n1", "n2"):
-            api.request("POST", "/api/v1/nodes", node(name, labels=POOL))
+            api.request(
+                "POST", "/api/v1/nodes", node(name, labels=POOL, providerID=f"aws:///a/{name}")
+            )
         bound = [autoscaler(), pod("web-1", "3", "n1"), pod("web-2", "3", "n2")]
         for each in [*bound, *(pod(f"web-{n}", "3") for n in (3, 4, 5))]:
             path = f"/api/v1/namespaces/{each['metadata']['namespace']}/pods"
@@ -82,6 +91,54 @@ def test_own_flags_win_and_bounds_come_from_its_status(cluster):
     assert plan["scaleUp"] == [{"group": "web", "add": 1}]
     assert [(row["minSize"], row["maxSize"]) for row in plan["groups"]] == [(1, 3)]
     assert "status ConfigMap" in run_plan(*flags).stderr
+
+
+def run_nodeherd(store, uids):
+    """Leaves in Redis what a watcher and a planner would. Only the cloud knows of `big`."""
+    nodes = [Node(name, uid, f"aws:///a/{name}") for name, uid in uids.items()]
+    machines = tuple(Instance(one.provider_id, InstanceState.RUNNING) for one in nodes)
+    big = NodeTemplate(allocatable={"cpu": 16_000, "memory": 2**36, "pods": 110})
+    groups = [
+        Group("eks-web-1ec4", 1, 9, 2, machines, price=Price(0.31)),
+        Group("big", 0, 5, 0, template=big, price=Price(0.52)),
+    ]
+    now = time.time()
+    EventWriter(store).start_epoch([*nodes, *groups], now, now)
+    policy = with_flags(Policy(), ["--max-nodes-total=2", "--disruption-budget=nodes=0"])
+    Planner(store, Scope.GROW, policy, lambda _wakeup: None, time.time).run()
+    for service in ("watcher", "planner-grow"):
+        report_progress(store, Progress(service, "test", "1", now + 600))
+
+
+@pytest.fixture
+def beside(cluster, redis_url):
+    return ["--kubeconfig", cluster.kubeconfig, "--redis-url", redis_url, "--cluster-name=lab"]
+
+
+def test_groups_prices_and_policy_come_from_a_running_nodeherd(cluster, store, beside):
+    listed_nodes = (one["metadata"] for one in cluster.api.get("/api/v1/nodes")["items"])
+    run_nodeherd(store, {one["name"]: one["uid"] for one in listed_nodes})
+    assert [row["outcome"] for row in plan_of(*beside)["pods"]] == ["unplaceable"] * 3
+
+    plan = plan_of(*beside, "--max-nodes-total=0")
+    assert plan["scaleUp"] == [{"group": "big", "add": 1}]
+    assert (plan["cost"]["addedPerHour"], plan["cost"]["estimated"]) == (0.52, False)
+    assert run_plan(*beside).stderr.splitlines() == [
+        "Note: Groups and prices are those of the running nodeherd (cluster lab).",
+        "Note: Policy is that of the running nodeherd (cluster lab), unless you set a flag "
+        "yourself. It sets --max-nodes-total, --disruption-budget.",
+    ]
+
+
+def test_a_nodeherd_that_is_absent_foreign_or_out_of_reach_is_not_followed(store, beside):
+    assert "nodeherd" not in run_plan(*beside).stderr
+    run_nodeherd(store, {"n1": "of another cluster"})
+    for flags, cause in (
+        (beside, "has none of these nodes"),
+        ([*beside, "--redis-url=redis://127.0.0.1:9"], "Redis is unavailable"),
+    ):
+        assert [row["group"] for row in plan_of(*flags)["groups"]] == ["web"]
+        assert cause in run_plan(*flags).stderr
 
 
 def test_kinds_that_may_not_be_listed(cluster):

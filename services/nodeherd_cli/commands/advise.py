@@ -106,7 +106,7 @@ def command(
         if trace and groups:
             reading, shapes = read_moment(trace, groups, files, at)
         else:
-            sources = Sources(files, groups, add, settings.cluster.kube, settings.cluster.namespace)
+            sources = Sources(files, groups, add, settings.cluster)
             reading, shapes = gather(sources, time.time()), []
             if inherited := reading.inherited_flags:
                 settings = click.get_current_context().meta["load settings"](inherited=inherited)

@@ -58,7 +58,7 @@ def command(
 
     types = None if catalog is None else load_catalog(catalog, [*files, groups])
     with no_garbage_collection():
-        sources = Sources(files, groups, (), settings.kube, settings.namespace, for_a_plan=False)
+        sources = Sources(files, groups, (), settings, for_a_plan=False)
         reading = gather(sources, time.time())
         report = CostReport(priced_situation(reading, types, Policy()), by)
     forms = {"table": report.as_table, "json": report.as_json, "csv": report.as_csv}

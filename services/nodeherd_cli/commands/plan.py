@@ -58,7 +58,7 @@ def command(
         from nodeherd_cli.snapshots.gather import Sources, gather
         from nodeherd_cli.snapshots.recorded import blaming_edits
 
-        sources = Sources(files, groups, add, settings.cluster.kube, settings.cluster.namespace)
+        sources = Sources(files, groups, add, settings.cluster)
         reading = gather(sources, at)
         if reading.inherited_flags:
             settings = ctx.meta["load settings"](inherited=reading.inherited_flags)

@@ -1,5 +1,6 @@
 """`--add`: puts into a reading the pods and claims that applying some manifests would create."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -21,6 +22,8 @@ from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Disk, Owner, Pod, Shape
 from nodeherd.model.storage import Claim, StorageClass, Volume
 from nodeherd.model.workloads import DaemonSet
+from nodeherd_cli.render.text import some
+from nodeherd_cli.snapshots.custom_workloads import may_make_pods, read_custom
 from nodeherd_cli.snapshots.documents import ObjectFile
 from nodeherd_cli.snapshots.reading import Reading
 from nodeherd_cli.snapshots.workloads import WORKLOAD_KINDS, Workload, read_minimum, read_workload
@@ -76,9 +79,38 @@ def add_workloads(reading: Reading, files: list[ObjectFile], now: float) -> int:
         for file, raw in _each(files, kind):
             with _blaming(file, kind, raw):
                 adder.add_workload(read_workload(kind, raw, minimums))
+    reading.warnings += _add_custom_resources(adder, files, minimums)
     reading.take_files(files, ["PodDisruptionBudget", "PodTemplate", "CapacityBuffer"])
     reading.kinds = of_cluster
     return adder.added
+
+
+def _add_custom_resources(
+    adder: "_Adder", files: list[ObjectFile], minimums: dict[str, int]
+) -> list[str]:
+    """Returns warnings."""
+    assumed, skipped = [], defaultdict(list)
+    for file, group, kind, raw in ((one, *other) for one in files for other in one.others):
+        with _blaming(file, kind, raw):
+            found = read_custom(kind, raw, minimums)
+            if found.assumed_one and kind.endswith("DaemonSet"):
+                adder.add_daemon_set(decode(raw, DaemonSetObject))
+                continue
+            for workload in found.workloads:
+                adder.add_workload(workload)
+        if found.assumed_one:
+            assumed.append(found.title)
+        if found.incomplete and may_make_pods(group, kind):
+            skipped[kind].append(found.title)
+    warnings = []
+    if assumed:
+        warnings.append(f"These state no replicas, and count as one pod each: {some(assumed)}.")
+    if skipped:
+        warnings.append(
+            "These may make pods that are not counted, since only a pod template with replicas "
+            f"can be: {'; '.join(some(titles, 1) for titles in skipped.values())}."
+        )
+    return warnings
 
 
 def _each(files: list[ObjectFile], kind: str) -> Iterator[tuple[ObjectFile, Json]]:

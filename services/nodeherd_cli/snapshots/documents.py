@@ -52,12 +52,14 @@ class NotAnObject(BadInput):
 
 
 class ObjectFile:
-    """The objects of one file, of the kinds that we know."""
+    """The objects of one file."""
 
     def __init__(self, path: Path) -> None:
         self.name = name_of(path)
         # A kind with no objects is here if the file has an empty list of it, such as a PodList.
         self.objects: defaultdict[str, list[Json]] = defaultdict(list)
+        # Objects of the kinds that we do not know, each after its API group and its kind.
+        self.others: list[tuple[str, str, Json]] = []
         self.is_empty = True
         try:
             self._read(read_utf8(path))
@@ -125,14 +127,17 @@ class ObjectFile:
         if meant != kind:
             raise BadField("kind", f"{kind!r} is no kind; did you mean {meant}?")
         self.is_empty = False
+        api_version = head.api_version if head.kind else parent.api_version
         if kind.endswith("List") and len(head.items):
             try:
                 items = decode_list(head.items)
             except BadField as error:
                 raise error.under("items") from error
             self._take_items(items, head, f"{place}: ")
-        elif _is_known(kind, head.api_version if head.kind else parent.api_version):
+        elif _is_known(kind, api_version):
             self.objects[kind].append(raw)
+        else:
+            self.others.append((api_version.rpartition("/")[0], kind, raw))
 
     def _take_items(self, items: list[Raw], parent: _Head, place: str) -> None:
         self.is_empty = False

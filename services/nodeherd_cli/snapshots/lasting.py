@@ -21,6 +21,7 @@ def add_lasting_objects(trace: Trace, paths: Sequence[Path]) -> None:
     files = read_files(paths, trace.warnings)
     reading.take_files(files, ["ConfigMap"])
     add_workloads(reading, files, trace.began_at)
+    trace.warnings += reading.warnings
     records = reading.records
     for file in files:
         # Reading them has found any fault already.
@@ -31,7 +32,7 @@ def add_lasting_objects(trace: Trace, paths: Sequence[Path]) -> None:
     by_name = {(type(record), record.key): record for record in [*trace.objects, *added]}
     trace.objects = list(by_name.values())
     for pod in records[Pod].values():
-        if pod.owner and pod.owner.kind == "Deployment":
+        if pod.owner and pod.owner.kind in ("Deployment", "Rollout"):
             pod = replace(pod, owner=Owner("ReplicaSet", pod.owner.name))
         trace.pods.append(TracePod(pod.key, template_of(pod), records[Shape][pod.shape]))
     if records[Pod]:

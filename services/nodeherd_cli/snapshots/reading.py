@@ -33,8 +33,8 @@ class Reading:
     admission: Admission = field(default_factory=Admission)
     # Every kind that was there to read, even with no objects.
     kinds: set[str] = field(default_factory=set)
-    # The policy flags of a running Cluster Autoscaler, by our field's name.
-    inherited_flags: dict[str, list[str]] = field(default_factory=dict)
+    # The policy of a running nodeherd or Cluster Autoscaler, by our field's name.
+    inherited_flags: dict[str, object] = field(default_factory=dict)
     # For an exported plan: the rest of its input.
     recorded: PlanInput | None = None
     recorded_in: str = ""

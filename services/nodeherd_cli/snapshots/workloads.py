@@ -31,6 +31,10 @@ class _Meta(Part, frozen=True):
     annotations: dict[str, Raw] = {}
 
 
+class _Named(Part, frozen=True):
+    metadata: _Meta = _Meta()
+
+
 class Template(Part, frozen=True):
     metadata: _Meta = _Meta()
     spec: dict[str, Raw] = {}
@@ -100,6 +104,12 @@ def read_minimum(raw: Json) -> tuple[str, int]:
     return f"{target.kind}/{scaler.metadata.home}/{target.name}", scaler.spec.min_replicas
 
 
+def identity_of(raw: Json) -> tuple[str, str]:
+    """An object's namespace, and its name or the stem of the one that it will be given."""
+    meta = decode(raw, _Named).metadata
+    return meta.namespace or "default", meta.name or meta.generate_name.rstrip("-")
+
+
 def read_workload(kind: str, raw: Json, minimums: dict[str, int]) -> Workload:
     """Raises BadField."""
     if kind == "Pod":
@@ -114,7 +124,7 @@ def read_workload(kind: str, raw: Json, minimums: dict[str, int]) -> Workload:
     else:
         controller = decode(raw, _Controller)
         meta, spec, field = controller.metadata, controller.spec, "spec.template"
-    name, namespace = meta.name or meta.generate_name.rstrip("-"), meta.namespace or "default"
+    namespace, name = identity_of(raw)
     if not name:
         raise BadField("metadata.name", "it is missing")
     count = _count(kind, spec, minimums.get(f"{kind}/{namespace}/{name}", 0))

@@ -75,6 +75,7 @@ def _surroundings(decision: Decision) -> Overview:
     return Overview(
         0.0,
         decision.plan.groups,
+        policy=decision.input.policy,
         flags=tuple(changed_settings(decision.input.policy)),
         pauses=records.config(PAUSES_CONFIG),
         obstacles=(

@@ -101,24 +101,23 @@ def load_settings(
     environment: Mapping[str, str],
     file: Path | None = None,
     check: Callable[[S], list[str]] = lambda _settings: [],
-    inherited: Mapping[str, Sequence[str]] | None = None,
+    inherited: Mapping[str, object] | None = None,
 ) -> S:
     """Raises BadInput with every problem at once, those that `check` finds included.
 
-    `given` holds the flags' texts by field name. `inherited` holds another program's likewise,
-    which count where nothing else is said.
+    `given` holds the flags' texts by field name. `inherited` holds a running autoscaler's
+    values by field name, which count where nothing else is said.
     """
     flags = list(flags_of(section))
     problems: list[str] = []
     in_file = _read_file(file, flags, problems) if file else {}
-    values = {}
+    values = dict(inherited or {})
     for flag in flags:
         variable = environment.get(flag.variable, "")
         sources = {
             f"--{flag.name}": given.get(flag.field),
             flag.variable: variable and (variable.split() if flag.repeats else [variable]),
             f"{file}: {flag.name}": in_file.get(flag.field),
-            f"the inherited --{flag.name}": (inherited or {}).get(flag.field),
         }
         for source, texts in sources.items():
             if texts:
@@ -132,6 +131,14 @@ def load_settings(
     if problems:
         raise BadInput(*problems)
     return settings
+
+
+def values_of(section: Section) -> dict[str, object]:
+    """Every setting's value, by field name."""
+    values: dict[str, object] = {}
+    for name, value in msgspec.structs.asdict(section).items():
+        values |= values_of(value) if isinstance(value, Section) else {name: value}
+    return values
 
 
 def with_flags(section: S, given: Sequence[str]) -> S:

@@ -7,6 +7,7 @@ from nodeherd.model.base import Answer, Value
 from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd.model.plans import Cost, Scope
 from nodeherd.model.pod_verdicts import GroupVerdict, PodVerdict
+from nodeherd.model.policy import Policy
 from nodeherd.store.formats import pack, unpack_or_skip
 from nodeherd.store.store import Store, redis_errors
 
@@ -56,6 +57,8 @@ class Overview(Value, frozen=True):
     # An hour. None if the cluster is too large to work it out.
     recommended_saving: float | None = 0.0
     outdated: tuple[OutdatedNodes, ...] = ()
+    # The planner's settings. Release 0.1.0 leaves this None.
+    policy: Policy | None = None
     # The flags of the policy that differ from their defaults.
     flags: tuple[str, ...] = ()
 
