@@ -12,7 +12,7 @@ from nodeherd.groups_file import read_groups
 from nodeherd.model.keys import INSTANCE_TYPE, ZONE
 from nodeherd.model.quantities import CPU, GPU, MEMORY, PODS
 from nodeherd_lab.aws.state import REGION
-from tests.support import growing, records, traces
+from tests.support import devices, growing, records, traces
 from tests.support.aws_account import Account
 from tests.support.catalogs import CATALOG, HEADER, save_catalog
 from tests.support.commands import Commands
@@ -167,6 +167,25 @@ def test_pods_that_select_their_groups_name_or_type_are_named(advise, label):
     result = advise(pods("web", 40, nodeSelector=own), [typed(labels=own)], output="table")
     assert "Add no group" in result.stdout
     assert f"select nodes by {label} may be kept from every new group: default/" in result.stderr
+
+
+def test_a_new_type_is_not_promised_the_local_disks_of_its_model(advise):
+    cluster = [node("n1"), *devices.lvm(), devices.capacity("n1", "400Gi")]
+    cluster += [one for n in range(4) for one in devices.with_volume(f"db-{n}", "300Gi", "lvm")]
+    advice = advise(cluster, [typed()])
+    assert (advice["todayPerHour"], advice["groups"], advice["neverWorthBuying"]) == (0.8, [], [])
+
+
+def test_an_on_demand_group_is_worth_keeping_behind_spot_groups(advise):
+    groups = [typed(), typed("cheap", price=0.08, spot=True)]
+    assert advise(pods("web", 40), groups, "--prefer-spot")["neverWorthBuying"] == ["cheap"]
+
+
+def test_pods_of_no_group_and_a_pattern_that_matches_nothing_are_named(advise):
+    cluster = [node("stray", labels={}), pod("far", on="stray")]
+    said = advise(cluster, [typed()], "--exclude=metal", "--exclude=r.*", output="table").stderr
+    assert "in no group are left out: default/far" in said
+    assert ("--exclude metal matches no" in said, said.count("--exclude")) == (True, 1)
 
 
 def test_a_types_name_stays_text(advise):

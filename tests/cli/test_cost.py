@@ -131,6 +131,18 @@ def test_names_stay_text(tmp_path):
     assert "&lt;script&gt;x" in page.partition('id="spend"')[2].partition("</table>")[0]
 
 
+@pytest.mark.parametrize(
+    ("cluster", "words"),
+    [
+        ([node("n1")], "has no pods, so all room counts as idle"),
+        ([node("n1"), pod("web-1", on="n2")], "not in the input are left out: default/web-1"),
+        ([node("n1"), *devices.running_with_device("t", "n1")], "without ResourceSlices"),
+    ],
+)
+def test_what_the_input_lacks_is_said(tmp_path, cluster, words):
+    assert words in nodeherd.run("cost", *file_flags(tmp_path, cluster)).stderr
+
+
 def test_an_unknown_view_is_refused(flags):
     assert "label:KEY" in nodeherd.text("cost", *flags, "--by=team", status=2)
 

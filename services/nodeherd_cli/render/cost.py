@@ -3,8 +3,11 @@
 import csv
 import io
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from nodeherd.model.devices import ResourceClaim, ResourceSlice
+from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
 from nodeherd_cli.render.tables import paragraph, table
 from nodeherd_cli.render.text import about, as_json, counted, hourly, monthly, plain, some
@@ -61,6 +64,7 @@ class CostReport:
         fleet, found = self._situation.fleet, []
         if others := [n for n in self._situation.snapshot.node_names() if not fleet.group_of(n)]:
             found.append(f"Nodes that are in no group are left out: {some(others)}.")
+        found += self._missing_objects()
         paid = (
             one for one in fleet.groups.values() if one.nodes or one.target or one.group.prepaid
         )
@@ -73,6 +77,17 @@ class CostReport:
         if self._by.startswith("label:") and named == [""]:
             found.append(f"No pod has the label {self._by.removeprefix('label:')}.")
         return found
+
+    def _missing_objects(self) -> Iterator[str]:
+        records = self._situation.snapshot.records
+        nodes, pods = records[Node], records[Pod]
+        if nodes and not pods:
+            yield "The input has no pods, so all room counts as idle."
+        if lost := sorted(key for key, pod in pods.items() if pod.node and pod.node not in nodes):
+            yield f"Pods whose nodes are not in the input are left out: {some(lost)}."
+        is_described = records[ResourceSlice] and records[ResourceClaim]
+        if not is_described and any(shape.resource_claims for shape in records[Shape].values()):
+            yield "Pods with DRA claims pay for no GPU without ResourceSlices and ResourceClaims."
 
     def as_table(self) -> str:
         total = self.total

@@ -75,8 +75,14 @@ class BlankSlate:
         records = real.snapshot.records
         dropped = (Config, Group, Node, Pod, ScalingLease)
         kept = Records(one for one in records if not isinstance(one, dropped))
+        # The pods that run on nodes of no group.
+        self.elsewhere: list[str] = []
         for key, pod in sorted(records[Pod].items()):
-            if not (pod.daemon or pod.static) and (not pod.node or real.fleet.group_of(pod.node)):
+            if pod.daemon or pod.static:
+                continue
+            if pod.node and not real.fleet.group_of(pod.node):
+                self.elsewhere.append(key)
+            else:
                 anew = real.snapshot.successor_of(pod) if pod.node else pod
                 kept[Shape][anew.shape] = real.snapshot.shape_of(anew)
                 kept[Pod][key] = replace(anew, node="", nominated_node="", running=False)

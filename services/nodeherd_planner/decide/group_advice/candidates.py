@@ -12,7 +12,7 @@ import numpy as np
 from nodeherd.model.catalog import Catalog, InstanceType, gpu_model_of
 from nodeherd.model.groups import Group, Price
 from nodeherd.model.keys import ARCH, INSTANCE_TYPE, INSTANCE_TYPE_LABELS, OS
-from nodeherd.model.nodes import NodeTemplate
+from nodeherd.model.nodes import LocalResources, NodeTemplate
 from nodeherd.model.pods import Shape
 from nodeherd.model.quantities import CPU, MEMORY, PODS, Resources
 from nodeherd.model.selectors import Labels
@@ -157,6 +157,8 @@ class Modeller:
             labels | selector,
             node.taints,
             kind.capacity and _apart_from_the_type(node.capacity) | kind.capacity | pods,
+            # Devices and local disks come with the type, and the catalog does not know them.
+            node.brings and LocalResources(unseen=node.brings.unseen),
         )
         usual_size = min(source.group.max_size, _USUAL_MAX_SIZE)
         group = Group(

@@ -83,12 +83,13 @@ class _Search:
         self._types = [
             kind
             for name, kind in request.catalog.types.items()
-            if not any(fnmatchcase(name, pattern.lower()) for pattern in request.excluded)
+            if not any(_excludes(pattern, name) for pattern in request.excluded)
         ]
 
     def run(self) -> GroupAdvice:
         freedoms, slate = self._request.freedoms, self._slate
         groups = sorted((one.group for one in self._groups), key=lambda group: group.key)
+        self._warn_of_input()
         today = self._today()
         advice = GroupAdvice(len(slate.pods), groups, today, warnings=self._warnings)
         if not (slate.pods and today.per_hour):
@@ -200,12 +201,27 @@ class _Search:
 
     def _never_worth_buying(self, advice: GroupAdvice) -> list[str]:
         groups = [*self._groups, *(step.added for step in advice.steps)]
-        held = self._slate.shapes_held(groups, list(self._request.occasional_shapes))
-        covered = set[str]().union(*(held[name] for name in advice.advised.nodes))
-        return [
-            group.key
-            for group in advice.groups
-            if group.key not in advice.advised.nodes and held[group.key] <= covered
+        used = [one.group for one in groups if one.group.key in advice.advised.nodes]
+        shapes = list(self._request.occasional_shapes)
+        if any(group.spot for group in used):
+            shapes += self._slate.shapes
+        held = self._slate.shapes_held(groups, shapes)
+
+        def is_needed(group: Group) -> bool:
+            """Spot machines can run out, so they do not stand in for on-demand ones."""
+            others = (held[one.key] for one in used if group.spot or not one.spot)
+            return group.key in advice.advised.nodes or bool(held[group.key].difference(*others))
+
+        return [group.key for group in advice.groups if not is_needed(group)]
+
+    def _warn_of_input(self) -> None:
+        if self._slate.elsewhere:
+            pods = some(self._slate.elsewhere)
+            self._warnings.append(f"Pods on nodes that are in no group are left out: {pods}.")
+        self._warnings += [
+            f"--exclude {pattern} matches no instance type of the catalog."
+            for pattern in self._request.excluded
+            if not any(_excludes(pattern, name) for name in self._request.catalog.types)
         ]
 
     def _warn_of_selectors(self) -> None:
@@ -224,6 +240,10 @@ class _Search:
                 f"The cheapest mix has fewer nodes than the minimum sizes of {some(above)}. "
                 "Lower those to save it all."
             )
+
+
+def _excludes(pattern: str, instance_type: str) -> bool:
+    return fnmatchcase(instance_type, pattern.lower())
 
 
 def _beats(mix: Mix, other: Mix, today: Mix) -> bool:
