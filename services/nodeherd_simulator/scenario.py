@@ -10,7 +10,7 @@ from nodeherd.files import name_of, read_text
 from nodeherd.model.buffers import CapacityBuffer
 from nodeherd.model.durations import format_duration
 from nodeherd.model.errors import BadInput
-from nodeherd.model.groups import Group
+from nodeherd.model.groups import Group, claim_order
 from nodeherd.model.keys import CANDIDATE_TAINT, HOLD_TAINT, HOSTNAME, RETIRING_TAINT, ZONE
 from nodeherd.model.nodes import Node, NodeTemplate
 from nodeherd_planner.decide.fleet.prices import estimate_price
@@ -103,7 +103,7 @@ def _keep_to_groups(trace: Trace, groups: Sequence[Group]) -> None:
 
 
 def _group_of(node: Node, groups: Sequence[Group]) -> Group | None:
-    selectors = ((group, group.node_selector) for group in groups)
+    selectors = ((group, group.node_selector) for group in sorted(groups, key=claim_order))
     return next(
         (
             group

@@ -161,6 +161,14 @@ def test_a_new_group_has_its_models_labels_taints_and_zones(advise, tmp_path):
     assert eksctl["labels"].items() <= seen.template.labels.items()
 
 
+def test_a_new_groups_nodes_are_its_own_though_its_model_selects_them_too(advise, tmp_path):
+    choosy = pods("cache", 8, memory="16Gi", nodeSelector={"pool": "general"})
+    groups = yaml.safe_load(advise(choosy, [typed()], output="groups").stdout)["groups"]
+    later = [node("n1", labels=groups[-1]["template"]["labels"])]
+    spend = nodeherd.json("cost", *file_flags(tmp_path, later, groups), "--by=group")
+    assert [(one["name"], one["perHour"]) for one in spend["parts"]] == [("r-xlarge", 0.3)]
+
+
 @pytest.mark.parametrize("label", ["eks.amazonaws.com/nodegroup", INSTANCE_TYPE])
 def test_pods_that_select_their_groups_name_or_type_are_named(advise, label):
     own = {label: "m.xlarge"}

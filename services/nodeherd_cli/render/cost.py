@@ -85,7 +85,7 @@ class CostReport:
             yield "The input has no pods, so all room counts as idle."
         if lost := sorted(key for key, pod in pods.items() if pod.node and pod.node not in nodes):
             yield f"Pods whose nodes are not in the input are left out: {some(lost)}."
-        is_described = records[ResourceSlice] and records[ResourceClaim]
+        is_described = bool(records[ResourceSlice]) and bool(records[ResourceClaim])
         if not is_described and any(shape.resource_claims for shape in records[Shape].values()):
             yield "Pods with DRA claims pay for no GPU without ResourceSlices and ResourceClaims."
 

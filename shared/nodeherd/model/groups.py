@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import field
 
 from nodeherd.model.base import Tagged, Value
+from nodeherd.model.keys import GROUP_LABEL
 from nodeherd.model.nodes import NodeTemplate
 from nodeherd.model.quantities import Resources
 from nodeherd.model.selectors import Labels
@@ -101,6 +102,11 @@ class Group(Tagged, frozen=True, tag="Group"):
     prepaid: int = 0
     # Whether its spot notices reach the cluster only through a handler that runs there.
     needs_termination_handler: bool = False
+
+
+def claim_order(group: Group) -> tuple[bool, str]:
+    """A node that several groups select belongs to the first. One that it names comes first."""
+    return GROUP_LABEL not in (group.node_selector or ()), group.key
 
 
 class CloudPoll(Tagged, frozen=True, tag="CloudPoll"):

@@ -32,6 +32,8 @@ DELETION_COSTS = frozenset((DELETION_COST, OUR_DELETION_COST))
 RESTART_MARKER = "nodeherd/restarted-for"
 # "false" on a Deployment keeps it from being restarted.
 SURGE = "nodeherd/surge"
+# Tells an advised group's nodes from its model's, where they must share the model's own label.
+GROUP_LABEL = "nodeherd/group"
 
 # Prefixes of the annotations that records keep. Any other could hold a secret.
 READ_ANNOTATIONS = (

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from nodeherd.model.groups import Group, InstanceState
+from nodeherd.model.groups import Group, InstanceState, claim_order
 from nodeherd.model.nodes import Node
 from nodeherd.model.policy.health import HealthPolicy
 from nodeherd.model.records import Records
@@ -82,9 +82,9 @@ class Census:
         self.node_by_provider_id = {node.provider_id: node.key for node in ordered}
         self.labels_by_zone = {zone_in(node.labels): node.labels for node in ordered}
         self.group_by_node = {}
-        for name, group in sorted(groups.items()):
+        for group in sorted(groups.values(), key=claim_order):
             for node_name in self._claimed_by(group):
-                self.group_by_node.setdefault(node_name, name)
+                self.group_by_node.setdefault(node_name, group.key)
         newest = defaultdict(list)
         for node in reversed(ordered):
             newest[self.group_by_node.get(node.key)].append(node.key)

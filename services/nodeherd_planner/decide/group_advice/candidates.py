@@ -11,7 +11,7 @@ import numpy as np
 
 from nodeherd.model.catalog import Catalog, InstanceType, gpu_model_of
 from nodeherd.model.groups import Group, Price
-from nodeherd.model.keys import ARCH, INSTANCE_TYPE, INSTANCE_TYPE_LABELS, OS
+from nodeherd.model.keys import ARCH, GROUP_LABEL, INSTANCE_TYPE, INSTANCE_TYPE_LABELS, OS
 from nodeherd.model.nodes import LocalResources, NodeTemplate
 from nodeherd.model.pods import Shape
 from nodeherd.model.quantities import CPU, MEMORY, PODS, Resources
@@ -23,8 +23,6 @@ from nodeherd_planner.decide.fleet.totals import ACCELERATOR_LABELS, count_gpus
 from nodeherd_planner.decide.fleet.zones import depends_on_zone
 from nodeherd_planner.decide.group_advice.blank_slate import EmptyGroup
 
-# Tells a new group's nodes from its model's, where they must share the model's own label.
-GROUP_LABEL = "nodeherd/group"
 # The cloud or eksctl sets these to the group's name.
 _NAME_LABELS = ("eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name")
 # No new group can share these with its model.

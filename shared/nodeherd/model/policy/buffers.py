@@ -14,7 +14,3 @@ class BufferPolicy(Section, frozen=True):
     capacity_buffer_pod_injection_enabled: Annotated[
         bool, setting("Keep the spare room that CapacityBuffers ask for. No pod is made.")
     ] = False
-
-    @property
-    def reads_buffers(self) -> bool:
-        return self.capacity_buffer_controller_enabled or self.capacity_buffer_pod_injection_enabled
