@@ -196,6 +196,21 @@ def test_pods_of_no_group_and_a_pattern_that_matches_nothing_are_named(advise):
     assert ("--exclude metal matches no" in said, said.count("--exclude")) == (True, 1)
 
 
+@pytest.mark.parametrize(
+    ("flag", "is_named"),
+    [
+        ("--cores-total=0:39", True),
+        ("--cores-total=0:40", False),
+        ("--max-price-per-hour=1.4", True),
+        ("--max-nodes-per-scaleup=1", False),
+    ],
+)
+def test_a_limit_that_the_mix_would_pass_is_named(advise, flag, is_named):
+    result = advise(pods("web", 40), [typed()], flag, output="table")
+    assert "saves $0.500 an hour" in result.stdout
+    assert (f"10 of c-xlarge, and they would pass {flag[:12]}" in result.stderr) is is_named
+
+
 def test_a_types_name_stays_text(advise):
     odd = CATALOG.replace("c.xlarge", '"no: [x] #\n- y"')
     for output, key in (("groups", "groups"), ("eksctl", "managedNodeGroups")):

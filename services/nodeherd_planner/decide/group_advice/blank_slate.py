@@ -19,6 +19,7 @@ from nodeherd_planner.decide.fleet import GroupState
 from nodeherd_planner.decide.fleet.arrivals import probe
 from nodeherd_planner.decide.fleet.learned import FORMAT_VERSION, Learned, launch_spec_of
 from nodeherd_planner.decide.scale_up import buy
+from nodeherd_planner.decide.scale_up.allowance import Allowance
 from nodeherd_planner.decide.scale_up.demand import read_demand
 from nodeherd_planner.decide.scale_up.offerings import Offerings, survey
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
@@ -110,6 +111,19 @@ class BlankSlate:
         )
         estimated = any(fleet.groups[name].price.estimated for name in bought.add)
         return Mix(bought.per_hour, bought.add, estimated, bought.unplaced)
+
+    def why_not_allowed(self, groups: Sequence[EmptyGroup], mix: Mix) -> str:
+        """The first limit on the whole cluster that the mix passes. Empty if there is none."""
+        snapshot, real = self._situation(groups, prefer_spot=True).snapshot, self._real
+        # That one only spreads a purchase over several plans.
+        policy = replace(real.policy, up=replace(real.policy.up, max_nodes_per_scaleup=0))
+        situation = Situation(snapshot, Memory(), policy, real.now, preview=True)
+        allowance = Allowance.of(situation, None).under_price_cap(situation)
+        for name, nodes in mix.nodes.items():
+            if why := allowance.why_not(name, nodes):
+                return f"{nodes:,} of {name}, and {why}"
+            allowance.spend(name, nodes)
+        return ""
 
     def offerings(self, groups: Sequence[EmptyGroup]) -> Offerings:
         situation = self._situation(groups, prefer_spot=True)

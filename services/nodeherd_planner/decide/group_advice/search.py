@@ -110,6 +110,7 @@ class _Search:
             if freedom not in freedoms:
                 advice.what_if[freedom] = self._what_if(modeller, freedom, advice)
         self._warn_of_minimums(advice)
+        self._warn_of_limits(advice)
         self._warn_of_selectors()
         return advice
 
@@ -232,6 +233,11 @@ class _Search:
                 f"Pods that select nodes by {labels} may be kept from every new group: "
                 f"{some(pods)}. A label of your own would let them move."
             )
+
+    def _warn_of_limits(self, advice: GroupAdvice) -> None:
+        groups = [*self._groups, *(step.added for step in advice.steps)]
+        if why := self._slate.why_not_allowed(groups, advice.advised):
+            self._warnings.append(f"nodeherd would not buy all of the cheapest mix. It has {why}.")
 
     def _warn_of_minimums(self, advice: GroupAdvice) -> None:
         nodes = advice.advised.nodes
