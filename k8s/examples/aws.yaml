@@ -1,4 +1,4 @@
-# Scaling, cycling and the janitor on EKS. docs/install.md shows how to make the role.
+# Scaling and cycling on EKS. docs/eks.md shows how to make the role.
 image:
   repository: nodeherd  # Where you pushed it.
 
@@ -27,8 +27,6 @@ watcher:
 actuator:
   serviceAccount: *role
 
-janitor:
-  enabled: true
-  # If the URL has a password, prefer `existingSecret`.
-  resqueUrls: ["redis://resque-redis.default:6379/0"]
-  podSelector: app=resque-worker
+# Scaling and cycling work without Flower. For the janitor's values, see janitor-only.yaml.
+flower:
+  enabled: false

@@ -17,6 +17,8 @@ from tests.support.chart import (
     CHART,
     COMPONENT,
     EXAMPLES,
+    FLOWER,
+    JANITOR,
     ToolFailed,
     command_and_env,
     helm,
@@ -91,7 +93,8 @@ def test_a_rendering_has_the_definitions_only_if_asked(example, flags, kinds):
 @pytest.mark.parametrize(
     ("example", "values", "services", "features"),
     [
-        ("aws", {}, "watcher actuator janitor", "always scaling cycling"),
+        ("aws", {}, "watcher actuator", "always scaling cycling"),
+        ("aws", {"janitor": JANITOR}, "watcher actuator janitor", "always scaling cycling"),
         (
             "gce",
             {"cycling": {"enabled": False}, "extraArgs": {"set-pod-deletion-cost": None}},
@@ -157,10 +160,9 @@ def test_deletion_costs_bring_the_right_to_patch_pods():
 def test_rights_follow_the_settings_that_need_them():
     flags = {"unhealthy-pod-termination-after": "5m", "status-config-map-name": "state"}
     flags["set-pod-deletion-cost"] = None
-    objects = render(
-        "aws", extraArgs=flags, cycling={"removePodLabels": False}, janitor={"podNamespace": "shop"}
-    )
-    usual, now = granted(rendered("aws")), granted(objects)
+    janitor = JANITOR | {"podNamespace": "shop"}
+    objects = render("aws", extraArgs=flags, cycling={"removePodLabels": False}, janitor=janitor)
+    usual, now = granted(render("aws", janitor=JANITOR)), granted(objects)
     assert {grant for grant in now - usual if grant[-1] != "state"} == {
         ("actuator", False, "delete", "", "pods", ""),
         ("janitor", True, "list", "", "pods", ""),
@@ -183,6 +185,10 @@ def test_every_service_takes_its_rendered_settings(example, monkeypatch):
         assert settings.dry_run is (example == "dry-run")
         assert settings.manages_nodes is (example != "janitor-only")
         assert secret_values(objects)["nodeherd-redis", "password"] in settings.service.redis_url
+
+
+def test_the_aws_example_runs_only_what_scaling_and_cycling_need():
+    assert pod_templates(rendered("aws")).keys() == {"watcher", "planner", "actuator", "redis"}
 
 
 def test_the_gce_example_does_not_yield_to_gkes_lease(monkeypatch):
@@ -239,7 +245,7 @@ def test_cluster_autoscalers_values_carry_over(monkeypatch):
 
 
 def test_each_pod_holds_only_its_own_credentials(monkeypatch):
-    objects = render("aws", chatops=SLACK)
+    objects = render("aws", chatops=SLACK, janitor=JANITOR, flower=FLOWER)
     held = {}
     for service, pod in pod_templates(objects).items():
         sources = (each.get("valueFrom") for each in pod["spec"]["containers"][0]["env"])
@@ -269,8 +275,8 @@ def test_existing_secrets_and_accounts_are_used_and_not_made():
         "aws",
         redis={"bundled": False, "tlsSecret": "ca", **theirs},
         chatops={"enabled": True, **theirs},
-        janitor=theirs,
-        flower=theirs,
+        janitor=JANITOR | theirs,
+        flower=FLOWER | theirs,
         actuator={"serviceAccount": {"create": False, "name": "cluster-autoscaler"}},
     )
     pods = pod_templates(objects)
@@ -301,7 +307,7 @@ def test_pods_restart_together_when_a_rendering_makes_up_another_password():
 
 @pytest.mark.parametrize("example", ["aws", "single-pod"])
 def test_selectors_find_their_pods_and_no_pod_can_be_stranded(example):
-    objects = rendered(example)
+    objects = render(example, flower=FLOWER)
     pods = pod_templates(objects)
 
     def selected(labels):

@@ -14,6 +14,8 @@ from nodeherd_lab.workloads import deploy, events, is_ready, ready_pods, scale
 from tests.support.chart import (
     CHART,
     EXAMPLES,
+    FLOWER,
+    JANITOR,
     NAMESPACE,
     ToolFailed,
     helm,
@@ -39,7 +41,8 @@ EVERY_OPTION = {
         "existingSecret": "slack",
         "envFrom": [{"secretRef": {"name": "a"}}],
     },
-    "janitor": {"podNamespace": "default"},
+    "janitor": JANITOR | {"podNamespace": "default"},
+    "flower": FLOWER,
     "actuator": {
         "env": {"GOOGLE_APPLICATION_CREDENTIALS": "/keys/key.json"},
         "volumes": [{"name": "keys", "secret": {"secretName": "keys"}}],
@@ -182,8 +185,9 @@ def test_the_smaller_installations_work(lab, start_pods, example):
 
 def test_the_whole_story_needs_no_more_than_each_services_own_rights(lab, start_pods):
     denied = denials(lab)
-    janitor, one = {"resqueUrls": [lab.redis_url], "podSelector": "app=web"}, {"replicas": 1}
-    pods = start_pods("aws", janitor=janitor, watcher=one, planner=one)
+    janitor = JANITOR | {"resqueUrls": [lab.redis_url], "podSelector": "app=web"}
+    one = {"replicas": 1}
+    pods = start_pods("aws", janitor=janitor, flower=FLOWER, watcher=one, planner=one)
     pods.wait_until_ready()
     login = pods.secrets["nodeherd-flower", "login"]
     assert [status_of(pods.flower_port, "/", given) for given in (None, login)] == [401, 200]

@@ -1,10 +1,10 @@
-"""The chart's `aws.yaml` example as a Helm release on the real node."""
+"""The `aws.yaml` example, with the janitor and Flower, as a Helm release on the real node."""
 
 from nodeherd_lab.workloads import is_ready
 from tests.real import images
 from tests.real.folders import LOGS
 from tests.real.node import ON_THE_REAL_NODE
-from tests.support.chart import CHART, COMPONENT, NAMESPACE, helm, run_tool
+from tests.support.chart import CHART, COMPONENT, FLOWER, JANITOR, NAMESPACE, helm, run_tool
 from tests.support.commands import Commands
 from tests.support.deployed import NO_CLOUD
 from tests.support.herd import QUICK
@@ -29,13 +29,16 @@ class Release:
         self._commands = Commands({"KUBECONFIG": str(lab.kubeconfig)})
         keys = {name: lab.env[name] for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
         cloud = {"env": NO_CLOUD | keys | {"AWS_ENDPOINT_URL": aws_url}}
-        self._values = {name: {"env": NO_CLOUD} for name in SERVICES} | {
+        self._values = {
             "image": image("nodeherd"),
             "redis": {"image": image("redis")},
             "nodeSelector": ON_THE_REAL_NODE,
             "autoDiscovery": [lab.env["NODEHERD_NODE_GROUP_AUTO_DISCOVERY"]],
             "watcher": cloud,
+            "planner": {"env": NO_CLOUD},
             "actuator": cloud,
+            "janitor": JANITOR | {"env": NO_CLOUD},
+            "flower": FLOWER | {"env": NO_CLOUD},
         }
 
     def install(self, chart=CHART, flags=None, **values):

@@ -15,6 +15,13 @@ CHART = ROOT / "k8s"
 EXAMPLES = sorted(path.stem for path in (CHART / "examples").glob("*.yaml"))
 NAMESPACE = "nodeherd"
 COMPONENT = "app.kubernetes.io/component"
+# Values for the two services that the example `aws` leaves out.
+JANITOR = {
+    "enabled": True,
+    "resqueUrls": ["redis://resque-redis.default:6379/0"],
+    "podSelector": "app=resque-worker",
+}
+FLOWER = {"enabled": True}
 
 
 class ToolFailed(Exception):
