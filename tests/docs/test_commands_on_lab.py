@@ -50,7 +50,9 @@ class Reader:
         for place in (folder, folder / "chart" / "templates"):
             save(place / "deployment.yaml", workload("Deployment", "shop"))
         (folder / "groups.yaml").write_text(example("plan.md", "groups"))
-        (folder / "general.yaml").write_text(example("cycling.md", "apiVersion"))
+        (folder / "general.yaml").write_text(example("image-rolls.md", "apiVersion"))
+        (folder / "values.yaml").write_text(example("eks.md", "clusterName"))
+        self.type("kubectl -n kube-system create deployment cluster-autoscaler --image ca -r 0")
         self.type("kubectl apply -f general.yaml; kubectl get nodes -o json > cluster.json")
 
     def make_history(self):

@@ -3,6 +3,9 @@
 Left to itself, the scheduler spreads evicted pods over all free room, and strands the large ones.
 So each turn soft-taints the nodes on which its pods could take room that is meant for others, and
 the next turn waits until they have landed. A soft taint outweighs any other default score.
+
+Predicting the scheduler's choice instead would only show that a tight packing cannot come true, and
+would depend on each cluster's score plugins.
 """
 
 from collections import Counter, defaultdict
