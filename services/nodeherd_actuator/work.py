@@ -78,6 +78,10 @@ class Work:
     def restart(self, stage: str) -> None:
         self.lock.save(replace(self.action, stages={**self.action.stages, stage: self.now}))
 
+    def note_eviction(self, pod: str) -> None:
+        """Only `why` reads it, so it costs no write of its own, and is stored with the next."""
+        self.lock.action = replace(self.action, evicted={**self.action.evicted, pod: self.now})
+
     def withdraw_pending_write(self, group: str, write: str) -> None:
         if write in self.lock.target(group).promised:
             with self.lock.group_lock(group, self.now):

@@ -19,7 +19,7 @@ MOST_HISTORY = 50
 
 USAGE = (
     "status",
-    "why pod/NAMESPACE/NAME | node/NAME",
+    "why NAME | pod/NAMESPACE/NAME | deployment/NAMESPACE/NAME | node/NAME | group/NAME",
     "history [--failed] [--kind plan|action|task] [--since 1h] [--grep TEXT] [-n 10]",
     "replay ID | --failed [--since 1h]",
     "cycle NODEGROUP... [--nodes NODE,...] [--concurrency N]",

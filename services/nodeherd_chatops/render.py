@@ -50,6 +50,7 @@ def status_message(status: Status) -> Message:
             ],
         ),
         *_part("Groups", [_group(group) for group in status.groups]),
+        *_part("Out of date", [f"{o.count} of {o.group}: {o.message}" for o in status.outdated]),
         *_part(
             "Janitor",
             [
@@ -63,6 +64,7 @@ def status_message(status: Status) -> Message:
             "Services",
             ["; ".join((f"{one.service}: {one.state}", *one.problems)) for one in status.services],
         ),
+        *_part("Settings that differ from their defaults", status.settings),
     ]
     nodes = sum(group.ready for group in status.groups)
     pending = sum(tally.count for tally in status.pending_pods)
@@ -72,7 +74,7 @@ def status_message(status: Status) -> Message:
 
 
 def why_message(why: Why, now: float) -> Message:
-    lines = [why.message]
+    lines = [why.message, *why.details]
     if why.outdated:
         lines.append(f"It is out of date: {why.outdated}")
     if why.stale:
@@ -81,6 +83,7 @@ def why_message(why: Why, now: float) -> Message:
         lines.append(f"What would change it: {why.remedy}")
     if why.until and why.until > now:
         lines.append(f"It changes by itself in {_span(now, why.until)}.")
+    lines += _part("Blocked by", [why.blocker, *why.other_blockers] if why.blocker else [])
     lines += _part("Groups", [f"{group}: {cause}" for group, cause in why.causes.items()])
     lines += _part("Its pods go", [f"{pod} to {node}" for pod, node in why.moves.items()])
     return Message(f"{why.subject}: {why.outcome} ({why.reason})", lines)

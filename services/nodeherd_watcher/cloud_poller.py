@@ -9,8 +9,11 @@ import threading
 import time
 from collections.abc import Collection, Iterable
 
+from msgspec.structs import replace
+
 from nodeherd.clouds.cloud import Cloud
 from nodeherd.clouds.lookups import MINUTE, Clock, RateLimit
+from nodeherd.clouds.settings import CloudSettings
 from nodeherd.model.groups import CloudPoll, Group
 from nodeherd_watcher.mirror import Mirror
 
@@ -19,6 +22,7 @@ SHORTEST_GAP = 1.0
 _MOST_GROUPS_A_READ = 100
 # Each return from `step` shows the liveness check that we are not stuck.
 _LONGEST_WAIT = 60.0
+_NO_SETTINGS = CloudSettings()
 
 
 class CloudPoller:
@@ -29,8 +33,10 @@ class CloudPoller:
         interval: float,
         read_lag: float,
         clock: Clock = time.monotonic,
+        settings: CloudSettings = _NO_SETTINGS,
     ) -> None:
         self._cloud = cloud
+        self._settings = settings
         self._mirror = mirror
         self._interval = interval
         self._read_lag = read_lag
@@ -98,14 +104,16 @@ class CloudPoller:
             self._early_polls.count_call(began)
         self._regular_at, started_at = began, time.time()
         self._groups = {group.key: group for group in self._cloud.poll()}
-        self._regular_at, self._poll = began + self._interval, CloudPoll(started_at)
+        self._regular_at = began + self._interval
+        unmatched = tuple(self._settings.unmatched(self._groups.values()))
+        self._poll = CloudPoll(started_at, unmatched=unmatched)
 
     def _poll_groups(self, keys: list[str], began: float) -> None:
         self._group_reads.count_call(began)
         read_at = dict.fromkeys(keys, time.time())
         unread = {key: group for key, group in self._groups.items() if key not in read_at}
         self._groups = unread | {group.key: group for group in self._cloud.poll(keys)}
-        self._poll = CloudPoll(self._poll.started_at, reread_at=self._poll.reread_at | read_at)
+        self._poll = replace(self._poll, reread_at=self._poll.reread_at | read_at)
 
     def _want(self, only: Collection[str] | None, delay: float) -> None:
         with self._asked:

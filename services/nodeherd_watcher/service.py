@@ -51,7 +51,7 @@ def run_watcher(
             store,
             wake,
             health,
-            PolledCloud(connect_cloud(cloud), cloud.scan_interval, cloud_read_lag)
+            PolledCloud(connect_cloud(cloud), cloud.scan_interval, cloud_read_lag, cloud)
             if cloud
             else None,
             [*pod_observers, ContainerEnds(store, wake)],

@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
 
 from nodeherd.clouds.cloud import Cloud
+from nodeherd.clouds.settings import CloudSettings
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.lease import RETRY_PERIOD, Lease
 from nodeherd.model.groups import CloudPoll, Group
@@ -35,6 +36,7 @@ class PolledCloud:
     cloud: Cloud
     scan_interval: float
     read_lag: float
+    settings: CloudSettings = field(default_factory=CloudSettings)
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,8 @@ class Term:
             for kind in (Group, CloudPoll):
                 mirror.remove_where(kind, lambda _key: True)
             return None
-        poller = CloudPoller(polled.cloud, mirror, polled.scan_interval, polled.read_lag)
+        poller = CloudPoller(
+            polled.cloud, mirror, polled.scan_interval, polled.read_lag, settings=polled.settings
+        )
         self._repeat("cloud", partial(poller.step, self.over))
         return poller

@@ -15,7 +15,7 @@ from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Cause, Retire, retirement_mark
 from nodeherd.model.sizes import NO_TARGET
 from nodeherd.operations.doctor.cloud import check_writes
-from nodeherd.operations.doctor.findings import Level
+from nodeherd.operations.findings import Level
 from nodeherd.operations.status import status
 from nodeherd.store.formats import pack
 from nodeherd_actuator.steps import retire

@@ -121,6 +121,7 @@ def test_a_dry_run_needs_only_to_read_and_notes_what_another_autoscaler_does(lab
     site.why(f"pod/default/{pod}", outcome="new-node")
     status = site.nodeherd.json("status")
     assert status["dryRun"]
+    assert any(flag.startswith("--node-group-auto-discovery=") for flag in status["settings"])
     assert status["groups"][0]["onTheirWay"] == 0
     assert all(call.operation.startswith(("Describe", "Get")) for call in lab.aws.calls)
 

@@ -5,11 +5,15 @@ from nodeherd.model.errors import BadInput, NotFound
 from nodeherd.model.keys import PRIORITIES_CONFIG
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.pod_verdicts import PodReason
+from nodeherd.model.pods import Owner
 from nodeherd.operations.history import follow
 from nodeherd.operations.remedies import NODE_REMEDIES, POD_REMEDIES
 from nodeherd.operations.status import status
 from nodeherd.operations.why import why
+from nodeherd_cli.render.answers import why_table
 from nodeherd_cli.render.status_table import status_table
+from nodeherd_simulator.controllers import Workload
+from tests.simulation.cluster import App
 from tests.simulation.world import POLICY
 from tests.support.operating import OperatedWorld
 from tests.support.records import group
@@ -64,12 +68,83 @@ def test_status_says_what_the_recommended_settings_would_save(store):
 
 
 def test_a_stranger_and_a_slip_are_told_apart(world):
-    for stranger in ("node/nope", "pod/shop/nope"):
+    strangers = (
+        "node/nope",
+        "pod/shop/nope",
+        "pod/nope",
+        "deployment/shop/web",
+        "group/nope",
+        "nope",
+    )
+    for stranger in strangers:
         with pytest.raises(NotFound):
             why(world.nodeherd, stranger)
-    for slip in ("", "pod/web", "node/", "deployment/shop/web", "node/a b"):
+    for slip in ("", "pod/", "node/", "secret/shop/web", "node/a b", "a b", "group/a\n*"):
         with pytest.raises(BadInput, match="expected pod/NAMESPACE/NAME"):
             why(world.nodeherd, slip)
+
+
+def test_why_takes_a_deployment_a_group_and_a_name_alone(world):
+    shop = App("shop", 2, needs={"node_selector": {"pool": "none"}}).workload
+    shape = replace(shop.shape, labels={"pod-template-hash": "7d9c5"}).keyed()
+    waiting = replace(shop.template, shape=shape.key, owner=Owner("ReplicaSet", "shop-7d9c5"))
+    world.cluster.workloads.scale(Workload(waiting, shape), 2)
+    world.cluster.apps["batch"].replicas = 1
+    world.run(12)
+    nodeherd, (node,) = world.nodeherd, world.cluster.nodes
+
+    answer = why(nodeherd, "deployment/default/shop")
+    assert (answer.reason, set(answer.causes)) == ("NoGroupFits", {"cheap", "dear"})
+    assert answer.details[0].startswith("NoGroupFits: 2 of its 2 pods, such as default/shop-")
+    assert any(answer.message in event.message for event in world.cluster.events.values())
+    for spelling in ("shop", "default/shop", "deploy/shop", "Deployments/default/shop"):
+        assert why(nodeherd, spelling) == answer
+    assert why(nodeherd, "rs/default/shop-7d9c5").reason == "NoGroupFits"
+    (kept,) = why(nodeherd, "batch").details
+    assert kept.startswith(f"it keeps node {node}: pod default/batch-")
+
+    cheap = why(nodeherd, "cheap")
+    assert (cheap.subject, cheap.outcome) == ("group/cheap", "steady")
+    assert [line.split()[0] for line in cheap.details] == ["it", "NotSafeToEvictAnnotation:"]
+    assert cheap.details[1][:40] in why_table(cheap, world.now)
+    assert why(nodeherd, node).subject == f"node/{node}"
+    with pytest.raises(NotFound, match="the nearest is deployment/default/shop"):
+        why(nodeherd, "shopp")
+
+    world.cluster.apps["cheap"] = App("cheap", 1)
+    world.run(2)
+    with pytest.raises(BadInput, match="group/cheap, replicaset/default/cheap"):
+        why(nodeherd, "cheap")
+
+
+def test_why_tells_of_an_eviction_during_the_drain_and_after_it(world):
+    world.scale("web", 5)
+    world.cluster.apps["web"].replicas = 2
+    world.until(lambda: world.cluster.evicted)
+    (pod,) = (one for one in world.cluster.pods.values() if one.deleted_at)
+    world.run(1)
+    during = why(world.nodeherd, f"pod/{pod.key}")
+    assert (during.outcome, during.node) == ("evicted", pod.node)
+    assert f"to retire {pod.node}: " in during.message
+    world.until(lambda: not status(world.nodeherd).actions)
+    assert why(world.nodeherd, pod.name) == during
+    assert why(world.nodeherd, pod.node).action == during.action
+    assert not any(action.evicted for action in world.nodeherd.ledger().ended)
+
+
+def test_why_gives_every_blocker_and_calls_a_dead_node_so(world):
+    world.scale("batch", 2)
+    (node,) = world.cluster.nodes
+    answer = why(world.nodeherd, node)
+    assert {answer.blocker, *answer.other_blockers} == {f"pod {key}" for key in world.cluster.pods}
+    assert answer.remedy.startswith(f"All 2 blockers must go. For {answer.blocker}: ")
+
+    world.scale("batch", 3)
+    world.run(3)
+    world.aws.datacenter.machines()[0].healthy = False
+    dead = world.until(lambda: (one := why(world.nodeherd, node)).reason != "Busy" and one)
+    assert (dead.reason, "NotReady since" in dead.message) == ("NotReady", True)
+    assert "threshold" not in dead.remedy
 
 
 def test_silence_shows(world):

@@ -55,7 +55,9 @@ def drain(work: Work, retire: Retire, approved: Collection[str] | None) -> Wait 
         return Wait(_WHILE_PODS_END, f"waiting for pod {workloads[0].key} to end")
     going = [pod for pod in staying if approved is None or pod.uid in approved]
     if not going:
-        return Wait(_WHILE_PODS_END, f"waiting for a plan to approve pod {staying[0].key}")
+        known = work.lock.approval and work.lock.approval.waits_for
+        awaited = known or f"a plan to approve pod {staying[0].key}"
+        return Wait(_WHILE_PODS_END, f"waiting for {awaited}")
     if approved is not None:
         check_group(work, retire)
     return _evict_some(work, retire, going)
@@ -111,6 +113,7 @@ def _evict(work: Work, retire: Retire, pod: Pod) -> str | None:
         refusal = None if forced else refusal
     count_eviction(retire.cause, evicted=refusal is None)
     if refusal is None:
+        work.note_eviction(pod.key)
         tell(
             work,
             KubeEvent("Pod", pod.key, pod.uid, "ScaleDown", f"evicted to remove {retire.node}"),

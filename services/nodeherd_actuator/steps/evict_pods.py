@@ -22,5 +22,6 @@ def advance(work: Work, intent: EvictPods) -> Done:
         count_eviction("daemonset", evicted=refusal is None)
         if refusal:
             raise GiveUp(f"pod {pod.key} cannot be evicted: {refusal}")
+        work.note_eviction(pod.key)
         tell(work, KubeEvent("Pod", pod.key, pod.uid, "MakingRoom", f"evicted {intent.message}"))
     return Done(f"evicted {', '.join(intent.pods)} from {intent.node}")

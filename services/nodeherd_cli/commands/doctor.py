@@ -11,21 +11,21 @@ from nodeherd.clouds.settings import CloudSettings
 from nodeherd.kube.api import API_SERVER
 from nodeherd.model.errors import BadInput, CredentialsUnavailable, Forbidden, Unavailable
 from nodeherd.model.groups import CloudPoll, Group
-from nodeherd.model.plans import LIVE_SCOPES
 from nodeherd.model.setting import Section
-from nodeherd.operations.doctor.cloud import GRANT, check_groups, check_writes
+from nodeherd.operations.doctor.cloud import check_groups, check_writes
 from nodeherd.operations.doctor.cluster import (
     check_holds,
     check_rbac,
     check_rivals,
     check_spot_notices,
 )
-from nodeherd.operations.doctor.findings import Finding, Level
 from nodeherd.operations.doctor.own_redis import check_redis, check_services
+from nodeherd.operations.findings import Finding, Level
+from nodeherd.operations.refused_writes import GRANT
 from nodeherd.operations.status import status
 from nodeherd.runtime.logs import collected_warnings
 from nodeherd.runtime.settings import DryRun, LeaseSettings
-from nodeherd.store.verdicts import read_overview
+from nodeherd.store.verdicts import read_overviews
 from nodeherd_cli.access import OUT_OF_REACH, Access, AccessSettings, access_to
 from nodeherd_cli.options import output_option
 from nodeherd_cli.render.tables import table
@@ -84,8 +84,8 @@ def _examine(access: Access, settings: DoctorSettings) -> Iterator[Finding]:
     with suppress(*OUT_OF_REACH):
         dry_run, has_redis = status(access.installation).dry_run or dry_run, True
         yield from check_services(access.installation)
-        overviews = (read_overview(access.installation.store, scope) for scope in LIVE_SCOPES)
-        flags = tuple(flag for overview in overviews if overview for flag in overview.flags)
+        overviews = read_overviews(access.installation.store).values()
+        flags = tuple(flag for overview in overviews for flag in overview.flags)
     ignored = access.ignored_leases(settings.leases)
     yield from _run(
         "rbac", lambda: check_rbac(access.api, access.namespace, dry_run, ignored, flags)

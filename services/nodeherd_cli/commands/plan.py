@@ -9,7 +9,6 @@ import click
 from msgspec.structs import replace
 
 from nodeherd.model.errors import BadInput
-from nodeherd.model.groups import Group
 from nodeherd.model.policy import Policy
 from nodeherd.model.policy.unmatched import unmatched_settings
 from nodeherd.model.priorities import priority_problems
@@ -70,7 +69,7 @@ def command(
         else:
             shown = _render(make_preview(reading, settings.policy, at), output)
             skipped = priority_problems(reading.records, settings.policy.up)
-            skipped += unmatched_settings(settings.policy, reading.records[Group])
+            skipped += unmatched_settings(settings.policy, reading.records)
             reading.warnings += [f"{one[0].upper()}{one[1:]}." for one in skipped]
         click.echo(shown)
     tell(reading.notes, reading.warnings)

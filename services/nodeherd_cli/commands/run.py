@@ -5,11 +5,13 @@ from importlib import import_module
 from typing import Annotated, Literal
 
 import click
+from msgspec.structs import replace
 
 from nodeherd.clouds.settings import CloudSettings
 from nodeherd.model.plans import LIVE_SCOPES, Scope
 from nodeherd.model.policy import Policy
 from nodeherd.model.setting import Section, changed_settings, setting
+from nodeherd.runtime.flags import changed_flags
 from nodeherd.runtime.flower import FlowerSettings, run_flower
 from nodeherd.runtime.health import Health, serve_health
 from nodeherd.runtime.logs import configure_logs
@@ -51,6 +53,13 @@ class RunSettings(Section, frozen=True):
     def manages_nodes(self) -> bool:
         return self.policy.up.scaling or self.policy.cycle.cycling
 
+    @property
+    def to_show(self) -> list[str]:
+        """For `status`: what shapes decisions. The other sections hold addresses and secrets."""
+        cloud = replace(self.cloud, gce_token="")
+        sections = cloud, self.leases, self.policy, self.history, self.janitor.policy
+        return [flag for section in sections for flag in changed_flags(section)]
+
 
 def _problems(name: str, settings: RunSettings) -> list[str]:
     problems = []
@@ -91,7 +100,7 @@ def command(name: str, settings: RunSettings) -> None:
         serve()
         from nodeherd.runtime.reporting import reporting
 
-        with reporting(settings.service, full_name, health, settings.dry_run):
+        with reporting(settings.service, full_name, health, settings.dry_run, settings.to_show):
             _run_one(name, settings, health)
 
 

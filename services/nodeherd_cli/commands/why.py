@@ -2,7 +2,8 @@
 
 import click
 
-from nodeherd.operations.why import parse_subject, why
+from nodeherd.operations.subjects import parse_subject
+from nodeherd.operations.why import why
 from nodeherd_cli.access import AccessSettings, access_to
 from nodeherd_cli.options import output_option
 from nodeherd_cli.render.answers import why_table
@@ -17,12 +18,19 @@ from nodeherd_cli.settings_command import SettingsCommand
     epilog="""\b
 Examples:
   nodeherd why pod/shop/web-7d9c5-x2x4q
-  nodeherd why node/ip-10-0-3-17.eu-west-1.compute.internal""",
+  nodeherd why node/ip-10-0-3-17.eu-west-1.compute.internal
+  nodeherd why deployment/shop/web
+  nodeherd why group/general
+  nodeherd why web""",
 )
-@click.argument("subject", metavar="pod/NAMESPACE/NAME|node/NAME")
+@click.argument("subject", metavar="[KIND/][NAMESPACE/]NAME")
 @output_option
 def command(subject: str, output: str, settings: AccessSettings) -> None:
-    """Say why a pod waits, or why a node stays or was removed, and what would change that."""
+    """Say why a pod waits, or why a node stays or was removed, and what would change that.
+
+    KIND is pod, node, group, deployment, statefulset, daemonset, replicaset or job. The kind and
+    the namespace may be left out where only one thing has that name.
+    """
     parse_subject(subject)
     with access_to(settings) as access:
         answer = why(access.installation, subject)

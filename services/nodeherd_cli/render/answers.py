@@ -32,6 +32,7 @@ def why_table(why: Why, now: float) -> str:
     rows: dict[str, Cell] = {
         "Because": "" if why.causes else why.message,
         "Groups": [f"{group}: {cause}" for group, cause in why.causes.items()],
+        "Also": list(why.details),
         "Group": why.group,
         "Node": why.node,
         "Blocked by": [why.blocker, *why.other_blockers] if why.blocker else "",
@@ -42,9 +43,10 @@ def why_table(why: Why, now: float) -> str:
         "Until": f"{local_time(why.until)}, {relative(why.until, now)}" if why.until else "",
         "Decided": relative(why.at, now) + ", and the planner has stopped since" * why.stale,
     }
-    heads = [why.subject.partition("/")[0].capitalize(), why.subject.partition("/")[2]]
+    kind, _, name = why.subject.partition("/")
+    heads = [kind.capitalize(), name]
     verdict: Sequence[Cell] = ("Verdict", f"{why.outcome} ({why.reason})")
-    return table(heads, [verdict, *((name, cell) for name, cell in rows.items() if cell)])
+    return table(heads, [verdict, *((head, cell) for head, cell in rows.items() if cell)])
 
 
 def history_table(items: Sequence[HistoryItem]) -> str:

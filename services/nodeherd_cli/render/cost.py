@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from nodeherd.model.devices import ResourceClaim, ResourceSlice
 from nodeherd.model.nodes import Node
-from nodeherd.model.pods import Pod, Shape
+from nodeherd.model.pods import Pod, Shape, workload_of
 from nodeherd_cli.render.tables import paragraph, table
 from nodeherd_cli.render.text import about, as_json, counted, hourly, monthly, plain, some
 from nodeherd_planner.decide.bill.shares import (
@@ -17,7 +17,6 @@ from nodeherd_planner.decide.bill.shares import (
     Use,
     by_namespace,
     split_bill,
-    workload_of,
 )
 from nodeherd_planner.decide.situation import Situation
 

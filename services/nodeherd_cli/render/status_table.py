@@ -41,6 +41,7 @@ def status_table(status: Status) -> str:
             [(one.server, relative(one.at, now), _swept(one)) for one in status.janitor],
         ),
         _services(status),
+        _part(["SETTINGS THAT DIFFER FROM THEIR DEFAULTS"], [[one] for one in status.settings]),
     ]
     return "\n\n".join(filter(None, parts))
 

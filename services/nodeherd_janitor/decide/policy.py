@@ -29,6 +29,9 @@ class JobRule(Value, frozen=True):
     pattern: str
     treatment: Treatment
 
+    def __str__(self) -> str:
+        return f"{'queue' if self.by_queue else 'class'}:{self.pattern}={self.treatment}"
+
 
 def _parse_rule(text: str) -> JobRule:
     if not (found := re.fullmatch(r"(queue|class):(.+)=(requeue|purge|leave)", text)):

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from nodeherd.model.cycling import CycleRequest, Phase
-from nodeherd.model.groups import Group
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.node_verdicts import NodeVerdict
+from nodeherd.model.plans import Scope
 from nodeherd.model.pod_verdicts import PodVerdict
 from nodeherd.model.policy.unmatched import unmatched_settings
 from nodeherd.model.priorities import priority_problems
@@ -23,10 +23,12 @@ from nodeherd.store.verdicts import (
     Overview,
     Tally,
     Verdicts,
+    not_cycled,
     publish_purchase,
     publish_verdicts,
 )
-from nodeherd_planner.decision import Decision
+from nodeherd_planner.decide.disruption.observers import node_groups
+from nodeherd_planner.decision import Decision, situation_of
 from nodeherd_planner.recording.advice import Advice
 
 # Up to this many verdicts are published at every change. Each thousand more adds a second's rest.
@@ -62,27 +64,25 @@ class VerdictPublisher:
                 return
         tallies, outdated = _tally((*plan.pods, *plan.nodes)), _outdated(plan.nodes)
         overview = replace(surroundings, at=now, tallies=tallies, outdated=outdated)
-        verdicts = Verdicts(now, plan.pods, plan.nodes, _back_offs(decision))
+        overview = _with_notices(overview, decision)
+        verdicts = Verdicts(now, plan.pods, plan.nodes)
         publish_verdicts(self._store, decision.input.scope, overview, verdicts)
         self._said, self._said_at = saying, now
 
 
 def _surroundings(decision: Decision) -> Overview:
     records = decision.snapshot.records
-    unmatched = unmatched_settings(decision.input.policy, records[Group])
-    for warning in unmatched:
-        warn_once(warning)
+    searches = (
+        decision.input.scope is Scope.DISRUPT and decision.input.policy.down.replace_with_cheaper
+    )
     return Overview(
         0.0,
         decision.plan.groups,
         policy=decision.input.policy,
         flags=tuple(changed_settings(decision.input.policy)),
         pauses=records.config(PAUSES_CONFIG),
-        obstacles=(
-            *(one.obstacle for one in records[ScalingLease].values() if one.obstacle),
-            *priority_problems(records, decision.input.policy.up),
-            *unmatched,
-        ),
+        obstacles=tuple(one.obstacle for one in records[ScalingLease].values() if one.obstacle),
+        search_stopped=searches and decision.plan.memory.disrupt.replacement_cursor > 0,
         cycles=tuple(
             CycleStatus(key, at.phase or "New", at.cycled, len(at.nodes), at.message)
             for key, request in sorted(records[CycleRequest].items())
@@ -91,12 +91,19 @@ def _surroundings(decision: Decision) -> Overview:
     )
 
 
-def _back_offs(decision: Decision) -> dict[str, float]:
-    return {
-        group: launches.backoff.until
-        for group, launches in decision.plan.memory.grow.launches.items()
-        if launches.backoff and launches.backoff.until > decision.input.now
-    }
+def _with_notices(overview: Overview, decision: Decision) -> Overview:
+    """These look at every node, so only the scope that does so anyway looks, as it publishes."""
+    policy, records = decision.input.policy, decision.snapshot.records
+    if decision.input.scope is not Scope.DISRUPT:
+        return overview
+    unmatched = (*priority_problems(records, policy.up), *unmatched_settings(policy, records))
+    uncycled = {one.group for one in overview.outdated if one.group and policy.cycle.cycling}
+    if uncycled:
+        watchers = node_groups(situation_of(decision.snapshot, decision.input)).values()
+        uncycled -= {name for one in watchers for name in one.spec.groups}
+    for warning in (*unmatched, *map(not_cycled, sorted(uncycled))):
+        warn_once(warning)
+    return replace(overview, unmatched=unmatched, uncycled=tuple(sorted(uncycled)))
 
 
 def _tally(verdicts: Iterable[PodVerdict | NodeVerdict]) -> tuple[Tally, ...]:

@@ -15,11 +15,12 @@ from nodeherd.model.actions import (
     describe,
 )
 from nodeherd.model.errors import Conflict, Refused
-from nodeherd.model.history import PlanInput, is_routine
+from nodeherd.model.history import PlanInput, failed_cycle, is_routine
 from nodeherd.model.pause_changes import PauseWork, ResumeWork
 from nodeherd.model.plans import Plan, Scope
 from nodeherd.model.pod_verdicts import PodOutcome
 from nodeherd.model.retirement import Cause, Retire
+from nodeherd.operations.remedies import how_to_retry
 from nodeherd.store.epoch import EpochEnded
 from nodeherd.store.ledger import subject_of
 from nodeherd_planner.decide.fleet import Fleet
@@ -53,6 +54,8 @@ def _attempt(planner: Planner, intent: Intent, by: str) -> Action:
             return _alone(planner, Scope.GROW, intent, by)
         case PauseWork() | ResumeWork():
             raise Refused("the pauses may have changed since; give the command again")
+    if update := failed_cycle(intent):
+        raise Refused(f"it is a cycle. {how_to_retry(update.request)}")
     if is_routine(intent):
         raise Refused("it told of a moment that has passed; later plans write what is true then")
     raise Refused("it was one step of a longer course, which tries again or heals by itself")

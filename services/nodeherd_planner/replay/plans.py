@@ -27,7 +27,9 @@ def replay_plan(store: Store, plan_id: str, flags: Sequence[str] = ()) -> Replay
     given = replace(recorded.input, policy=with_flags(recorded.input.policy, flags))
     snapshot = Snapshot(records)
     again, situation = plan_from(snapshot, given), situation_of(snapshot, given)
-    same = again == recorded.plan
+    same = again == recorded.plan or (
+        recorded.input.release != RELEASE and _decided(again) == _decided(recorded.plan)
+    )
     found = [] if same else list(differences(recorded.plan, again))
     verdict = "decides as it did then" if same else "decides otherwise"
     return Replay(
@@ -42,6 +44,17 @@ def replay_plan(store: Store, plan_id: str, flags: Sequence[str] = ()) -> Replay
         more_differences=max(0, len(found) - _MOST_DIFFERENCES),
         cost_then=_cost(situation, recorded.plan),
         cost_now=_cost(situation, again),
+    )
+
+
+def _decided(plan: Plan) -> Plan:
+    """Without the advice, which another release words otherwise or does not give."""
+    return replace(
+        plan,
+        pods=tuple(replace(one, remedy="", until=None) for one in plan.pods),
+        nodes=tuple(replace(one, remedy="") for one in plan.nodes),
+        groups=tuple(replace(one, remedy="", until=None) for one in plan.groups),
+        approvals={key: replace(one, waits_for="") for key, one in plan.approvals.items()},
     )
 
 

@@ -23,10 +23,17 @@ class NamedGroup(Value, frozen=True):
     min_size: int
     max_size: int
 
+    def __str__(self) -> str:
+        return f"{self.min_size}:{self.max_size}:{self.name}"
+
 
 class TagDiscovery(Tagged, frozen=True, tag="TagDiscovery"):
     # None accepts any value.
     tags: tuple[tuple[str, str | None], ...]
+
+    def __str__(self) -> str:
+        tags = (key if value is None else f"{key}={value}" for key, value in self.tags)
+        return f"asg:tag={','.join(tags)}"
 
     def covers(self, tags: Mapping[str, str]) -> bool:
         return all(key in tags and value in (None, tags[key]) for key, value in self.tags)
@@ -37,6 +44,9 @@ class PrefixDiscovery(Tagged, frozen=True, tag="PrefixDiscovery"):
     min_size: int
     max_size: int
 
+    def __str__(self) -> str:
+        return f"mig:namePrefix={self.prefix},min={self.min_size},max={self.max_size}"
+
     def covers(self, name: str) -> bool:
         return re.match(f"(?:{self.prefix}).", name) is not None
 
@@ -45,10 +55,16 @@ class NamedPrice(Value, frozen=True):
     name: str
     per_hour: float
 
+    def __str__(self) -> str:
+        return f"{self.name}={self.per_hour}"
+
 
 class NamedCount(Value, frozen=True):
     name: str
     nodes: int
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.nodes}"
 
 
 def parse_named_groups(text: str) -> list[NamedGroup]:

@@ -1,6 +1,7 @@
 """Which cloud, and which of its groups, in Cluster Autoscaler's flags."""
 
 from collections import Counter
+from collections.abc import Collection, Iterator
 from typing import Annotated, Literal
 
 from nodeherd.clouds.flags import (
@@ -17,6 +18,8 @@ from nodeherd.clouds.flags import (
     parse_named_groups,
     parse_named_price,
 )
+from nodeherd.model.groups import Group
+from nodeherd.model.policy.unmatched import unmatched
 from nodeherd.model.setting import Section, duration, setting
 
 
@@ -100,6 +103,27 @@ class CloudSettings(Section, frozen=True):
         if self.names_groups:
             return []
         return ["no groups to manage: give --nodes or --node-group-auto-discovery"]
+
+    def unmatched(self, groups: Collection[Group]) -> Iterator[str]:
+        """The settings that name nothing among the groups that a poll has found."""
+        keys = {group.key for group in groups}
+        types = {
+            name for one in groups for name in (one.instance_type, *one.instance_types) if name
+        }
+        priced = (one.name for one in self.price)
+        yield from unmatched("--price", priced, "group or group's instance type", keys | types)
+        yield from unmatched("--prepaid", (one.name for one in self.prepaid), "group", keys)
+        # Only our own groups are known, so the one that was meant cannot be suggested.
+        for named in self.nodes:
+            url = MIG_URL.fullmatch(named.name)
+            spellings = (url["name"], "/".join(url.groups())) if url else (named.name,)
+            if keys.isdisjoint(spellings):
+                yield f"--nodes names {named.name}, and the cloud has no such group"
+        for spec in self.node_group_auto_discovery:
+            # A group's record has its name, but not its tags.
+            names = (key.rpartition("/")[2] for key in keys)
+            if not any(map(spec.covers, names) if isinstance(spec, PrefixDiscovery) else names):
+                yield f"--node-group-auto-discovery={spec} finds no group"
 
     def _aws_problems(self) -> list[str]:
         for_gce = {

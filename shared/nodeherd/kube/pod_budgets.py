@@ -79,6 +79,7 @@ def with_status(
         disruptions_allowed=max(healthy - desired, 0) if expected else 0,
         current_healthy=healthy,
         desired_healthy=desired,
+        expected_pods=expected,
     )
 
 

@@ -5,7 +5,9 @@ from enum import StrEnum
 from nodeherd.model.base import Tagged, Value
 from nodeherd.model.buffers import WriteBufferStatus
 from nodeherd.model.cycling_actions import CycleIntent, describe_cycling
+from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.pause_changes import PauseWork, ResumeWork
+from nodeherd.model.pauses import read_pauses
 from nodeherd.model.retirement import Retire
 from nodeherd.model.selectors import Taint
 from nodeherd.model.status import WriteStatus
@@ -176,6 +178,8 @@ class Action(Value, frozen=True):
     # Whether it is failing for want of a permission. Release 0.1.0 leaves this None.
     denied: bool | None = None
     bill_change: BillChange | None = None
+    # By pod key: when it was evicted.
+    evicted: dict[str, float] = {}
 
 
 def describe(intent: Intent) -> str:  # noqa: C901 - one case for each kind
@@ -201,6 +205,9 @@ def describe(intent: Intent) -> str:  # noqa: C901 - one case for each kind
             return f"taint {intent.taint.key}: {len(intent.on)} on, {len(intent.off)} off"
         case PauseWork() | ResumeWork():
             return str(intent)
+        case SetConfig() if intent.name == PAUSES_CONFIG:
+            pauses = read_pauses({key: text for key, text in intent.entries.items() if text}, 0.0)
+            return "; ".join(str(PauseWork(one)) for one in pauses.values()) or "lift pauses"
         case SetConfig():
             return f"update ConfigMap {intent.name}"
         case WriteBufferStatus():

@@ -117,6 +117,8 @@ class CloudPoll(Tagged, frozen=True, tag="CloudPoll"):
     key: str = "cloud"
     # By group, for those that have been read again since.
     reread_at: dict[str, float] = {}
+    # A sentence for each of the cloud's settings that matched nothing in the last poll of all.
+    unmatched: tuple[str, ...] = ()
 
     def read_at(self, group: str) -> float:
         return self.reread_at.get(group, self.started_at)

@@ -3,7 +3,7 @@
 import hashlib
 from enum import StrEnum
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from nodeherd.model.actions import (
     PAUSED,
@@ -21,6 +21,7 @@ from nodeherd.model.actions import (
 )
 from nodeherd.model.base import Value
 from nodeherd.model.buffers import WriteBufferStatus
+from nodeherd.model.cycling import Phase
 from nodeherd.model.cycling_actions import Annotate, CheckHealth, UpdateRequest
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.ledger import LedgerView
@@ -127,7 +128,7 @@ def entry_for(ended: Action, now: float) -> Entry | None:
     routine = is_routine(ended.intent)
     if ended.outcome is None or (routine and ended.outcome is not Outcome.FAILED):
         return None
-    return Entry(
+    entry = Entry(
         recurring_id("write", ended.message, now) if routine else ended.id,
         Kind.ACTION,
         now,
@@ -140,6 +141,17 @@ def entry_for(ended: Action, now: float) -> Entry | None:
         ended,
         bill_change=ended.bill_change,
     )
+    if ended.outcome is Outcome.DONE and (update := failed_cycle(ended.intent)):
+        # The write succeeded, but what a person looks for is the failure that it reports.
+        summary, cause = f"cycle {update.request}", update.standing.message
+        return replace(entry, summary=summary, outcome=Outcome.FAILED, message=cause)
+    return entry
+
+
+def failed_cycle(intent: Intent) -> UpdateRequest | None:
+    if isinstance(intent, UpdateRequest) and intent.standing.phase is Phase.FAILED:
+        return intent
+    return None
 
 
 def _topic_of(ended: Action) -> Topic | None:

@@ -11,6 +11,8 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 INSTANCE_TYPE_LABELS = (INSTANCE_TYPE, "beta.kubernetes.io/instance-type")
 ARCH = "kubernetes.io/arch"
 OS = "kubernetes.io/os"
+ACCELERATOR_LABELS = ("k8s.amazonaws.com/accelerator", "cloud.google.com/gke-accelerator")
+TEMPLATE_HASH = "pod-template-hash"
 
 AUTOSCALER = "cluster-autoscaler.kubernetes.io/"
 NODE_TEMPLATE_TAG = "k8s.io/cluster-autoscaler/node-template/"

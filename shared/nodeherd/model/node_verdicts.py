@@ -81,3 +81,5 @@ class NodeVerdict(Value, frozen=True):
     outdated: str = ""
     # What else keeps it, beside `blocker`.
     other_blockers: tuple[str, ...] = ()
+    # What would change it, where the plan knows more than its reason says.
+    remedy: str = ""

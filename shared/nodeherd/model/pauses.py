@@ -1,5 +1,6 @@
 """Brakes. Each is one entry of the `keys.PAUSES_CONFIG` ConfigMap, so it outlives Redis."""
 
+import shlex
 from collections.abc import Mapping
 from enum import StrEnum
 
@@ -12,6 +13,10 @@ PAUSE_VERSION = 1
 # The entries of `nodeherd handover`: while it works, and once the Lease may be let go.
 HANDING_OVER = "handing-over"
 HANDED_OVER = "handed-over"
+TAKE_OVER_AGAIN = (
+    "A handover's pause outlives a reinstall. Stop the other autoscaler, then run "
+    "`nodeherd resume`."
+)
 
 
 class Activity(StrEnum):
@@ -54,6 +59,22 @@ def read_pauses(config: Mapping[str, str], now: float) -> dict[str, Pause]:
 
 def is_handing_over(config: Mapping[str, str]) -> bool:
     return HANDING_OVER in config or HANDED_OVER in config
+
+
+def brake_entry(activity: Activity | None) -> str:
+    return f"brake-{activity}"
+
+
+def how_to_lift(pause: Pause, config: Mapping[str, str]) -> str:
+    """`pause` is one of those in `config`."""
+    if is_handing_over(config):
+        return TAKE_OVER_AGAIN
+    scope = (f" {pause.activity}" if pause.activity else "") + (
+        pause.group and f" --group {shlex.quote(pause.group)}"
+    )
+    if read_pauses(config, pause.since).get(brake_entry(pause.activity)) == pause:
+        return f"Find out why those pods did not come back, then run `nodeherd resume{scope}`."
+    return f"Run `nodeherd resume{scope}`."
 
 
 def pause_on(config: Mapping[str, str], activity: Activity, group: str, now: float) -> Pause | None:

@@ -51,6 +51,8 @@ class PodVerdict(Value, frozen=True):
     causes: dict[str, str] = {}
     # When the verdict changes with time alone.
     until: float | None = None
+    # What would change it, where the plan knows more than its reason says.
+    remedy: str = ""
 
 
 class GroupVerdict(Value, frozen=True):
@@ -65,3 +67,6 @@ class GroupVerdict(Value, frozen=True):
     # Why it cannot grow now. Empty if it can.
     held_back: str = ""
     prepaid: int = 0
+    # What would end `held_back`, and when time alone does.
+    remedy: str = ""
+    until: float | None = None

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from nodeherd.model.base import Tagged, Value
-from nodeherd.model.keys import DELETION_COST, OUR_DELETION_COST
+from nodeherd.model.keys import DELETION_COST, OUR_DELETION_COST, TEMPLATE_HASH
 from nodeherd.model.quantities import Resources
 from nodeherd.model.selectors import Labels, NodeTerm, Selector, Toleration
 
@@ -161,6 +161,17 @@ class Pod(Tagged, frozen=True, tag="Pod"):
     @property
     def name(self) -> str:
         return self.key.partition("/")[2]
+
+
+def workload_of(pod: Pod, shape: Shape) -> str:
+    """Such as `Deployment shop/web`. The pod itself, if it has no owner."""
+    if pod.owner is None:
+        return f"Pod {pod.key}"
+    kind, name = pod.owner.kind, pod.owner.name
+    # A Deployment names each of its ReplicaSets after itself and this label.
+    if kind == "ReplicaSet" and name.endswith(suffix := f"-{shape.labels.get(TEMPLATE_HASH)}"):
+        kind, name = "Deployment", name.removesuffix(suffix)
+    return f"{kind} {shape.namespace}/{name}"
 
 
 def share_equal_parts(pod: Pod) -> None:

@@ -95,6 +95,8 @@ class Approval(Value, frozen=True):
     abort_reason: str = field(default="", name="objection")
     # The Deployments whose rollouts are to be restarted, so that their successors start first.
     restarts: tuple[str, ...] = ()
+    # What the pods that are not approved waited for, when the approval was written.
+    waits_for: str = ""
 
 
 class RetirementMark(Value, frozen=True):

@@ -1,13 +1,21 @@
 """Cluster Autoscaler's Lease, which keeps two autoscalers from scaling one cluster."""
 
+from collections.abc import Mapping
+
 from nodeherd.model.base import Tagged, Value
+from nodeherd.model.pauses import TAKE_OVER_AGAIN, is_handing_over
 
 LEASE_NAME = "cluster-autoscaler"
+STOP_THE_RIVAL = "Stop the other autoscaler, or set --ignore-lease if it scales none of our groups."
 
 
 def lease_in(namespace: str) -> str:
     """As `--ignore-lease` takes it."""
     return f"{namespace}/{LEASE_NAME}"
+
+
+def how_to_get_the_lease(pauses: Mapping[str, str]) -> str:
+    return TAKE_OVER_AGAIN if is_handing_over(pauses) else STOP_THE_RIVAL
 
 
 class Rival(Value, frozen=True):

@@ -36,3 +36,10 @@ class PodDisruptionBudget(Tagged, frozen=True, tag="PodBudget"):
     current_healthy: int = 0
     desired_healthy: int = 0
     unhealthy_policy: str = "IfHealthyBudget"
+    # 0 where it is not known.
+    expected_pods: int = 0
+
+    @property
+    def never_allows(self) -> bool:
+        """Whether it would allow no eviction even with all of its pods Ready."""
+        return 0 < self.expected_pods <= self.desired_healthy

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from nodeherd.model.actions import Intent, Outcome, describe
+from nodeherd.model.actions import Action, Intent, Outcome, describe
 from nodeherd.model.durations import format_duration
-from nodeherd.model.errors import Refused, Unavailable
+from nodeherd.model.errors import Refused, Unavailable, UnreadableFormat
+from nodeherd.model.history import is_routine
+from nodeherd.model.ledger import LedgerView
 from nodeherd.model.records import Records
 from nodeherd.model.wakeups import Task, Wake, Wakeup
 from nodeherd.runtime.settings import ServiceSettings
@@ -86,6 +88,19 @@ class Installation:
         if ended.outcome is not Outcome.DONE:
             raise Refused(ended.message)
         return ended.message
+
+    def ledger(self) -> LedgerView:
+        """Empty between epochs, and where this release cannot read it."""
+        try:
+            return Ledger(self.store).read(self.clock()).view
+        except (EpochEnded, UnreadableFormat):
+            return LedgerView()
+
+    def open_actions(self) -> list[Action]:
+        """Oldest first. Routine writes are left out, unless they are failing."""
+        actions = self.ledger().actions
+        worth_showing = (one for one in actions if one.failures or not is_routine(one.intent))
+        return sorted(worth_showing, key=lambda action: action.created_at)
 
     def records(self) -> Records:
         """Reads a whole checkpoint, so it is for a person's command and not for polling."""

@@ -1,15 +1,12 @@
-"""For each reason: what would change it."""
+"""For each reason: what would change it, unless the verdict has a remedy of its own."""
 
 from nodeherd.model.keys import AUTOSCALER
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.pod_verdicts import PodReason
+from nodeherd.model.scaling_lease import STOP_THE_RIVAL
 
 _SAFE = f"Annotate the pod with {AUTOSCALER}safe-to-evict=true"
 _NO_NODE_HELPS = "No new node would help."
-_LEASE = (
-    "Stop the other autoscaler, or set --ignore-lease if it scales none of our groups. "
-    "After a handover, run `nodeherd resume`."
-)
 
 POD_REMEDIES = {
     PodReason.FITS_EXISTING_NODE: "The scheduler places it at its next try.",
@@ -17,14 +14,14 @@ POD_REMEDIES = {
     PodReason.NEEDS_NEW_NODE: "The scheduler places it once the new node is Ready.",
     PodReason.NO_GROUP_FITS: "Change what the pod asks for, or add a group that offers it.",
     PodReason.PREEMPTING: "It starts once the pods that it preempts have ended.",
-    PodReason.GROUPS_HELD_BACK: "Raise the limit, lift the pause, or wait for the back-off to end.",
-    PodReason.PRICE_CAP_REACHED: "Raise --max-price-per-hour. `nodeherd cost` shows who spends it.",
+    PodReason.GROUPS_HELD_BACK: "It is looked at again as soon as one of those groups changes.",
+    PodReason.PRICE_CAP_REACHED: "Raise --max-price-per-hour.",
     PodReason.ZONE_OUT_OF_REACH: "Add a group that launches into that zone alone.",
     PodReason.SCHEDULER_DISAGREES: "The pod's Events show why the scheduler refuses the new nodes.",
     PodReason.VOLUME_UNAVAILABLE: f"Mend its PersistentVolumeClaim. {_NO_NODE_HELPS}",
     PodReason.AWAITING_SCHEDULER: "A node is bought once the scheduler calls it unschedulable.",
     PodReason.AWAITING_CLOUD: "The next poll of the cloud. If this lasts, run `nodeherd doctor`.",
-    PodReason.LEASE_NOT_HELD: _LEASE,
+    PodReason.LEASE_NOT_HELD: STOP_THE_RIVAL,
     PodReason.BATCHING: "The burst ends, or --batch-max-duration passes.",
     PodReason.DELAYED: "It grows older than --new-pod-scale-up-delay, or its own annotation.",
     PodReason.GATED: "Whoever set its scheduling gates removes them.",
@@ -60,7 +57,7 @@ NODE_REMEDIES = {
     NodeReason.NO_PLACE_TO_MOVE_PODS: "Room for that pod appears on another node.",
     NodeReason.DISABLED: "Switch it on.",
     NodeReason.PAUSED: "`nodeherd resume` lifts the pause.",
-    NodeReason.LEASE_NOT_HELD: _LEASE,
+    NodeReason.LEASE_NOT_HELD: STOP_THE_RIVAL,
     NodeReason.GROUP_MINIMUM: "Lower the group's minimum size.",
     NodeReason.CLUSTER_MINIMUM: "Lower --cores-total, --memory-total or --gpu-total.",
     NodeReason.GROUP_CANNOT_SHRINK: "Mend the group. `nodeherd doctor` checks its settings.",
@@ -74,3 +71,7 @@ NODE_REMEDIES = {
     NodeReason.AWAITING_REPLACEMENT: "The cheaper nodes become Ready.",
     NodeReason.NOT_EXAMINED: "One of the next plans looks at it.",
 }
+
+
+def how_to_retry(request: str) -> str:
+    return f"Mend the cause, then run `nodeherd cycle retry {request}`."

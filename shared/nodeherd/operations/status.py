@@ -1,28 +1,16 @@
 """The whole installation at a glance."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import asdict
 
-from nodeherd.model.actions import (
-    TERMINATED,
-    TERMINATION_REFUSED,
-    Action,
-    Outcome,
-    RemoveUnregistered,
-    describe,
-)
+from nodeherd.model.actions import Action, describe
 from nodeherd.model.base import Answer
-from nodeherd.model.errors import UnreadableFormat
-from nodeherd.model.history import is_routine
-from nodeherd.model.ledger import LedgerView
 from nodeherd.model.plans import LIVE_SCOPES, Scope
 from nodeherd.model.pod_verdicts import GroupVerdict
-from nodeherd.model.retirement import Retire
 from nodeherd.operations.installation import Installation
 from nodeherd.operations.pauses import PauseItem, pause_items
-from nodeherd.store.epoch import EpochEnded, format_mismatch, read_fresh_at
-from nodeherd.store.ledger import Ledger
+from nodeherd.operations.refused_writes import refused_writes
+from nodeherd.operations.warnings import warnings
+from nodeherd.store.epoch import read_fresh_at
 from nodeherd.store.progress import Progress, read_progress
 from nodeherd.store.queues import queue_depths
 from nodeherd.store.sweeps import read_last_sweeps
@@ -32,11 +20,10 @@ from nodeherd.store.verdicts import (
     Overview,
     Tally,
     read_last_purchase,
-    read_overview,
+    read_overviews,
 )
 
-# A planner plans at least every ten seconds, and a watcher vouches for its view every second.
-STALE_AFTER = 30.0
+_AN_HOUR = 3600.0
 
 
 class GroupStatus(Answer, frozen=True):
@@ -108,22 +95,26 @@ class Status(Answer, frozen=True):
     queues: dict[str, int]
     services: tuple[ServiceStatus, ...]
     outdated: tuple[OutdatedNodes, ...] = ()
+    # Those of the running services that differ from their defaults, each as `--name=value`.
+    settings: tuple[str, ...] = ()
 
 
 def status(installation: Installation, pauses: dict[str, str] | None = None) -> Status:
     """`pauses` is their ConfigMap, from a caller that can read it. Else the planner's copy."""
     store, now = installation.store, installation.clock()
-    overviews = {scope: found for scope in LIVE_SCOPES if (found := read_overview(store, scope))}
+    overviews = read_overviews(store)
     grow, disrupt = (overviews.get(scope) or Overview(0.0) for scope in LIVE_SCOPES)
     if pauses is None:
         pauses = max(grow, disrupt, key=lambda overview: overview.at).pauses
     progress, fresh_at = read_progress(store), read_fresh_at(store)
     groups = tuple(map(_group, grow.groups))
+    running = [one for one in progress if one.is_running(now)]
+    findings = *warnings(installation), *refused_writes(installation, _AN_HOUR)
     return Status(
         installation.cluster_name,
         now,
-        any(one.dry_run for one in progress if one.is_running(now)),
-        tuple(_warnings(installation, progress, overviews, fresh_at)),
+        any(one.dry_run for one in running),
+        tuple(one.message for one in findings),
         pause_items(pauses, now),
         groups,
         CostStatus(
@@ -134,7 +125,7 @@ def status(installation: Installation, pauses: dict[str, str] | None = None) -> 
         ),
         grow.tallies,
         disrupt.tallies,
-        tuple(map(action_status, open_actions(installation))),
+        tuple(map(action_status, installation.open_actions())),
         disrupt.cycles,
         tuple(
             SweepStatus(last.server, last.at, last.counts, last.held_back, last.problem)
@@ -143,14 +134,8 @@ def status(installation: Installation, pauses: dict[str, str] | None = None) -> 
         queue_depths(store),
         tuple(_service(one, fresh_at, now) for one in progress),
         disrupt.outdated,
+        tuple(dict.fromkeys(flag for one in running for flag in one.settings)),
     )
-
-
-def open_actions(installation: Installation) -> list[Action]:
-    """Oldest first. Routine writes are left out, unless they are failing."""
-    actions = _read_ledger(installation).actions
-    worth_showing = (one for one in actions if one.failures or not is_routine(one.intent))
-    return sorted(worth_showing, key=lambda action: action.created_at)
 
 
 def action_status(action: Action) -> ActionStatus:
@@ -170,6 +155,7 @@ def _group(verdict: GroupVerdict) -> GroupStatus:
     fields = asdict(verdict)
     price, paid_for = fields.pop("price"), max(verdict.target_size, fields.pop("prepaid"))
     cost = round(paid_for * price.per_hour, 6) if price else 0.0
+    del fields["remedy"], fields["until"]
     return GroupStatus(**fields, cost_per_hour=cost)
 
 
@@ -189,46 +175,3 @@ def _service(progress: Progress, fresh_at: float | None, now: float) -> ServiceS
         fresh_at if watches else progress.worked_at,
         progress.problems,
     )
-
-
-def _warnings(
-    installation: Installation,
-    progress: list[Progress],
-    overviews: dict[Scope, Overview],
-    fresh_at: float | None,
-) -> Iterator[str]:
-    now = installation.clock()
-    running = {one.service for one in progress if one.is_running(now)}
-    if not progress:
-        yield f"no service of cluster {installation.cluster_name} has run on this Redis"
-    for service in sorted({one.service for one in progress} - running):
-        yield f"no {service} is running"
-    if mismatch := format_mismatch(installation.store):
-        yield str(mismatch)
-    if overviews and (fresh_at is None or now - fresh_at > STALE_AFTER):
-        yield "the view of the cluster is stale, so nothing is removed"
-    for scope, overview in overviews.items():
-        if now - overview.at > STALE_AFTER:
-            yield f"the {scope} planner has stopped, so its verdicts may be out of date"
-    yield from dict.fromkeys(line for one in overviews.values() for line in one.obstacles)
-    yield from _refused_terminations(_read_ledger(installation))
-
-
-def _refused_terminations(ledger: LedgerView) -> Iterator[str]:
-    """One line for each group whose latest attempt to terminate a machine was refused."""
-    refusals: dict[str, str] = {}
-    for action in (*sorted(ledger.ended, key=lambda one: one.ended_at or 0.0), *ledger.actions):
-        if isinstance(intent := action.intent, Retire | RemoveUnregistered):
-            removed = isinstance(intent, RemoveUnregistered) and action.outcome is Outcome.DONE
-            if removed or TERMINATED in action.stages:
-                refusals.pop(intent.group, None)
-            elif TERMINATION_REFUSED in action.stages and action.refusal:
-                refusals[intent.group] = action.refusal
-    return (f"group {group} cannot shrink: {why}" for group, why in sorted(refusals.items()))
-
-
-def _read_ledger(installation: Installation) -> LedgerView:
-    try:
-        return Ledger(installation.store).read(installation.clock()).view
-    except (EpochEnded, UnreadableFormat):
-        return LedgerView()

@@ -57,9 +57,13 @@ class Flag:
 
     @property
     def shown_default(self) -> str:
-        values = self.default if isinstance(self.default, tuple) else (self.default,)
-        text = ", ".join(self._extra["show"](value) for value in values if value is not None)
-        return text.lower() if self.is_switch else text
+        return ", ".join(self.shown(self.default))
+
+    def shown(self, value: object) -> list[str]:
+        """As it would be typed, once for each item of a flag that repeats."""
+        values = value if isinstance(value, tuple) else (value,)
+        texts = [self._extra["show"](one) for one in values if one is not None]
+        return [text.lower() if self.is_switch else text for text in texts]
 
     @property
     def _type(self) -> Any:
@@ -93,6 +97,16 @@ def flags_of(section: type[Section]) -> Iterator[Flag]:
             yield from flags_of(field.type)
         else:
             yield Flag(field.name, section, field.type, field.default)
+
+
+def changed_flags(section: Section) -> Iterator[str]:
+    """The settings that differ from their defaults, each as `--name=value`."""
+    for field in msgspec.structs.fields(section):
+        if isinstance(value := getattr(section, field.name), Section):
+            yield from changed_flags(value)
+        elif value != field.default:
+            flag = Flag(field.name, type(section), field.type, field.default)
+            yield from (f"--{flag.name}={text}" for text in flag.shown(value))
 
 
 def load_settings(

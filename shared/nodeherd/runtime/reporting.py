@@ -30,10 +30,10 @@ _ANSWERS = (Task.REPLAY, Task.REPLAY_JOB, Task.SWEEP_NOW)
 
 @contextmanager
 def reporting(
-    settings: ServiceSettings, service: str, health: Health, dry_run: bool
+    settings: ServiceSettings, service: str, health: Health, dry_run: bool, flags: Sequence[str]
 ) -> Iterator[None]:
     store = Store.connect(settings.redis_url, settings.cluster_name)
-    reporter = _Reporter(store, service, health, dry_run)
+    reporter = _Reporter(store, service, health, dry_run, flags)
     signals.task_postrun.connect(reporter.task_ended)
     signals.task_failure.connect(reporter.task_failed)
     thread = threading.Thread(target=reporter.run, name="progress", daemon=True)
@@ -46,12 +46,15 @@ def reporting(
 
 
 class _Reporter:
-    def __init__(self, store: Store, service: str, health: Health, dry_run: bool) -> None:
+    def __init__(
+        self, store: Store, service: str, health: Health, dry_run: bool, flags: Sequence[str]
+    ) -> None:
         self.stop = threading.Event()
         self._store = store
         self._service = service
         self._health = health
         self._dry_run = dry_run
+        self._flags = tuple(map(without_passwords, flags))
         self._release = version("nodeherd")
         self._worked_at: float | None = None
 
@@ -67,6 +70,7 @@ class _Reporter:
                 self._dry_run,
                 self.stop.is_set(),
                 {part: without_passwords(line) for part, line in self._health.failures().items()},
+                self._flags,
             )
             # The health checks tell of a lost Redis.
             with suppress(Unavailable):

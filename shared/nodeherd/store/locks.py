@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from nodeherd.model.actions import Action, Grow, Outcome
 from nodeherd.model.errors import Conflict
 from nodeherd.model.ledger import Target
@@ -100,7 +102,8 @@ class ActionLock:
         if subject := subject_of(action.intent):
             end.do("HDEL", ledger.subjects, subject)
         if matters_to_plans(action):
-            end.do("LPUSH", ledger.ended, pack(action))
+            # Every plan reads these, and none needs the names of pods.
+            end.do("LPUSH", ledger.ended, pack(replace(action, evicted={})))
             end.do("LTRIM", ledger.ended, 0, ENDED_KEPT - 1)
         self._run(end)
 

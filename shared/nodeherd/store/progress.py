@@ -24,6 +24,8 @@ class Progress(Value, frozen=True):
     stopped: bool = False
     # The lines of `problems` by part, without parts that are only starting. None from 0.1.0.
     failing: dict[str, str] | None = None
+    # Its settings that differ from their defaults, as flags. None of them holds a secret.
+    settings: tuple[str, ...] = ()
 
     @property
     def failures(self) -> dict[str, str]:

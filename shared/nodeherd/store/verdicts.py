@@ -5,7 +5,7 @@ from typing import TypeVar, cast
 
 from nodeherd.model.base import Answer, Value
 from nodeherd.model.node_verdicts import NodeVerdict
-from nodeherd.model.plans import Cost, Scope
+from nodeherd.model.plans import LIVE_SCOPES, Cost, Scope
 from nodeherd.model.pod_verdicts import GroupVerdict, PodVerdict
 from nodeherd.model.policy import Policy
 from nodeherd.store.formats import pack, unpack_or_skip
@@ -14,6 +14,8 @@ from nodeherd.store.store import Store, redis_errors
 T = TypeVar("T")
 
 _KEPT_FOR = 86_400
+# A planner plans at least every ten seconds, and a watcher vouches for its view every second.
+STALE_AFTER = 30.0
 
 
 class Tally(Value, frozen=True):
@@ -43,6 +45,13 @@ class OutdatedNodes(Answer, frozen=True):
     message: str
 
 
+def not_cycled(group: str) -> str:
+    return (
+        f"group {group} has out-of-date nodes, and nothing replaces them: "
+        "neither --cycle-groups nor a NodeGroup names it"
+    )
+
+
 class Overview(Value, frozen=True):
     """Small, whatever the size of the cluster."""
 
@@ -61,13 +70,19 @@ class Overview(Value, frozen=True):
     policy: Policy | None = None
     # The flags of the policy that differ from their defaults.
     flags: tuple[str, ...] = ()
+    # A sentence for each setting that has no effect.
+    unmatched: tuple[str, ...] = ()
+    # The groups with out-of-date nodes that nothing is set to cycle.
+    uncycled: tuple[str, ...] = ()
+    # Whether the last search for cheaper nodes ran out of work before it ran out of nodes.
+    search_stopped: bool = False
 
 
 class Verdicts(Value, frozen=True):
     at: float
     pods: tuple[PodVerdict, ...] = ()
     nodes: tuple[NodeVerdict, ...] = ()
-    # By group: when its back-off ends.
+    # Only 0.1.0 uses this.
     back_offs: dict[str, float] = {}
 
 
@@ -95,6 +110,11 @@ def _write(store: Store, scope: Scope, *parts: Value) -> None:
 
 def read_overview(store: Store, scope: Scope) -> Overview | None:
     return _read(store, scope, Overview)
+
+
+def read_overviews(store: Store) -> dict[Scope, Overview]:
+    """Of the scopes that have published one."""
+    return {scope: found for scope in LIVE_SCOPES if (found := read_overview(store, scope))}
 
 
 def read_verdicts(store: Store, scope: Scope) -> Verdicts | None:

@@ -96,7 +96,8 @@ def test_pods_go_in_turn_as_their_budget_recovers():
     # The budget's status and the pod's deletion come by different watches.
     assert drain(first, second, pdb("web", 0), before=approval).approvals == {}
     waiting = drain(second, pdb("web", 0), before=approval)
-    assert waiting.approvals["n1"] == Approval(NOW + 60)
+    awaited = "PodDisruptionBudget default/web to let pod default/web-2 go"
+    assert waiting.approvals["n1"] == Approval(NOW + 60, waits_for=awaited)
     assert "PodDisruptionBudget default/web" in verdict(waiting, "n1").message
     assert rule(second, pdb("web", 1), before=waiting.approvals["n1"]).approved == ("uid-web-2",)
 
@@ -127,7 +128,9 @@ def test_parallel_drains_share_room_and_budget():
 
 def test_only_budgets_hold_up_a_cycled_node():
     pods = [pod("db", 9, on="n1", owner=None), pod("web-1", on="n1", **WEB), pdb("web", 0)]
-    assert rule(pods, cause=Cause.CYCLED, scaling=False) == Approval(NOW + 60, ("uid-db",))
+    awaited = "PodDisruptionBudget default/web to let pod default/web-1 go"
+    approval = Approval(NOW + 60, ("uid-db",), waits_for=awaited)
+    assert rule(pods, cause=Cause.CYCLED, scaling=False) == approval
 
 
 def test_a_job_that_began_before_the_taint_is_waited_for_up_to_the_limit():
@@ -143,7 +146,8 @@ def test_our_own_pods_go_last_and_only_to_a_ready_node():
     ours = pod("planner", on="n1", **OURS)
     assert rule(ours, pod("web-1", on="n1")).approved == ("uid-web-1",)
     assert rule(ours).approved == ("uid-planner",)
-    assert rule(ours, pod("big", 4, on="spare"), cause=Cause.CYCLED) == Approval(NOW + 60)
+    waiting = Approval(NOW + 60, waits_for="room for nodeherd's own pod default/planner")
+    assert rule(ours, pod("big", 4, on="spare"), cause=Cause.CYCLED) == waiting
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@
 
 import pytest
 
-from nodeherd.model.keys import HOSTNAME, ZONE
+from nodeherd.model.keys import ACCELERATOR_LABELS, HOSTNAME, ZONE
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.selectors import Taint
-from nodeherd_planner.decide.fleet.totals import ACCELERATOR_LABELS, count_gpus
+from nodeherd_planner.decide.fleet.totals import count_gpus
 from tests.support import manifests
 from tests.support.devices import (
     capacity,

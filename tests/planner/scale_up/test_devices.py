@@ -5,12 +5,12 @@ import pytest
 from nodeherd.model.actions import SetConfig
 from nodeherd.model.devices import ResourceSlice
 from nodeherd.model.groups import Group
+from nodeherd.model.keys import ACCELERATOR_LABELS
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
 from nodeherd.model.pod_verdicts import PodReason
 from nodeherd.model.quantities import GPU
 from nodeherd.model.records import Config
-from nodeherd_planner.decide.fleet.totals import ACCELERATOR_LABELS
 from tests.support import manifests
 from tests.support.devices import (
     ALL_LISTED,

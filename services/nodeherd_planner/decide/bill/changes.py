@@ -10,10 +10,9 @@ from nodeherd.model.keys import DISRUPTION_MARK
 from nodeherd.model.nodes import Node
 from nodeherd.model.plans import Plan
 from nodeherd.model.pod_verdicts import PodOutcome
-from nodeherd.model.pods import Pod
+from nodeherd.model.pods import Pod, workload_of
 from nodeherd.model.retirement import Retire
 from nodeherd.model.words import some
-from nodeherd_planner.decide.bill.shares import workload_of
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.situation import Situation
 

@@ -18,8 +18,6 @@ from nodeherd_planner.decide.fleet.prices import usual_prices
 from nodeherd_planner.decide.fleet.totals import DRA_GPUS, is_gpu_driver, with_dra_gpus
 from nodeherd_planner.decide.snapshot import Snapshot
 
-_TEMPLATE_HASH = "pod-template-hash"
-
 # Gives the name under which a pod's cost is added up.
 Naming = Callable[[Pod, Shape], str]
 
@@ -58,17 +56,6 @@ class Total:
 
 def by_namespace(pod: Pod, shape: Shape) -> str:
     return shape.namespace
-
-
-def workload_of(pod: Pod, shape: Shape) -> str:
-    """Such as `Deployment shop/web`. The pod itself, if it has no owner."""
-    if pod.owner is None:
-        return f"Pod {pod.key}"
-    kind, name = pod.owner.kind, pod.owner.name
-    # A Deployment names each of its ReplicaSets after itself and this label.
-    if kind == "ReplicaSet" and name.endswith(suffix := f"-{shape.labels.get(_TEMPLATE_HASH)}"):
-        kind, name = "Deployment", name.removesuffix(suffix)
-    return f"{kind} {shape.namespace}/{name}"
 
 
 def split_bill(snapshot: Snapshot, fleet: Fleet, naming: Naming) -> Iterator[Share]:

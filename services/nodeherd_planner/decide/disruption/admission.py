@@ -20,7 +20,7 @@ from nodeherd_planner.decide.disruption.proposals import Candidate, Proposal
 from nodeherd_planner.decide.disruption.stops import paused
 from nodeherd_planner.decide.disruption.validation import Validation
 from nodeherd_planner.decide.fleet import GroupState, NodeState
-from nodeherd_planner.decide.scale_up.allowance import Allowance
+from nodeherd_planner.decide.scale_up.allowance import Allowance, flag_of
 from nodeherd_planner.decide.situation import Situation
 
 _GOING = (NodeState.LEAVING, NodeState.INTERRUPTED)
@@ -236,7 +236,8 @@ class Minimums:
             if lost and self._totals[resource] - lost < low:
                 minimum_total = f"{format_quantity(resource, low)} {resource}"
                 message = f"the cluster would fall below its minimum total of {minimum_total}"
-                return Keep(NodeReason.CLUSTER_MINIMUM, message)
+                remedy = f"Lower the minimum in {flag_of(resource)}."
+                return Keep(NodeReason.CLUSTER_MINIMUM, message, remedy=remedy)
         return None
 
     def take(self, candidates: Iterable[Candidate]) -> None:

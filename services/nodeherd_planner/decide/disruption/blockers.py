@@ -89,8 +89,9 @@ def local_volumes(situation: Situation) -> dict[str, Keep]:
                 hosts.pop(),
                 f"it has the local volume {key}, which is bound to {claim.key}",
             )
+    remedy = "Delete the volume's PersistentVolumeClaim, if its data may go."
     return {
-        host: Keep(NodeReason.LOCAL_STORAGE, message, f"PersistentVolume {key}")
+        host: Keep(NodeReason.LOCAL_STORAGE, message, f"PersistentVolume {key}", remedy=remedy)
         for key, (host, message) in sorted(found.items(), reverse=True)
     }
 
@@ -157,7 +158,8 @@ def _not_replicated(situation: Situation, pod: Pod) -> Keep | None:
     skip_custom = situation.policy.down.skip_nodes_with_custom_controller_pods
     if skip_custom and pod.owner.kind not in _BUILT_IN_KINDS:
         fact = f"belongs to {pod.owner.kind} {pod.owner.name}, a custom controller"
-        return kept_by(pod, NodeReason.NOT_REPLICATED, fact)
+        remedy = f"If that controller starts it again, annotate the pod with {_SAFE_TO_EVICT}=true."
+        return kept_by(pod, NodeReason.NOT_REPLICATED, fact, remedy=remedy)
     return None
 
 
@@ -187,9 +189,10 @@ def _unsupported(situation: Situation, pod: Pod) -> Keep | None:
     shape = situation.snapshot.shape_of(pod)
     cause, scheduler = situation.snapshot.why_unsupported(shape), shape.scheduler
     # Another scheduler's pods may be a gang, which stops as a whole when one is evicted.
-    allowed = situation.policy.up.allowed_scheduler_names
+    allowed, remedy = situation.policy.up.allowed_scheduler_names, ""
     if not (cause or is_kube_scheduler(scheduler) or scheduler in allowed):
         cause = f"its scheduler, {scheduler}, is not among --allowed-scheduler-names"
+        remedy = f"If its pods may be moved singly, add {scheduler} to --allowed-scheduler-names."
     if not cause:
         return None
-    return kept_by(pod, NodeReason.UNSUPPORTED_POD, f"cannot be simulated: {cause}")
+    return kept_by(pod, NodeReason.UNSUPPORTED_POD, f"cannot be simulated: {cause}", remedy=remedy)

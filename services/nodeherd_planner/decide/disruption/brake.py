@@ -14,7 +14,7 @@ from nodeherd.model.disrupt_memory import Evicted
 from nodeherd.model.durations import format_duration
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.node_verdicts import NodeReason
-from nodeherd.model.pauses import Pause
+from nodeherd.model.pauses import Pause, brake_entry
 from nodeherd.model.pods import Owner, Pod
 from nodeherd.model.records import Listed
 from nodeherd.model.workloads import Controller
@@ -25,6 +25,7 @@ from nodeherd_planner.decide.situation import Situation
 # Allows for a controller's delay in making a successor, and for clocks that differ.
 _LEEWAY = 30.0
 _WORKLOADS_TO_PAUSE = 2
+_RECOVER = "Mend that workload, so that its pods are Ready again."
 
 _Workload = tuple[str, Owner]
 
@@ -68,13 +69,15 @@ def check_brake(situation: Situation, validation: Validation, unsafe: Keep | Non
     for activity in tripped:
         causes = [why for (during, _, _), why in overdue.items() if during is activity]
         pause = Pause(1, activity, reason="; ".join(causes[:2]), by="nodeherd", since=now)
-        entries[f"brake-{activity}"] = msgspec.json.encode(pause).decode()
+        entries[brake_entry(activity)] = msgspec.json.encode(pause).decode()
     return Brake(
         # What tripped the brake is forgotten, so that a person's `resume` lasts.
         tuple(evicted for evicted in followed if evicted.activity not in tripped),
         [SetConfig(PAUSES_CONFIG, entries)] if entries else [],
         {
-            pod.node: Keep(NodeReason.SPARED, why, f"{owner.kind} {namespace}/{owner.name}")
+            pod.node: Keep(
+                NodeReason.SPARED, why, f"{owner.kind} {namespace}/{owner.name}", remedy=_RECOVER
+            )
             for (_, namespace, owner), why in overdue.items()
             for pod in pods_of[namespace, owner]
         },

@@ -108,7 +108,8 @@ class Screen:
 
     def _leaving(self, node: Node, state: NodeState) -> Keep | None:
         if _KARPENTER_LABEL in node.labels:
-            return Keep(NodeReason.UNMANAGED, "Karpenter manages it")
+            remedy = "Only Karpenter removes it."
+            return Keep(NodeReason.UNMANAGED, "Karpenter manages it", remedy=remedy)
         if state is NodeState.INTERRUPTED:
             return Keep(NodeReason.INTERRUPTED, "the cloud is about to take its machine back")
         ended = self._ended.get((node.key, node.uid))
@@ -136,7 +137,9 @@ class Screen:
             until = node.created_at + policy.health.max_node_startup_time
             return Keep(NodeReason.STARTING, "it is still starting", until=until)
         if state is NodeState.UNREADY and not policy.down.scale_down_unready_enabled:
-            return Keep(NodeReason.DISABLED, "it is unready (--scale-down-unready-enabled=false)")
+            flag = "--scale-down-unready-enabled"
+            message = f"it is unready ({flag}=false)"
+            return Keep(NodeReason.DISABLED, message, remedy=f"Set {flag}=true.")
         return None
 
     def _blocked(self, node: Node, pods: list[Pod]) -> Keep | None:

@@ -15,6 +15,7 @@ class Keep(Value, frozen=True):
     blocker: str = ""
     until: float | None = None
     other_blockers: tuple[str, ...] = ()
+    remedy: str = ""
 
     def verdict(self, node: str, group: str, moves: dict[str, str] | None = None) -> NodeVerdict:
         return NodeVerdict(
@@ -27,11 +28,14 @@ class Keep(Value, frozen=True):
             moves or {},
             self.until,
             other_blockers=self.other_blockers,
+            remedy=self.remedy,
         )
 
 
-def kept_by(pod: Pod, reason: NodeReason, fact: str, until: float | None = None) -> Keep:
-    return Keep(reason, f"pod {pod.key} {fact}", f"pod {pod.key}", until)
+def kept_by(
+    pod: Pod, reason: NodeReason, fact: str, until: float | None = None, remedy: str = ""
+) -> Keep:
+    return Keep(reason, f"pod {pod.key} {fact}", f"pod {pod.key}", until, remedy=remedy)
 
 
 def together(keeps: Sequence[Keep]) -> Keep:
@@ -46,4 +50,4 @@ def together(keeps: Sequence[Keep]) -> Keep:
     ends = [keep.until for keep in keeps if keep.until is not None]
     until = max(ends) if len(ends) == len(keeps) else None
     blockers = tuple(keep.blocker for keep in others)
-    return Keep(first.reason, "; ".join(messages), first.blocker, until, blockers)
+    return Keep(first.reason, "; ".join(messages), first.blocker, until, blockers, first.remedy)

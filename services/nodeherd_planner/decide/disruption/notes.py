@@ -39,7 +39,7 @@ def _not_ready(node: Node, verdict: NodeVerdict) -> NodeVerdict:
     fact = f"it has been NotReady since {format_instant(node.ready_changed_at)}"
     if verdict.reason in (NodeReason.BUSY, NodeReason.NO_PLACE_TO_MOVE_PODS):
         message = f"{fact}. {_WHAT_HAPPENS_NEXT}"
-        return replace(verdict, reason=NodeReason.NOT_READY, message=message, blocker="")
+        return replace(verdict, reason=NodeReason.NOT_READY, message=message, blocker="", remedy="")
     return replace(verdict, message=f"{fact}; {verdict.message}")
 
 

@@ -13,6 +13,7 @@ from nodeherd_planner.decide.disruption.surge import Surges
 from nodeherd_planner.decide.situation import Situation
 
 _UNHEALTHY_POLICIES = ("IfHealthyBudget", "AlwaysAllow")
+_OTHERS_END = "The evictions ahead of it end."
 
 _Label = tuple[str, str] | None
 
@@ -57,7 +58,7 @@ class PodBudgets:
             return kept_by(pod, NodeReason.OVERLAPPING_PDBS, fact)
         if budgets and not pod.ready and budgets[0].unhealthy_policy not in _UNHEALTHY_POLICIES:
             fact = f"has an unknown unhealthyPodEvictionPolicy, and pod {pod.key} is not Ready"
-            return _kept_by_budget(budgets[0], fact)
+            return _kept_by_budget(budgets[0], fact, "That pod becomes Ready.")
         return None
 
     def charged_for(self, pod: Pod) -> PodDisruptionBudget | None:
@@ -80,7 +81,7 @@ class PodBudgets:
         for pod, budget in self._charges(pods):
             if budget.disruptions_allowed < 1:
                 facts = f"allows no disruption, and covers pod {pod.key}", self.surges.why_not(pod)
-                yield _kept_by_budget(budget, "; ".join(filter(None, facts)))
+                yield _kept_by_budget(budget, "; ".join(filter(None, facts)), _remedy(budget))
 
     def contested(self, pods: Iterable[Pod]) -> Keep | None:
         """Why these pods cannot be drained beside those that have claimed their share.
@@ -93,7 +94,7 @@ class PodBudgets:
             claimed, allowed = self._claimed[budget.key], budget.disruptions_allowed
             if claimed and claimed + needed[budget.key] > allowed:
                 fact = f"allows {allowed} at once, and other removals take {claimed}"
-                return _kept_by_budget(budget, f"{fact}, so pod {pod.key} must wait")
+                return _kept_by_budget(budget, f"{fact}, so pod {pod.key} must wait", _OTHERS_END)
         return None
 
     def claim(self, pods: Iterable[Pod]) -> None:
@@ -116,6 +117,23 @@ def _index_labels(budget: PodDisruptionBudget) -> set[_Label]:
     return {None}
 
 
-def _kept_by_budget(budget: PodDisruptionBudget, fact: str) -> Keep:
+def _kept_by_budget(budget: PodDisruptionBudget, fact: str, remedy: str) -> Keep:
     name = f"PodDisruptionBudget {budget.key}"
-    return Keep(NodeReason.NOT_ENOUGH_PDB, f"{name} {fact}", name)
+    return Keep(NodeReason.NOT_ENOUGH_PDB, f"{name} {fact}", name, remedy=remedy)
+
+
+def refusing(budget: PodDisruptionBudget, pod: Pod) -> Keep:
+    """What a drain waits for, while the budget has nothing left."""
+    name = f"PodDisruptionBudget {budget.key}"
+    never = ", which it never will, since it needs all of its pods" * budget.never_allows
+    message = f"{name} to let pod {pod.key} go{never}"
+    return Keep(NodeReason.NOT_ENOUGH_PDB, message, name, remedy=_remedy(budget))
+
+
+def _remedy(budget: PodDisruptionBudget) -> str:
+    if budget.never_allows:
+        return f"Loosen PodDisruptionBudget {budget.key}, which can never allow an eviction."
+    if budget.current_healthy < budget.expected_pods:
+        ready = f"{budget.current_healthy} of {budget.expected_pods} are"
+        return f"More of the pods of PodDisruptionBudget {budget.key} become Ready: {ready}."
+    return _OTHERS_END if budget.disruptions_allowed else ""

@@ -7,11 +7,12 @@ from nodeherd.model.groups import CloudPoll
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
-from nodeherd.model.pauses import Activity, is_handing_over, pause_on
+from nodeherd.model.pauses import Activity, how_to_lift, is_handing_over, pause_on
 from nodeherd.model.pods import Pod
 from nodeherd.model.records import Listed
 from nodeherd.model.retirement import Retire
 from nodeherd_planner.decide.disruption.keep import Keep
+from nodeherd_planner.decide.fleet.leadership import how_to_lead
 from nodeherd_planner.decide.situation import Situation
 
 
@@ -53,9 +54,12 @@ def _stale_view(situation: Situation) -> str:
 
 def scaling_stopped(situation: Situation) -> Keep | None:
     if not situation.policy.up.scaling:
-        return Keep(NodeReason.DISABLED, "scaling is off (--scaling=false)")
+        return Keep(
+            NodeReason.DISABLED, "scaling is off (--scaling=false)", remedy="Set --scaling=true."
+        )
     if not_leader := situation.fleet.not_leader:
-        return Keep(NodeReason.LEASE_NOT_HELD, not_leader)
+        remedy = how_to_lead(situation.snapshot.records)
+        return Keep(NodeReason.LEASE_NOT_HELD, not_leader, remedy=remedy)
     return None
 
 
@@ -63,14 +67,16 @@ def scale_down_stopped(situation: Situation, group: str) -> Keep | None:
     if keep := scaling_stopped(situation):
         return keep
     if not situation.policy.down.scale_down_enabled:
-        return Keep(NodeReason.DISABLED, "scale-down is off (--scale-down-enabled=false)")
+        message = "scale-down is off (--scale-down-enabled=false)"
+        return Keep(NodeReason.DISABLED, message, remedy="Set --scale-down-enabled=true.")
     return paused(situation, Activity.SCALE_DOWN, group)
 
 
 def paused(situation: Situation, activity: Activity, group: str) -> Keep | None:
     config = situation.snapshot.records.config(PAUSES_CONFIG)
     if pause := pause_on(config, activity, group, situation.now):
-        return Keep(NodeReason.PAUSED, f"{activity} is {pause}", until=pause.until)
+        remedy = how_to_lift(pause, config)
+        return Keep(NodeReason.PAUSED, f"{activity} is {pause}", until=pause.until, remedy=remedy)
     return None
 
 
@@ -133,18 +139,19 @@ def cooling_down(situation: Situation, last: LastChanges, group: str) -> Keep | 
     """Each delay also runs from the start of the epoch, before which nothing is known."""
     policy, started_at = situation.policy.down, situation.snapshot.ledger.epoch_started_at
     waits = []
-    for event, times, delay in (
-        ("a scale-up", last.grown_at, policy.scale_down_delay_after_add),
-        ("a removal", last.removed_at, policy.scale_down_delay_after_delete),
-        ("a failed removal", last.failed_at, policy.scale_down_delay_after_failure),
+    for event, flag, times, delay in (
+        ("a scale-up", "add", last.grown_at, policy.scale_down_delay_after_add),
+        ("a removal", "delete", last.removed_at, policy.scale_down_delay_after_delete),
+        ("a failed removal", "failure", last.failed_at, policy.scale_down_delay_after_failure),
     ):
         local = policy.scale_down_delay_type_local
         at = times.get(group, 0.0) if local else max(times.values(), default=0.0)
         if delay:
             until = situation.deadline(max(at, started_at), delay)
-            waits.append((until, delay, event if at > started_at else "start"))
-    until, delay, event = max(waits, default=(0.0, 0.0, ""))
+            waits.append((until, delay, event if at > started_at else "start", flag))
+    until, delay, event, flag = max(waits, default=(0.0, 0.0, "", ""))
     if until <= situation.now:
         return None
     message = f"removals wait {format_duration(delay)} after {event}"
-    return Keep(NodeReason.COOLING_DOWN, message, until=until)
+    remedy = f"Wait for --scale-down-delay-after-{flag} to run out."
+    return Keep(NodeReason.COOLING_DOWN, message, until=until, remedy=remedy)

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+import msgspec
+
 from nodeherd.model.deployments import Deployment
 from nodeherd.model.disrupt_memory import Turn
 from nodeherd.model.durations import format_duration
@@ -25,7 +27,7 @@ from nodeherd_planner.decide.disruption.drains import (
 )
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.moves import Mover
-from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets
+from nodeherd_planner.decide.disruption.pod_budgets import PodBudgets, refusing
 from nodeherd_planner.decide.disruption.pods import ends_with_node, needs_room, reschedulable_pods
 from nodeherd_planner.decide.disruption.turns import take_turns
 from nodeherd_planner.decide.fleet import NodeState
@@ -63,6 +65,8 @@ class _Result:
     gated: bool = False
     stalled_since: float | None = None
     restarts: set[str] = field(default_factory=set)
+    # The first PodDisruptionBudget that has nothing left for one of its pods.
+    over_budget: Keep | None = None
 
     def wait(self, cause: str, until: float | None = None) -> None:
         self.waits_for = self.waits_for or cause
@@ -114,7 +118,7 @@ def _note_approval(situation: Situation, action: str, result: _Result, found: Va
     approved = tuple(sorted(pod.uid for pod in result.approved))
     # The actuator does nothing under an approval that has lapsed.
     terms = approved, result.abort, tuple(sorted(result.restarts))
-    approval = Approval(0.0 if result.suspended else now + APPROVAL_LIFE, *terms)
+    approval = Approval(0.0 if result.suspended else now + APPROVAL_LIFE, *terms, result.waits_for)
     same = current and (current.approved, current.abort_reason, current.restarts) == terms
     if current and same and now < current.expires_at - APPROVAL_LIFE / 2 and not result.suspended:
         approval = current
@@ -140,7 +144,10 @@ def _verdict(
     elif result.waits_for:
         message += f"; waiting for {result.waits_for}"
     outcome, reason = NodeOutcome.REMOVE, NodeReason.RETIRING
-    return NodeVerdict(name, outcome, reason, message, group, moves=moves, until=result.until)
+    verdict = NodeVerdict(name, outcome, reason, message, group, moves=moves, until=result.until)
+    if budget := result.over_budget:
+        return msgspec.structs.replace(verdict, blocker=budget.blocker, remedy=budget.remedy)
+    return verdict
 
 
 class _Validator:
@@ -218,7 +225,7 @@ class _Validator:
             pod for pod in situation.snapshot.pods_on(drain.node.key) if not ends_with_node(pod)
         ]
         others_remain = any(pod.deleted_at is None and not self._is_ours(pod) for pod in pods)
-        result, over_budget = _Result(), ""
+        result = _Result()
         for pod in pods:
             if pod.deleted_at is not None:
                 result.approved.append(pod)
@@ -232,11 +239,11 @@ class _Validator:
                 result.approved.append(pod)
             elif drain.intent.cycle and drain.intent.cycle.force_after and not pod.ready:
                 result.approved.append(pod)
-                result.wait(refusal)
+                result.wait(refusal.message)
             else:
-                over_budget = over_budget or refusal
-        if over_budget:
-            self._wait_for_budget(mark, result, over_budget)
+                result.over_budget = result.over_budget or refusal
+        if result.over_budget:
+            self._wait_for_budget(mark, result, result.over_budget.message)
         return result
 
     def _is_held_back(self, drain: Drain, mark: RetirementMark, pod: Pod, result: _Result) -> bool:
@@ -312,13 +319,13 @@ class _Validator:
         if now >= result.stalled_since + patience:
             result.abort = f"it has waited {format_duration(patience)} for {refusal}"
 
-    def _spend(self, pod: Pod) -> str:
+    def _spend(self, pod: Pod) -> Keep | None:
         """Returns what the pod must wait for, if its budget has nothing left."""
         if budget := self._budgets.charged_for(pod):
             if self._approved[budget.key] >= budget.disruptions_allowed:
-                return f"PodDisruptionBudget {budget.key} to let pod {pod.key} go"
+                return refusing(budget, pod)
             self._approved[budget.key] += 1
-        return ""
+        return None
 
     def _is_ours(self, pod: Pod) -> bool:
         return OWN_PODS in self._situation.snapshot.shape_of(pod).labels.items()

@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from nodeherd.model.groups import Group
-from nodeherd.model.keys import INSTANCE_TYPE, INSTANCE_TYPE_LABELS
+from nodeherd.model.keys import ACCELERATOR_LABELS, INSTANCE_TYPE, INSTANCE_TYPE_LABELS
 from nodeherd.model.nodes import NodeTemplate
 from nodeherd.model.selectors import Taint
 from nodeherd_planner.decide.fleet.learning import is_platform_label
-from nodeherd_planner.decide.fleet.totals import ACCELERATOR_LABELS
 
 K = TypeVar("K")
 V = TypeVar("V")

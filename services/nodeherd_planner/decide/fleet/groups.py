@@ -1,9 +1,10 @@
 """One group: its target, its instances and its Nodes, held against each other."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice, takewhile
+from typing import NamedTuple
 
 from nodeherd.model.actions import GIVING_UP, Action, CancelUnmet, Grow
 from nodeherd.model.cycling_actions import Detach
@@ -11,12 +12,12 @@ from nodeherd.model.groups import CloudPoll, Group, InstanceState, Price
 from nodeherd.model.grow_memory import Backoff, Launches
 from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.nodes import Node, NodeTemplate
-from nodeherd.model.pauses import Activity, pause_on
+from nodeherd.model.pauses import Activity, how_to_lift, pause_on
 from nodeherd.model.policy import Policy
 from nodeherd.model.policy.health import HealthPolicy
 from nodeherd_planner.decide.fleet.census import Census
 from nodeherd_planner.decide.fleet.launches import follow_launches, provision_time
-from nodeherd_planner.decide.fleet.leadership import why_not_leader
+from nodeherd_planner.decide.fleet.leadership import how_to_lead, why_not_leader
 from nodeherd_planner.decide.fleet.local_resources import awaits_drivers, has_gpus_by_dra
 from nodeherd_planner.decide.fleet.node_states import (
     NodeState,
@@ -31,6 +32,26 @@ from nodeherd_planner.decide.snapshot import Snapshot
 _SAMPLES = 5
 # A mistyped target must not fill the planner's memory with imaginary nodes.
 _MOST_UPCOMING = 5000
+_RETRY_NOW = "If you have mended its cause, `nodeherd replay --failed` tries again now."
+_PASSES = "Wait: this passes by itself."
+
+
+class HeldBack(NamedTuple):
+    """Why a group adds no node, and the step that would change that."""
+
+    message: str
+    remedy: str
+    # When it ends with time alone.
+    until: float | None = None
+
+
+def all_of(causes: Sequence[HeldBack]) -> HeldBack | None:
+    """In the words of the first. Waiting is no remedy while another of them would outlast it."""
+    if not causes:
+        return None
+    if lasting := [one for one in causes if one.until is None]:
+        return HeldBack(causes[0].message, lasting[0].remedy)
+    return causes[0]._replace(until=max(one.until or 0.0 for one in causes))
 
 
 def too_many_unready(unready: int, total: int, policy: HealthPolicy) -> bool:
@@ -190,26 +211,39 @@ class GroupState:
         return any(action.intent == intent for action in self._snapshot.ledger.actions)
 
     @cached_property
-    def held_back(self) -> str:
-        """Why the group cannot grow now. Empty if it can."""
-        if not_leader := why_not_leader(self._snapshot.records):
-            return not_leader
-        pauses = self._snapshot.records.config(PAUSES_CONFIG)
+    def held_back(self) -> HeldBack | None:
+        """Why the group cannot grow now."""
+        return all_of(list(self._all_that_holds_back()))
+
+    @property
+    def at_its_maximum(self) -> HeldBack:
+        return HeldBack(
+            f"at its maximum size of {self.group.max_size}",
+            f"Raise the maximum size of group {self.name}.",
+        )
+
+    def _all_that_holds_back(self) -> Iterator[HeldBack]:
+        records = self._snapshot.records
+        if not_leader := why_not_leader(records):
+            yield HeldBack(not_leader, how_to_lead(records))
+        pauses = records.config(PAUSES_CONFIG)
         if pause := pause_on(pauses, Activity.SCALE_UP, self.name, self._now):
-            return str(pause)
+            yield HeldBack(str(pause), how_to_lift(pause, pauses), pause.until)
         if self.group.cannot_grow:
-            return self.group.cannot_grow
+            yield HeldBack(self.group.cannot_grow, f"Mend group {self.name} in the cloud.")
         if self.backoff:
-            return f"backed off: {self.backoff.message}"
-        if self.cancelling:
-            return "its failed launches are being cancelled"
-        if any(GIVING_UP in one.stages for one in self._grows(self._snapshot.ledger.actions)):
-            return "its last purchase is being given up"
+            retry = f"Wait for the back-off of group {self.name} to end. {_RETRY_NOW}"
+            yield HeldBack(f"backed off: {self.backoff.message}", retry, self.backoff.until)
+        # These two take seconds, and come with a back-off that outlasts them.
+        elif self.cancelling:
+            yield HeldBack("its failed launches are being cancelled", _PASSES)
+        elif any(GIVING_UP in one.stages for one in self._grows(self._snapshot.ledger.actions)):
+            yield HeldBack("its last purchase is being given up", _PASSES)
         if self.target >= self.group.max_size:
-            return f"at its maximum size of {self.group.max_size}"
+            yield self.at_its_maximum
         if not (self.group.template or self.nodes or self.template):
-            return "has no template, and no node to learn one from"
-        return ""
+            learn = f"Start one node of group {self.name} by hand."
+            yield HeldBack("has no template, and no node to learn one from", learn)
 
     @property
     def unhealthy(self) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from nodeherd.model.devices import Device
+from nodeherd.model.keys import ACCELERATOR_LABELS
 from nodeherd.model.nodes import Node, NodeTemplate
 from nodeherd.model.policy.scale_up import GPUS_OF_TYPE
 from nodeherd.model.quantities import CPU, MEMORY, Resources
 from nodeherd.model.selectors import Labels
 
-ACCELERATOR_LABELS = ("k8s.amazonaws.com/accelerator", "cloud.google.com/gke-accelerator")
 # Our name for GPUs that a node publishes as DRA devices, and not as a resource.
 DRA_GPUS = "resource.k8s.io/gpu"
 

@@ -11,7 +11,14 @@ import numpy as np
 
 from nodeherd.model.catalog import Catalog, InstanceType, gpu_model_of
 from nodeherd.model.groups import Group, Price
-from nodeherd.model.keys import ARCH, GROUP_LABEL, INSTANCE_TYPE, INSTANCE_TYPE_LABELS, OS
+from nodeherd.model.keys import (
+    ACCELERATOR_LABELS,
+    ARCH,
+    GROUP_LABEL,
+    INSTANCE_TYPE,
+    INSTANCE_TYPE_LABELS,
+    OS,
+)
 from nodeherd.model.nodes import LocalResources, NodeTemplate
 from nodeherd.model.pods import Shape
 from nodeherd.model.quantities import CPU, MEMORY, PODS, Resources
@@ -19,7 +26,7 @@ from nodeherd.model.selectors import Labels
 from nodeherd_planner.decide.bill.list_prices import own_type
 from nodeherd_planner.decide.fleet.learning import is_platform_label
 from nodeherd_planner.decide.fleet.prices import SPOT_SHARE
-from nodeherd_planner.decide.fleet.totals import ACCELERATOR_LABELS, count_gpus
+from nodeherd_planner.decide.fleet.totals import count_gpus
 from nodeherd_planner.decide.fleet.zones import depends_on_zone
 from nodeherd_planner.decide.group_advice.blank_slate import EmptyGroup
 

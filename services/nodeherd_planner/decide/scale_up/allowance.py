@@ -9,6 +9,7 @@ from nodeherd.model.policy.scale_up import GPUS_OF_TYPE
 from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_planner.decide.bill.machines import lasting_machines
 from nodeherd_planner.decide.fleet import Fleet, share_of_totals
+from nodeherd_planner.decide.fleet.groups import HeldBack, all_of
 from nodeherd_planner.decide.situation import Situation
 
 _NODES = "nodes"
@@ -20,6 +21,10 @@ _FLAGS = {
     THIS_PLAN: "--max-nodes-per-scaleup",
     CPU: "--cores-total",
     MEMORY: "--memory-total",
+}
+_OTHER_REMEDIES = {
+    THIS_PLAN: "Wait: the next plan buys more.",
+    PRICE: "Raise --max-price-per-hour. `nodeherd cost` shows who spends it.",
 }
 
 
@@ -101,16 +106,22 @@ class Allowance:
 
     def why_not(self, group: str, nodes: int = 1) -> str:
         """Empty if the group may add that many nodes."""
-        state = self.fleet.groups[group]
+        held_back = self.held_back(group, nodes)
+        return held_back.message if held_back else ""
+
+    def held_back(self, group: str, nodes: int = 1) -> HeldBack | None:
+        state, causes = self.fleet.groups[group], []
         if self.rooms[group] <= 0:
-            return state.held_back or f"at its maximum size of {state.group.max_size}"
-        if self.rooms[group] < nodes:
-            return f"they would pass its maximum size of {state.group.max_size}"
+            causes.append(state.held_back or state.at_its_maximum)
+        elif self.rooms[group] < nodes:
+            message = f"they would pass its maximum size of {state.group.max_size}"
+            causes.append(state.at_its_maximum._replace(message=message))
         if limit := self._passed_limit(group, nodes):
-            flags = _FLAGS | {PRICE: self._cap_in_words}
-            flag = flags.get(limit) or f"--gpu-total for {limit.removeprefix(GPUS_OF_TYPE)}"
-            return f"{'another node' if nodes == 1 else 'they'} would pass {flag}"
-        return ""
+            flag = flag_of(limit)
+            passed = self._cap_in_words if limit == PRICE else flag
+            message = f"{'another node' if nodes == 1 else 'they'} would pass {passed}"
+            causes.append(HeldBack(message, _OTHER_REMEDIES.get(limit, f"Raise {flag}.")))
+        return all_of(causes)
 
     def only_lacks_money(self, group: str) -> bool:
         return self.rooms[group] > 0 and self._passed_limit(group, 1) == PRICE
@@ -125,6 +136,10 @@ class Allowance:
             unused = self._unused_prepaid[group]
             nodes = max(0, nodes - unused) - max(0, -unused)
         return self.uses(group)[limit] * nodes
+
+
+def flag_of(limit: str) -> str:
+    return _FLAGS.get(limit) or f"--gpu-total for {limit.removeprefix(GPUS_OF_TYPE)}"
 
 
 def _millionths(amount: float) -> float:

@@ -163,8 +163,10 @@ def group_verdicts(fleet: Fleet) -> tuple[GroupVerdict, ...]:
             state.unready,
             state.on_their_way + state.starting,
             state.price,
-            state.held_back,
+            state.held_back.message if state.held_back else "",
             state.group.prepaid,
+            state.held_back.remedy if state.held_back else "",
+            state.held_back.until if state.held_back else None,
         )
         for name, state in fleet.groups.items()
     )

@@ -23,6 +23,8 @@ class Why(NamedTuple):
     # The pod's reason, if no other group comes nearer to serving it.
     reason: PodReason
     message: str
+    remedy: str = ""
+    until: float | None = None
 
 
 def ask_group(result: SchedulingResult, group: str, shapes: Sequence[Shape]) -> list[Why]:
@@ -60,15 +62,18 @@ def _why(
         return Why(PodReason.GROUPS_HELD_BACK, "its new nodes are full")
     if state.launches.skipped_zones.keys() >= set(zones):
         message = f"the cloud launched into other zones instead of {some(zones)}"
-        return Why(PodReason.GROUPS_HELD_BACK, f"{message}, which may have no capacity")
+        until = min(filter(None, map(state.backed_off_zones.get, zones)), default=None)
+        remedy = "Wait for the cloud to have capacity there, or let the pod run in another zone."
+        message += ", which may have no capacity"
+        return Why(PodReason.GROUPS_HELD_BACK, message, remedy, until)
     return Why(PodReason.ZONE_OUT_OF_REACH, why_out_of_reach(result, group, zones))
 
 
 def at_a_limit(result: SchedulingResult, group: str) -> Why | None:
-    if not (message := result.allowance.why_not(group)):
+    if not (held_back := result.allowance.held_back(group)):
         return None
     capped = result.allowance.only_lacks_money(group)
-    return Why(PodReason.PRICE_CAP_REACHED if capped else PodReason.GROUPS_HELD_BACK, message)
+    return Why(PodReason.PRICE_CAP_REACHED if capped else PodReason.GROUPS_HELD_BACK, *held_back)
 
 
 def _in_words(refusal: Refusal, shape: Shape, template: Template) -> str:

@@ -1,5 +1,6 @@
 """Says what becomes of each pod that asks for a node."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -108,10 +109,14 @@ def _unplaced_verdict(
         else result.allowance.why_not(name)
         for name in [*fitting, *result.fleet.groups]
     }
-    reason = answers[fitting[0]].reason if fitting else PodReason.NO_GROUP_FITS
-    if barred:
-        reason = PodReason.SCHEDULER_DISAGREES
-    return PodVerdict("", PodOutcome.UNPLACEABLE, reason, _summary(causes), causes=causes)
+    reason = PodReason.SCHEDULER_DISAGREES if barred else PodReason.NO_GROUP_FITS
+    verdict = PodVerdict("", PodOutcome.UNPLACEABLE, reason, _summary(causes), causes=causes)
+    if barred or not fitting:
+        return verdict
+    # One group is enough, so the step that counts is that of the first to come free.
+    soonest = min((answers[name] for name in fitting), key=lambda why: why.until or math.inf)
+    reason = answers[fitting[0]].reason
+    return replace(verdict, reason=reason, remedy=soonest.remedy, until=soonest.until)
 
 
 def _summary(causes: Mapping[str, str]) -> str:

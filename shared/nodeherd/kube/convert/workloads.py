@@ -99,6 +99,7 @@ class _BudgetStatus(Part, frozen=True):
     disruptions_allowed: Int32 = 0
     current_healthy: Int32 = 0
     desired_healthy: Int32 = 0
+    expected_pods: Int32 = 0
     observed_generation: int = 0
 
 
@@ -116,6 +117,7 @@ class BudgetObject(ApiObject, frozen=True):
             self.status.current_healthy,
             self.status.desired_healthy,
             self.spec.unhealthy_pod_eviction_policy,
+            self.status.expected_pods,
         )
 
 

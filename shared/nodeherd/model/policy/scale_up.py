@@ -31,6 +31,9 @@ class GpuBounds(Value, frozen=True):
     type: str
     bounds: Bounds
 
+    def __str__(self) -> str:
+        return f"{self.type}:{self.bounds}"
+
 
 def _parse_bounds(text: str) -> Bounds:
     match = re.fullmatch(r"([0-9]{1,9}):([0-9]{1,9})", text)

@@ -16,7 +16,7 @@ from nodeherd.kube.scaling_lease import RivalWatch
 from nodeherd.model.groups import Group
 from nodeherd.model.keys import HOLD_TAINT
 from nodeherd.model.scaling_lease import lease_in
-from nodeherd.operations.doctor.findings import Finding, Level
+from nodeherd.operations.findings import Finding, Level
 
 # Twice the age at which the planner opens any node.
 _HOLD_OVERDUE = 120.0

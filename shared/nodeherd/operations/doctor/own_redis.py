@@ -3,15 +3,20 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from nodeherd.operations.doctor.findings import Finding, Level
+from nodeherd.model.cycling import Phase
+from nodeherd.model.pause_changes import extent
+from nodeherd.model.pauses import how_to_lift, read_pauses
+from nodeherd.operations.findings import Finding, Level
 from nodeherd.operations.installation import Installation
+from nodeherd.operations.remedies import how_to_retry
 from nodeherd.operations.status import status
+from nodeherd.operations.warnings import warnings
 from nodeherd.store.permissions import missing_permissions
 from nodeherd.store.progress import read_progress
 from nodeherd.store.store import redis_errors
+from nodeherd.store.verdicts import read_overviews
 
 _OLDEST_VERSION = (6, 2)
-_NEARLY_FULL = 0.9
 
 
 def check_redis(installation: Installation) -> list[Finding]:
@@ -21,7 +26,8 @@ def check_redis(installation: Installation) -> list[Finding]:
         return [Finding("redis", Level.PROBLEM, message, fix)]
     with redis_errors():
         info = installation.store.redis.info()
-    return [*_faults(info)] or [
+    memory = (one for one in warnings(installation) if one.check == "redis")
+    return [*_faults(info), *memory] or [
         Finding("redis", Level.OK, f"Redis {info['redis_version']} answers")
     ]
 
@@ -44,18 +50,12 @@ def _faults(info: Mapping[str, Any]) -> Iterator[Finding]:
         # With no limit, nothing is evicted until someone sets one.
         level = Level.PROBLEM if limit else Level.WARNING
         yield finding(level, message, "Set maxmemory-policy to noeviction.")
-    if limit and info["used_memory"] > limit * _NEARLY_FULL:
-        message = f"Redis uses {info['used_memory_human']} of {info['maxmemory_human']}"
-        yield finding(Level.WARNING, message, "Raise maxmemory, or lower --history-size.")
 
 
 def check_services(installation: Installation) -> list[Finding]:
     found = status(installation)
     running = [one for one in found.services if one.state in ("running", "unready")]
-    findings = [
-        Finding("services", Level.WARNING, warning, "See `nodeherd status` and that service's log.")
-        for warning in found.warnings
-    ]
+    findings = [one for one in warnings(installation) if one.check != "redis"]
     findings += [
         Finding("services", Level.PROBLEM, f"{one.service}: {problem}", "Let it reach that system.")
         for one in read_progress(installation.store)
@@ -71,9 +71,25 @@ def check_services(installation: Installation) -> list[Finding]:
         findings.append(
             Finding("services", Level.PROBLEM, message, "Give --dry-run to all or none.")
         )
+    if overviews := read_overviews(installation.store).values():
+        findings += _pauses(max(overviews, key=lambda one: one.at).pauses, found.at)
     findings += [
-        Finding("services", Level.WARNING, f"{pause.by} has paused work", "`nodeherd resume`")
-        for pause in found.pauses
+        Finding(
+            "cycles",
+            Level.WARNING,
+            f"cycle {one.request} failed: {one.message}",
+            how_to_retry(one.request),
+        )
+        for one in found.cycles
+        if one.phase == Phase.FAILED
     ]
-    names = ", ".join(dict.fromkeys(one.service for one in running))
-    return findings or [Finding("services", Level.OK, f"running: {names}")]
+    if running and all(one.check != "services" for one in findings):
+        names = ", ".join(dict.fromkeys(one.service for one in running))
+        findings.insert(0, Finding("services", Level.OK, f"running: {names}"))
+    return findings
+
+
+def _pauses(config: dict[str, str], now: float) -> Iterator[Finding]:
+    for pause in read_pauses(config, now).values():
+        message = f"{extent(pause.activity, pause.group)} is {pause}"
+        yield Finding("services", Level.WARNING, message, how_to_lift(pause, config))

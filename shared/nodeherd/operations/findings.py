@@ -1,4 +1,4 @@
-"""What a check can find."""
+"""What a check can find. `doctor` shows all of a finding, and `status` its message."""
 
 from enum import StrEnum
 
