@@ -159,11 +159,14 @@ def test_a_full_redis_is_named_and_its_services_are_not_blamed(start_redis, head
     if level is Level.PROBLEM:
         publish_verdicts(store, Scope.GROW, Overview(reported_at), Verdicts(reported_at))
         reported_at += 60
-    server.client.set("ballast", bytes(20 * 2**20))
+    server.client.setrange("ballast", 20 * 2**20, "x")
     server.client.config_set("maxmemory", int(server.client.info()["used_memory"] * headroom))
     (finding,) = check_redis(nodeherd)
     assert (finding.level, "maxmemory" in finding.message) == (level, True)
-    assert status(nodeherd).warnings == (finding.message,)
+    # The memory in use moves a little between two looks.
+    assert [one.partition("uses")[0] for one in status(nodeherd).warnings] == [
+        finding.message.partition("uses")[0]
+    ]
 
 
 def test_status_shows_the_settings_of_the_services_that_run(world):
