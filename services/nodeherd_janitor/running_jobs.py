@@ -18,15 +18,15 @@ class RunningJobs:
         """By pod key: when its oldest job began."""
         janitor = self._janitor
         host_of = {worker.text: worker.host for worker in workers}
-        records = Reader(janitor.client, janitor.keys).in_flight(host_of)
-        if any(host_of[record.worker_id] not in self._pods_of for record in records):
+        started = Reader(janitor.client, janitor.keys).jobs_started([*host_of])
+        if any(host_of[worker_id] not in self._pods_of for worker_id in started):
             pods = Pods(cluster.list_pods(janitor.api, janitor.server.pods))
             self._pods_of = {
                 host: [pod.key for pod in pods.unfinished(host)] for host in host_of.values()
             }
         oldest: dict[str, float] = {}
-        for record in records:
-            began = record.run_at.earliest
-            for pod in self._pods_of[host_of[record.worker_id]]:
+        for worker_id, run_at in started.items():
+            began = run_at.earliest
+            for pod in self._pods_of[host_of[worker_id]]:
                 oldest[pod] = min(began, oldest.get(pod, began))
         return oldest

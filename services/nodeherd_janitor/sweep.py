@@ -2,13 +2,16 @@
 
 The order of the reads matters. Workers come before pods, so that a pod which starts in between
 does not look dead. Failures come after pods, so that a dead worker has written all of its own.
+
+A pass holds few payloads at once. It settles dirty exits in batches as it reads them, and reads a
+worker's record again when it needs the job itself.
 """
 
 import math
 import os
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import redis
 
@@ -21,11 +24,11 @@ from nodeherd_janitor.decide import fates, liveness
 from nodeherd_janitor.decide.fates import Fate, Witnesses
 from nodeherd_janitor.decide.liveness import Cluster, Pods, WorkerVerdict
 from nodeherd_janitor.decide.policy import FORCE_CLEANED, SweepPolicy
-from nodeherd_janitor.decide.records import Failure, History, InFlight, Worker
+from nodeherd_janitor.decide.records import Failure, Run, Worker
 from nodeherd_janitor.report import Report
 from nodeherd_janitor.resque.archive import given_up_id
 from nodeherd_janitor.resque.changes import Changes
-from nodeherd_janitor.resque.history import learn_retried_classes, read_histories
+from nodeherd_janitor.resque.history import Histories
 from nodeherd_janitor.resque.keys import Keys
 from nodeherd_janitor.resque.reader import Reader
 from nodeherd_janitor.resque.records import FailureHead
@@ -33,8 +36,10 @@ from nodeherd_janitor.resque.step import Outcome, Step, WrongType
 from nodeherd_janitor.servers import Server, unavailable
 from nodeherd_janitor.settings import ResqueSettings, kubeconfig_path
 
-# Bounds a sweep's memory. Older dirty exits wait for the next one.
-_MOST_DIRTY_BYTES = 16 * 2**20
+# A batch of dirty exits ends at either.
+_BATCH_BYTES, _BATCH_RECORDS = 4 * 2**20, 5000
+# The report lists each change, so this bounds its memory. Records that stay do not count.
+_MOST_CHANGES = 50_000
 
 
 @dataclass(frozen=True)
@@ -86,13 +91,6 @@ def janitors_for(
     ]
 
 
-@dataclass
-class _Failures:
-    dirty: list[Failure] = field(default_factory=list)
-    # The stranded records whose run also left a failure, dirty or not.
-    explained: set[InFlight] = field(default_factory=set)
-
-
 class _Pass:
     def __init__(
         self, janitor: Janitor, report: Report, ends: Sequence[Host], heard_until: float
@@ -101,31 +99,38 @@ class _Pass:
         self._policy = janitor.policy
         self._report = report
         self._ends = ends
-        self._reader = Reader(janitor.client, janitor.keys, report.add_unreadable)
+        self._reader = Reader(
+            janitor.client, janitor.keys, self._policy.max_record_size, report.add_unreadable
+        )
+        self._histories = Histories(self._reader)
         self._now = self._reader.now()
         self._clock = min(self._now, heard_until)
         self._lists = self._reader.failed_lists()
         self._changes = Changes(self._reader.keys, self._policy, self._now, len(self._lists) > 1)
+        # The stranded runs that also left a failure, dirty or not.
+        self._explained: set[Run] = set()
+        self._changes_left = _MOST_CHANGES
+        self._pause_is_read = False
 
     def run(self, look_back: float) -> None:
-        janitor, reader = self._janitor, self._reader
-        verdicts = self._judge_workers(reader.workers())
-        reader.check_trimmings(verdict.worker for verdict in verdicts if verdict.dead)
+        verdicts = self._judge_workers(self._reader.workers())
+        self._reader.check_trimmings(verdict.worker for verdict in verdicts if verdict.dead)
+        self._look_for_retry_counters(verdicts)
         stranded = [verdict.stranded for verdict in verdicts if verdict.stranded]
-        failures = self._read_failures(stranded, look_back)
-        witnesses = self._hear_witnesses(verdicts, failures.dirty)
-        records: list[InFlight | Failure] = [*stranded, *failures.dirty]
-        histories = read_histories(reader, (record.job for record in records))
-        if pause := cluster.read_pause(janitor.api, janitor.own_namespace, self._now):
-            self._report.held_back = str(pause)
-        for verdict in verdicts:
-            self._settle_worker(verdict, failures.explained, histories)
-        self._settle_failures(failures.dirty, witnesses, histories)
+        batch: list[Failure] = []
+        size = 0
+        for failure in self._read_dirty_exits(stranded, look_back):
+            batch.append(failure)
+            size += len(failure.raw)
+            if size >= _BATCH_BYTES or len(batch) >= min(_BATCH_RECORDS, self._changes_left):
+                self._settle_failures(batch, self._hear_witnesses(verdicts, batch))
+                batch, size = [], 0
+        witnesses = self._hear_witnesses(verdicts, batch)
+        # Only now is it known which stranded runs left a failure.
+        self._settle_workers(verdicts)
+        self._settle_failures(batch, witnesses)
         if not self._report.held_back:
-            # Any running job of a class has a counter if one has, so one of each is enough.
-            running = filter(None, (v.worker.in_flight for v in verdicts if not v.stranded))
-            records += {record.job.classes[0]: record for record in running}.values()
-            learn_retried_classes(janitor.client, reader, (record.job for record in records))
+            self._histories.store_retried_classes(self._janitor.client)
 
     def _judge_workers(self, workers: Sequence[Worker]) -> list[WorkerVerdict]:
         world = self._read_cluster(workers)
@@ -149,66 +154,89 @@ class _Pass:
         heard_from = liveness.beating_hosts(workers, self._policy, self._clock)
         return Cluster(listed, Pods(ended), nodes, heard_from)
 
-    def _read_failures(self, stranded: Sequence[InFlight], look_back: float) -> _Failures:
-        by_worker: dict[str | None, list[InFlight]] = {}
-        for record in stranded:
-            for name in {record.worker_id, record.worker_name}:
-                by_worker.setdefault(name, []).append(record)
+    def _look_for_retry_counters(self, verdicts: Sequence[WorkerVerdict]) -> None:
+        """Any running job of a class has a counter if one has, so one of each is enough."""
+        runs = ((v.worker.in_flight, v.stranded is None) for v in verdicts)
+        for run in {(run.job_class, live): run for run, live in runs if run}.values():
+            if record := self._reader.record_of(run):
+                self._histories.look_for_retry_counters([record.job])
+
+    def _read_dirty_exits(self, stranded: Sequence[Run], look_back: float) -> Iterator[Failure]:
+        """Those that may need a change, newest first."""
+        by_worker: dict[str | None, list[Run]] = {}
+        for run in stranded:
+            for name in {run.worker_id, run.worker_name}:
+                by_worker.setdefault(name, []).append(run)
 
         def wanted(head: FailureHead) -> bool:
             return head.worker in by_worker or self._policy.is_dirty(head.exception)
 
-        since = min([self._now - look_back, *(record.run_at.earliest for record in stranded)])
-        found, room = _Failures(), _MOST_DIRTY_BYTES
+        since = min([self._now - look_back, *(run.run_at.earliest for run in stranded)])
+        some_wait = False
         for list_name in self._lists:
             for failure in self._reader.failures(list_name, wanted, since):
                 suspects = by_worker.get(failure.worker_id, ())
-                found.explained.update(filter(failure.is_outcome_of, suspects))
+                self._explained.update(filter(failure.is_outcome_of, suspects))
                 if not self._policy.is_dirty(failure.exception):
                     continue
                 if verdict := fates.kept_outright(failure, self._policy, self._now):
                     self._report.add_job(failure, verdict)
-                elif room > 0:
-                    room -= len(failure.raw)
-                    found.dirty.append(failure)
-        if room <= 0:
+                elif self._changes_left > 0:
+                    yield failure
+                else:
+                    some_wait = True
+        if some_wait:
             self._report.notes.append("more dirty exits wait for the next sweep")
-        found.dirty.reverse()
-        return found
 
     def _hear_witnesses(
         self, verdicts: Sequence[WorkerVerdict], dirty: Sequence[Failure]
     ) -> Witnesses:
         cleaned = {failure.worker_name for failure in dirty if failure.exception == FORCE_CLEANED}
         # Read again: a worker may have taken the job, and lost its child, since the first read.
-        in_flight = self._reader.in_flight(failure.worker_id for failure in dirty)
+        in_flight = self._reader.runs(failure.worker_id for failure in dirty)
         in_flight += self._reader.left_by_force_clean(cleaned)
         expired_by = self._clock - self._policy.heartbeat_expiry
         return Witnesses(verdicts, in_flight, self._reader.pings(cleaned), expired_by)
 
-    def _settle_worker(
-        self, verdict: WorkerVerdict, explained: set[InFlight], histories: dict[str, History]
-    ) -> None:
-        record = verdict.stranded
-        if not (record or verdict.dead):
-            self._report.add_worker(verdict)
+    def _read_pause(self) -> None:
+        """Once, and as late as can be: just before the first change."""
+        if not self._pause_is_read:
+            self._pause_is_read = True
+            janitor = self._janitor
+            if pause := cluster.read_pause(janitor.api, janitor.own_namespace, self._now):
+                self._report.held_back = str(pause)
+
+    def _settle_workers(self, verdicts: Sequence[WorkerVerdict]) -> None:
+        self._read_pause()
+        for verdict in verdicts:
+            if verdict.stranded or verdict.dead:
+                self._settle_worker(verdict)
+            else:
+                self._report.add_worker(verdict)
+
+    def _settle_worker(self, verdict: WorkerVerdict) -> None:
+        record = self._reader.record_of(verdict.stranded) if verdict.stranded else None
+        if verdict.stranded and not record:
+            self._report.count("changedMeanwhile")
             return
-        step = self._changes.for_worker(verdict)
+        step = self._changes.for_worker(verdict, record)
         if record:
-            history = histories[record.job.fingerprint]
-            fate = fates.judge_in_flight(record, explained, history, self._policy, self._now)
+            history = self._histories.read([record.job])[record.job.fingerprint]
+            fate = fates.judge_in_flight(record, self._explained, history, self._policy, self._now)
             job_id = self._changes.settle_in_flight(step, record, fate, history)
         if verdict.dead:
             self._changes.unregister(step, verdict.worker)
         if self._run(step):
             self._report.add_worker(verdict)
             if record:
+                if fate.fate is Fate.REQUEUE:
+                    self._histories.note_requeue(record.job, history)
                 self._report.add_job(record, fate, "" if self._report.held_back else job_id)
 
-    def _settle_failures(
-        self, dirty: Sequence[Failure], witnesses: Witnesses, histories: dict[str, History]
-    ) -> None:
-        keys = self._reader.keys
+    def _settle_failures(self, newest_first: Sequence[Failure], witnesses: Witnesses) -> None:
+        self._read_pause()
+        keys, dirty = self._reader.keys, newest_first[::-1]
+        histories = self._histories.read(failure.job for failure in dirty)
         ids = [given_up_id(failure.raw) for failure in dirty]
         on_record = self._reader.each(redis.Redis.exists, [*map(keys.archived, ids)])
         removed: Counter[str] = Counter()
@@ -221,9 +249,12 @@ class _Pass:
             step = self._changes.for_failure(failure, witnesses)
             index = failure.index - removed[failure.list_name]
             job_id = self._changes.settle_failure(step, failure, fate, history, index)
-            if twin := witnesses.twin(failure):
-                step.drop(keys.in_flight(twin.worker_id), only_if=twin.raw)
+            if (twin := witnesses.twin(failure)) and (record := self._reader.record_of(twin)):
+                step.drop(keys.in_flight(twin.worker_id), only_if=record.raw)
             if self._run(step):
+                self._changes_left -= 1
+                if fate.fate is Fate.REQUEUE:
+                    self._histories.note_requeue(failure.job, history)
                 removed[failure.list_name] += fate.fate is not Fate.GIVE_UP
                 self._report.add_job(failure, fate, "" if self._report.held_back else job_id)
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from nodeherd.store.events import EventReader
 from nodeherd.store.jobs import janitor_is_running
 from nodeherd.store.store import Store
+from nodeherd_janitor.decide.policy import SweepPolicy
 from nodeherd_lab.default_groups import DEFAULT_GROUPS
 from tests.support.contenders import milliseconds
 from tests.support.resque import WorkerPods, add_worker, failure, janitor_process, job
@@ -23,6 +24,7 @@ from tests.support.watching import watcher_process
 pytestmark = pytest.mark.bench
 
 DEATHS = 20
+AT_THE_LIMIT = "x" * (SweepPolicy().max_record_size - 400)
 
 
 def test_from_a_containers_end_to_its_job_on_the_queue(start_lab, start_redis, tmp_path, figure):
@@ -89,10 +91,8 @@ def measure(command):
     return output, time.monotonic() - began, cpu, peak / 1e6
 
 
-@pytest.mark.parametrize("workers", [2000, 10_000])
-def test_a_large_sweep(workers, start_redis, control_plane, figure):
-    server, failures = start_redis(), workers * 100
-    fill(server.client, workers, failures)
+def sweep_and_measure(server, control_plane, figure, work):
+    """Adds a row, and returns the sweep's counts."""
     server.client.config_set("slowlog-log-slower-than", 200, "slowlog-max-len", 100_000)
     server.client.slowlog_reset()
     with WorkerPods(control_plane.api) as pods:
@@ -101,10 +101,89 @@ def test_a_large_sweep(workers, start_redis, control_plane, figure):
         output, seconds, cpu, megabytes = measure([*command, f"--pod-namespace={pods.namespace}"])
     holds = sorted(entry["duration"] / 1e3 for entry in server.client.slowlog_get(100_000))
     figure(
-        f"`nodeherd sweep`: {workers:,} workers, {failures:,} failures",
+        f"`nodeherd sweep`: {work}",
         f"{seconds:.1f} s ({cpu:.1f} s of CPU), {megabytes:.0f} MB",
         "200 MB; holds of 50 ms",
         f"longest hold on Redis: {holds[-1]:.1f} ms",
     )
-    assert json.loads(output)["servers"][0]["counts"]["requeued"] == workers // 5
     assert megabytes < 200
+    return json.loads(output)["servers"][0]["counts"]
+
+
+@pytest.mark.parametrize("workers", [2000, 10_000])
+def test_a_large_sweep(workers, start_redis, control_plane, figure):
+    server, failures = start_redis(), workers * 100
+    fill(server.client, workers, failures)
+    work = f"{workers:,} workers, {failures:,} failures"
+    assert sweep_and_measure(server, control_plane, figure, work)["requeued"] == workers // 5
+
+
+def ordinary_failures(client):
+    """600 ordinary failures of 1 MB"""
+    for number in range(600):
+        client.rpush("resque:failed", failure(job(number, "x" * 10**6), exception="KeyError"))
+    return {}
+
+
+def records_at_the_limit(client):
+    """100 live jobs, 100 stranded jobs and 100 dirty exits, each of 2 MiB"""
+    for number in range(100):
+        add_worker(client, f"live-{number}", job("live", number, AT_THE_LIMIT), silent=5)
+        add_worker(client, f"gone-{number}", job("gone", number, AT_THE_LIMIT), silent=400)
+        retried = {"retried_at": "today"} if number % 2 else {}
+        client.rpush("resque:failed", failure(job(number, AT_THE_LIMIT), **retried))
+    return {"requeued": 151, "archived": 50}
+
+
+def records_deep_in_a_list(client):
+    """20 failures of 2 MiB amid 200,000 small ones"""
+    fill(client, 0, 100_000)
+    for number in range(20):
+        client.rpush("resque:failed", failure(job(number, AT_THE_LIMIT), exception="KeyError"))
+    fill(client, 0, 100_000)
+    return {"requeued": 201}
+
+
+def densest_payloads(client):
+    """a stranded job and 3 dirty exits, each 2 MiB of nested empty lists"""
+    nests = [json.loads("[" * 20 + "]" * 20)] * (len(AT_THE_LIMIT) // 41)
+    add_worker(client, "gone", job(nests), silent=400)
+    client.rpush("resque:failed", *(failure(job(number, nests)) for number in range(3)))
+    return {"requeued": 5}
+
+
+def a_flood(client):
+    """49,999 small dirty exits"""
+    for start in range(0, 49_999, 1000):
+        numbers = range(start, min(start + 1000, 49_999))
+        client.rpush("resque:failed", *(failure(job(number)) for number in numbers))
+    return {"requeued": 50_000}
+
+
+def records_past_the_limit(client):
+    """two failures and a stranded job of 50 MB, which are past the limit"""
+    payload = job("x" * 50 * 10**6)
+    add_worker(client, "gone", payload, silent=400)
+    for _ in range(2):
+        client.rpush("resque:failed", failure(payload, exception="KeyError"))
+    return {"unreadable": 3}
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        ordinary_failures,
+        records_at_the_limit,
+        records_deep_in_a_list,
+        densest_payloads,
+        a_flood,
+        records_past_the_limit,
+    ],
+)
+def test_payloads(load, start_redis, control_plane, figure):
+    """Each load comes after one small dirty exit, which must be requeued too."""
+    server = start_redis()
+    server.client.rpush("resque:failed", failure(job("oldest")))
+    expected = {"requeued": 1, "unreadable": 0} | load(server.client)
+    counts = sweep_and_measure(server, control_plane, figure, load.__doc__)
+    assert {name: counts[name] for name in expected} == expected

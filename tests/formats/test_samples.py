@@ -45,7 +45,7 @@ from nodeherd.store.verdicts import read_last_purchase, read_overview, read_verd
 from nodeherd_chatops.memory import Memory, Posted
 from nodeherd_cli.snapshots.recorded import read_recorded
 from nodeherd_janitor.resque.archive import ArchivedJob, replay_archived
-from nodeherd_janitor.resque.history import read_histories
+from nodeherd_janitor.resque.history import Histories
 from nodeherd_janitor.resque.keys import Keys
 from nodeherd_janitor.resque.reader import Reader
 from nodeherd_janitor.resque.records import parse_job
@@ -191,7 +191,7 @@ def test_chats_memory(restored):
 
 def test_the_janitors_keys(restored):
     client, keys, job = restored.redis, Keys("resque"), parse_job("mail", PAYLOAD)
-    known = read_histories(Reader(client, keys), [job])[job.fingerprint]
+    known = Histories(Reader(client, keys)).read([job])[job.fingerprint]
     assert (known.requeues, known.class_uses_retry) == (2, True)
     assert known.taken_from == {"worker:1": NOW}
     about = ArchivedJob("job-1", "mail", "Mail", "TooManyRequeues", NOW)

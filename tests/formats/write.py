@@ -53,7 +53,7 @@ from nodeherd_janitor.decide.fates import Cause
 from nodeherd_janitor.decide.policy import SweepPolicy
 from nodeherd_janitor.decide.records import History as JobHistory
 from nodeherd_janitor.resque.archive import ArchivedJob, archive
-from nodeherd_janitor.resque.history import count_requeue, learn_retried_classes
+from nodeherd_janitor.resque.history import Histories, count_requeue
 from nodeherd_janitor.resque.keys import Keys
 from nodeherd_janitor.resque.reader import Reader
 from nodeherd_janitor.resque.records import parse_job
@@ -179,7 +179,9 @@ def _janitor(client):
     step.run(client)
     counter = keys(min(counter_names(job)))
     client.set(counter, 1)
-    learn_retried_classes(client, Reader(client, keys), [job])
+    histories = Histories(Reader(client, keys))
+    histories.read([job])
+    histories.store_retried_classes(client)
     client.delete(counter)
 
 

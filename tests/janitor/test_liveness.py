@@ -11,10 +11,9 @@ from nodeherd_janitor.decide.liveness import (
     misconfiguration,
 )
 from nodeherd_janitor.decide.policy import SweepPolicy
-from nodeherd_janitor.decide.records import InFlight, Moment, Worker
-from nodeherd_janitor.resque.records import parse_job, parse_worker_id
+from nodeherd_janitor.decide.records import Moment, Run, Worker
+from nodeherd_janitor.resque.records import parse_worker_id
 from tests.support.records import NOW
-from tests.support.resque import job
 
 POLICY = SweepPolicy()
 NODES = {"ready": NodeState.READY, "lost": NodeState.LOST, "gone": NodeState.GONE}
@@ -26,7 +25,7 @@ def at(seconds_ago):
 
 def worker(host="w", silent=30, started=900, queues="default", running=None):
     worker_id = parse_worker_id(f"{host}:1:{queues}".encode())
-    record = running and InFlight(worker_id.text, "w:1", b"", parse_job("q", job()), at(running))
+    record = running and Run(worker_id.text, "w:1", b"", "SlowJob", "", at(running))
     return Worker(worker_id, True, at(started), at(silent), record)
 
 

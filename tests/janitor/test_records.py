@@ -93,7 +93,21 @@ def test_a_payload_survives_byte_for_byte(value, escaped, separators):
     failed = records.failure_record(record, "Resque::DirtyExit", "", INSTANT)
     again = records.parse_failure("failed", 0, failed, records.parse_failure_head(failed))
     assert record.job.payload == again.job.payload == payload
-    assert again.is_outcome_of(record)
+    assert again.is_outcome_of(record.run)
+
+
+@given(st.permutations(["queue", "run_at", "payload"]), st.sampled_from(TIMES[1:]), VALUES)
+def test_a_runs_start_is_read_from_the_ends_of_its_record(order, time, value):
+    decoy = {"run_at": "2001-01-01T00:00:00Z"}
+    payload = decoy | {"class": "A", "args": [value, "x" * 300], "last": decoy}
+    members = {"queue": '{a}"b', "run_at": time, "payload": payload}
+    raw = json.dumps({name: members[name] for name in order}).encode()
+    assert records.parse_run_at(raw[:200], raw[-200:]) == parse_time(time)
+
+
+def test_a_class_too_long_to_report_is_refused():
+    with pytest.raises(Unreadable, match="over 1000 characters"):
+        records.parse_job("q", job(job_class="A" * 1001))
 
 
 def read_every_way(raw):

@@ -1,4 +1,4 @@
-"""Fixtures for real servers. docs/lab.md describes them."""
+"""Fixtures for real servers."""
 
 from contextlib import ExitStack
 

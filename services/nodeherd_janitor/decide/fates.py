@@ -6,7 +6,7 @@ from enum import StrEnum
 from nodeherd.model.base import Value
 from nodeherd_janitor.decide.liveness import WorkerVerdict
 from nodeherd_janitor.decide.policy import PRUNED, SweepPolicy, Treatment
-from nodeherd_janitor.decide.records import Failure, History, InFlight, Job, Moment, Worker
+from nodeherd_janitor.decide.records import Failure, History, InFlight, Job, Moment, Run, Worker
 
 # Resque's prune reads a record and writes its failure in two steps. This allows for clock skew.
 _PRUNE_RACE = 60.0
@@ -48,25 +48,25 @@ class Witnesses:
     def __init__(
         self,
         verdicts: Sequence[WorkerVerdict],
-        in_flight: Iterable[InFlight],
+        in_flight: Iterable[Run],
         pings: Mapping[str, Moment],
         expired_by: float,
     ) -> None:
         """`in_flight` and `pings` are of the failures' workers, and were read after them."""
         alive = [verdict for verdict in verdicts if not verdict.dead]
         self._alive = {verdict.worker.id.text for verdict in alive}
-        self._stranded = {verdict.stranded.raw for verdict in alive if verdict.stranded}
+        self._stranded = {verdict.stranded for verdict in alive if verdict.stranded}
         # Resque's failures name a worker by its id, and node-resque's by its name.
         self._called: dict[str, list[Worker]] = {}
         for worker in (verdict.worker for verdict in alive):
             for called in (worker.id.text, worker.id.name):
                 self._called.setdefault(called, []).append(worker)
         self._pinging = {name for name, ping in pings.items() if ping.latest >= expired_by}
-        self._in_flight: dict[str, list[InFlight]] = {}
+        self._in_flight: dict[str, list[Run]] = {}
         for record in in_flight:
             self._in_flight.setdefault(record.worker_name, []).append(record)
 
-    def twin(self, failure: Failure) -> InFlight | None:
+    def twin(self, failure: Failure) -> Run | None:
         """The in-flight record that the same run left behind."""
         records = self._in_flight.get(failure.worker_name, ())
         return next((record for record in records if failure.is_outcome_of(record)), None)
@@ -75,7 +75,7 @@ class Witnesses:
         if failure.exception in PRUNED and self._outlived(failure):
             return True
         twin = self.twin(failure)
-        return twin is not None and twin.worker_id in self._alive and twin.raw not in self._stranded
+        return twin is not None and twin.worker_id in self._alive and twin not in self._stranded
 
     def awaits_silence(self, failure: Failure) -> bool:
         """Whether a heartbeat from its worker would overturn the verdict."""
@@ -92,14 +92,14 @@ class Witnesses:
 
 
 def judge_in_flight(
-    record: InFlight, failed: Set[InFlight], history: History, policy: SweepPolicy, now: float
+    record: InFlight, failed: Set[Run], history: History, policy: SweepPolicy, now: float
 ) -> JobVerdict:
-    """`failed` holds the records whose run has also left a failure."""
-    if record in failed:
+    """`failed` holds the runs that have also left a failure."""
+    if record.run in failed:
         return JobVerdict(Fate.MERGE, Cause.RECORDED_TWICE)
     return (
         _left_by_rule(record.job, policy)
-        or _too_old(record.run_at, policy, now)
+        or _too_old(record.run.run_at, policy, now)
         or _not_retried(record.job, history, policy)
         or JobVerdict(Fate.REQUEUE, Cause.STRANDED)
     )

@@ -8,7 +8,7 @@ from enum import Enum, StrEnum, auto
 from nodeherd.model.base import Value
 from nodeherd.model.hosts import Host
 from nodeherd_janitor.decide.policy import SweepPolicy
-from nodeherd_janitor.decide.records import InFlight, Moment, Worker
+from nodeherd_janitor.decide.records import Moment, Run, Worker
 
 
 class NodeState(Enum):
@@ -41,7 +41,7 @@ class WorkerVerdict(Value, frozen=True):
         return self.reason in _DEAD
 
     @property
-    def stranded(self) -> InFlight | None:
+    def stranded(self) -> Run | None:
         """Its job, if nobody is running it."""
         record, started = self.worker.in_flight, self.worker.started
         if record is None or self.reason is Life.PROTECTED:

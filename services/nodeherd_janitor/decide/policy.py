@@ -3,9 +3,11 @@
 import re
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Annotated
 
 from nodeherd.model.base import Value
+from nodeherd.model.quantities import MEMORY, format_quantity, parse_quantity
 from nodeherd.model.setting import Section, duration, setting
 
 FORCE_CLEANED = "Worker Timeout (killed manually)"
@@ -61,6 +63,17 @@ class SweepPolicy(Section, frozen=True):
     max_requeues: Annotated[
         int, setting("A job that was requeued this often is kept in the failed list.", ge=0)
     ] = 3
+    max_record_size: Annotated[
+        int,
+        setting(
+            "A larger in-flight record or failure is reported, and left as it is.",
+            parse=partial(parse_quantity, MEMORY),
+            show=partial(format_quantity, MEMORY),
+            metavar="SIZE",
+            ge=4096,
+            le=2**29,
+        ),
+    ] = 2 * 2**20
     archive_retention: Annotated[
         float, duration("How long a job that was purged without retry is kept.", positive=True)
     ] = 7 * 86_400.0

@@ -24,15 +24,30 @@ class Job(Value, frozen=True):
         return self.classes[-1]
 
 
-class InFlight(Value, frozen=True):
-    """The record of the job that a worker has taken, which is the only copy of that job."""
+class Run(Value, frozen=True):
+    """A worker's attempt at a job, without the payload: a sweep holds one for every busy worker."""
 
     worker_id: str
     # `host:pid`, which is all that node-resque writes in a failure.
     worker_name: str
+    # Of the in-flight record's bytes.
+    digest: bytes
+    # The payload's own class, and the job's fingerprint.
+    job_class: str
+    fingerprint: str
+    run_at: Moment
+
+
+class InFlight(Value, frozen=True):
+    """The record of the job that a worker has taken, which is the only copy of that job."""
+
+    run: Run
     raw: bytes
     job: Job
-    run_at: Moment
+
+    @property
+    def worker_id(self) -> str:
+        return self.run.worker_id
 
 
 class Failure(Value, frozen=True):
@@ -47,12 +62,12 @@ class Failure(Value, frozen=True):
     failed_at: Moment
     retried: bool
 
-    def is_outcome_of(self, record: InFlight) -> bool:
-        """Whether one run of one job left both. Equal payloads alone do not show that."""
+    def is_outcome_of(self, run: Run) -> bool:
+        """Whether that run left this failure. Equal payloads alone do not show that."""
         return (
-            self.worker_name == record.worker_name
-            and self.job.fingerprint == record.job.fingerprint
-            and self.failed_at.latest >= record.run_at.earliest
+            self.worker_name == run.worker_name
+            and self.job.fingerprint == run.fingerprint
+            and self.failed_at.latest >= run.run_at.earliest
         )
 
 
@@ -78,7 +93,7 @@ class Worker(Value, frozen=True):
     started: Moment | None = None
     # node-resque's ping counts as one.
     heartbeat: Moment | None = None
-    in_flight: InFlight | None = None
+    in_flight: Run | None = None
     signs: Signs = Signs()
     # node-resque keeps one ping for each `host:pid`, and a worker on other queues wrote this one.
     shares_name: bool = False

@@ -88,7 +88,8 @@ def replay_archived(client: redis.Redis, keys: Keys, job_id: str) -> ArchivedJob
 def _place_in_failed_list(
     client: redis.Redis, keys: Keys, about: ArchivedJob, record: bytes
 ) -> int:
-    for start, page in Reader(client, keys).pages(about.failed_list):
-        if record in page:
-            return start + page.index(record)
+    for page in Reader(client, keys, largest=len(record)).pages(about.failed_list):
+        for index, entry in page:
+            if entry == record:
+                return index
     raise Refused(f"{about.id} has left the failed list: someone retried or removed it")

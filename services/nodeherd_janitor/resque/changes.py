@@ -27,12 +27,11 @@ class Changes:
     # Whether the application keeps a failed list for each queue.
     lists_by_queue: bool
 
-    def for_worker(self, verdict: WorkerVerdict) -> Step:
+    def for_worker(self, verdict: WorkerVerdict, record: InFlight | None) -> Step:
         """Rechecks a dead worker, or one that has inherited a record, and removes the dead."""
         worker, keys = verdict.worker, self.keys
         step = Step()
-        record = worker.in_flight.raw if worker.in_flight else None
-        step.expect(keys.in_flight(worker.id.text), record)
+        step.expect(keys.in_flight(worker.id.text), record.raw if record else None)
         step.expect(keys.started(worker.id.text), worker.signs.started)
         if verdict.dead:
             step.expect_field(keys(HEARTBEATS), worker.id.text, worker.signs.heartbeat)
@@ -59,7 +58,7 @@ class Changes:
         job_id = ""
         match verdict.fate:
             case Fate.REQUEUE:
-                self._requeue(step, record.job, history, record.worker_name)
+                self._requeue(step, record.job, history, record.run.worker_name)
             case Fate.ARCHIVE:
                 job_id = self._archive(step, record.job, record.raw, verdict.reason)
             case Fate.KEEP:

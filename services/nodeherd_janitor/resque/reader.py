@@ -3,16 +3,19 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, cast
+from typing import Any
 
 import redis
 
-from nodeherd_janitor.decide.records import Failure, InFlight, Moment, Signs, Worker, WorkerId
+from nodeherd_janitor.decide.policy import SweepPolicy
+from nodeherd_janitor.decide.records import Failure, InFlight, Moment, Run, Signs, Worker, WorkerId
 from nodeherd_janitor.resque import records
 from nodeherd_janitor.resque.keys import FAILED, FAILED_LISTS, HEARTBEATS, WORKERS, Keys
+from nodeherd_janitor.resque.paging import PAGE, Pager
 from nodeherd_janitor.resque.records import FailureHead, Unreadable
 
-PAGE = 500
+# So many bytes at either end of an in-flight record hold all but its payload.
+_ENDS = 1024
 
 # Is told where something unreadable is, and what is wrong with it.
 Complain = Callable[[str, str], None]
@@ -22,9 +25,14 @@ Command = Callable[[redis.Redis, str], object]
 
 class Reader:
     def __init__(
-        self, client: redis.Redis, keys: Keys, complain: Complain = lambda *_: None
+        self,
+        client: redis.Redis,
+        keys: Keys,
+        largest: int = SweepPolicy().max_record_size,
+        complain: Complain = lambda *_: None,
     ) -> None:
         self._redis = client
+        self._pager = Pager(client, largest)
         self.keys = keys
         self._complain = complain
 
@@ -49,17 +57,31 @@ class Reader:
                 workers.append(_worker(worker_id, registered, signs, _string(job)))
         return workers
 
-    def in_flight(self, worker_ids: Iterable[str]) -> list[InFlight]:
-        """Leaves complaints to `workers`."""
-        ids = sorted(set(worker_ids))
-        found = []
-        for worker_id, raw in zip(ids, self.strings([*map(self.keys.in_flight, ids)]), strict=True):
-            if isinstance(raw, bytes):
-                with suppress(Unreadable):
-                    found.append(records.parse_in_flight(worker_id, raw))
+    def runs(self, worker_ids: Iterable[str]) -> list[Run]:
+        return [record.run for record in self._in_flight(worker_ids)]
+
+    def record_of(self, run: Run) -> InFlight | None:
+        """None if the record has gone or changed since the run was read."""
+        return next((one for one in self._in_flight([run.worker_id]) if one.run == run), None)
+
+    def jobs_started(self, worker_ids: Sequence[str]) -> dict[str, Moment]:
+        """For each busy worker. It reads no payload, so it serves for a job of any size."""
+        found = {}
+        for start in range(0, len(worker_ids), PAGE):
+            ids = worker_ids[start : start + PAGE]
+            keys = [*map(self.keys.in_flight, ids)]
+            heads = self.each(lambda client, key: client.getrange(key, 0, _ENDS - 1), keys)
+            ends = dict(zip(keys, heads, strict=True))
+            cut = [key for key in keys if isinstance(ends[key], bytes) and len(ends[key]) == _ENDS]
+            tails = self.each(lambda client, key: client.getrange(key, -_ENDS, -1), cut)
+            ends.update(zip(cut, tails, strict=True))
+            for worker_id, head, tail in zip(ids, heads, ends.values(), strict=True):
+                if head and isinstance(head, bytes) and isinstance(tail, bytes):
+                    with suppress(Unreadable):
+                        found[worker_id] = records.parse_run_at(head, tail)
         return found
 
-    def left_by_force_clean(self, names: Collection[str]) -> list[InFlight]:
+    def left_by_force_clean(self, names: Collection[str]) -> list[Run]:
         """node-resque's failure does not give the queues that are part of the record's key."""
         if not names:
             return []
@@ -68,7 +90,7 @@ class Reader:
         ids = (key.decode(errors="replace").removeprefix(prefix) for key in keys)
         # A key's name only makes it a candidate. The record says whose it is.
         candidates = (each for each in ids if ":".join(each.split(":", 2)[:2]) in names)
-        return [record for record in self.in_flight(candidates) if record.worker_name in names]
+        return [run for run in self.runs(candidates) if run.worker_name in names]
 
     def pings(self, names: Collection[str]) -> dict[str, Moment]:
         found = {}
@@ -97,27 +119,27 @@ class Reader:
         self, list_name: str, wanted: Callable[[FailureHead], bool], since: float
     ) -> Iterator[Failure]:
         """Newest first. It stops after the page that reaches back to `since`."""
-        for start, page in self.pages(list_name):
-            for index in reversed(range(len(page))):
+        key = self.keys(list_name)
+        for page in self.pages(list_name):
+            for index, entry in page:
                 try:
-                    if wanted(head := records.parse_failure_head(page[index])):
-                        yield records.parse_failure(list_name, start + index, page[index], head)
+                    if isinstance(entry, Exception):
+                        raise entry
+                    if wanted(head := records.parse_failure_head(entry)):
+                        yield records.parse_failure(list_name, index, entry, head)
                 except Unreadable as error:
-                    self._complain(f"{self.keys(list_name)}[{start + index}]", str(error))
-            if page and _failed_before(page[0], since):
+                    self._complain(f"{key}[{index}]", str(error))
+            if page and _failed_before(page[-1][1], since):
                 return
 
-    def pages(self, list_name: str) -> Iterator[tuple[int, list[bytes]]]:
-        """From the tail: when others remove records, we meet some twice but never skip one."""
+    def pages(self, list_name: str) -> Iterator[list[tuple[int, bytes | Exception]]]:
         key = self.keys(list_name)
         with self._reading(key):
-            for end in range(self._redis.llen(key), 0, -PAGE):
-                start = max(end - PAGE, 0)
-                yield start, cast(list[bytes], self._redis.lrange(key, start, end - 1))
+            yield from self._pager.entries(key)
 
-    def strings(self, keys: Sequence[str]) -> list[bytes | Exception | None]:
-        """MGET would pass a key of the wrong type off as a missing one."""
-        return self.each(redis.Redis.get, keys)
+    def strings(self, keys: Sequence[str]) -> Iterator[bytes | Exception | None]:
+        """For a key of the wrong type or size, the error."""
+        return map(_unless_refused, self._pager.strings(keys))
 
     def each(self, command: Command, keys: Sequence[str]) -> list[Any]:
         """One reply for each key: for a key of the wrong type, the error."""
@@ -127,10 +149,15 @@ class Reader:
             for key in keys[start : start + PAGE]:
                 command(pipeline, key)
             replies += pipeline.execute(raise_on_error=False)
-        for reply in replies:
-            if isinstance(reply, Exception) and not _is_wrong_type(reply):
-                raise reply
-        return replies
+        return [*map(_unless_refused, replies)]
+
+    def _in_flight(self, worker_ids: Iterable[str]) -> Iterator[InFlight]:
+        """Leaves complaints to `workers`."""
+        ids = sorted(set(worker_ids))
+        for worker_id, raw in zip(ids, self.strings([*map(self.keys.in_flight, ids)]), strict=True):
+            if isinstance(raw, bytes):
+                with suppress(Unreadable):
+                    yield records.parse_in_flight(worker_id, raw)
 
     def _roster(self) -> tuple[set[bytes], dict[bytes, bytes]]:
         """Both are empty if either is unreadable: half the evidence would mislead."""
@@ -174,13 +201,15 @@ def _worker(worker_id: WorkerId, registered: set[bytes], signs: Signs, job: byte
         worker_id.text.encode() in registered,
         started,
         heartbeat,
-        None if job is None else records.parse_in_flight(worker_id.text, job),
+        None if job is None else records.parse_in_flight(worker_id.text, job).run,
         signs,
         shares_name=author != worker_id.text and author.encode() in registered,
     )
 
 
-def _failed_before(raw: bytes, since: float) -> bool:
+def _failed_before(raw: bytes | Exception, since: float) -> bool:
+    if isinstance(raw, Exception):
+        return False
     try:
         written = records.parse_failure_head(raw).failed_at
         return records.parse_moment(written, "failed_at").latest < since
@@ -190,6 +219,13 @@ def _failed_before(raw: bytes, since: float) -> bool:
 
 def _string(reply: bytes | Exception | None) -> bytes | None:
     if isinstance(reply, Exception):
+        raise reply
+    return reply
+
+
+def _unless_refused(reply: Any) -> Any:
+    """A key of the wrong type concerns only its own record. Other errors stop the sweep."""
+    if isinstance(reply, redis.RedisError) and not _is_wrong_type(reply):
         raise reply
     return reply
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from nodeherd_janitor.decide.records import Failure, InFlight, Job, Moment, WorkerId
+from nodeherd.model.quantities import MEMORY, format_quantity
+from nodeherd_janitor.decide.records import Failure, InFlight, Job, Moment, Run, WorkerId
 from nodeherd_janitor.resque.times import failure_time, parse_time
 
 T = TypeVar("T")
@@ -19,10 +20,22 @@ _ABSENT = msgspec.Raw()
 _ESCAPE = re.compile(
     rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
+# A sweep keeps the names of every job that it reports.
+_LONGEST_NAME = 1000
+# The record's own `run_at` has no brace between it and one end of the record. A payload's has.
+_NO_BRACE = rb'(?:"(?:[^"\\]|\\.)*+"|[^"{}])'
+_RUN_AT = rb'"run_at"\s*:\s*("[^"]*"|[0-9.]+)'
+_RUN_AT_FIRST = re.compile(rb"\s*\{%s*?%s\s*," % (_NO_BRACE, _RUN_AT))
+_RUN_AT_LAST = re.compile(rb"%s%s*+\}\s*\Z" % (_RUN_AT, _NO_BRACE))
 
 
 class Unreadable(Exception):
     """The record is reported, and left as it is."""
+
+
+class TooLarge(Unreadable):
+    def __init__(self, size: int) -> None:
+        super().__init__(f"at {format_quantity(MEMORY, size)}, it is over --max-record-size")
 
 
 class FailureHead(msgspec.Struct, gc=False):
@@ -79,13 +92,22 @@ def ping_author(name: str, raw: bytes) -> str:
 
 def parse_in_flight(worker_id: str, raw: bytes) -> InFlight:
     record = _decode(_IN_FLIGHT, raw, "queue, run_at and payload")
-    return InFlight(
+    job = parse_job(record.queue, bytes(record.payload))
+    run = Run(
         worker_id,
         record.worker or _name_of(worker_id),
-        raw,
-        parse_job(record.queue, bytes(record.payload)),
+        hashlib.blake2b(raw, digest_size=16).digest(),
+        job.classes[0],
+        job.fingerprint,
         parse_moment(record.run_at, "run_at"),
     )
+    return InFlight(run, raw, job)
+
+
+def parse_run_at(head: bytes, tail: bytes) -> Moment:
+    """From the two ends of an in-flight record, whatever lies between them."""
+    found = _RUN_AT_FIRST.match(head) or _RUN_AT_LAST.search(tail)
+    return parse_moment(found[1].strip(b'"') if found else None, "run_at")
 
 
 def parse_failure_head(raw: bytes) -> FailureHead:
@@ -118,6 +140,8 @@ def parse_job(queue: str, payload: bytes) -> Job:
     match content.get("args"):
         case [{"job_class": str(wrapped)}, *_] if "JobWrapper" in content["class"]:
             names.append(wrapped)
+    if max(map(len, [queue, *names])) > _LONGEST_NAME:
+        raise Unreadable(f"its queue or class has over {_LONGEST_NAME} characters")
     classes = tuple(name.encode(errors="replace").decode() for name in names)
     fingerprint = hashlib.blake2b(canonical.encode(), digest_size=16).hexdigest()
     return Job(queue, payload, classes, fingerprint)
@@ -164,11 +188,14 @@ def _name_of(worker_id: str) -> str:
 
 
 def _as_cjson_leaves_it(value: Any) -> Any:
-    """node-resque's in-flight record has `{}` and `1e+15` where a failure has `[]` and digits."""
+    """node-resque's in-flight record has `{}` and `1e+15` where a failure has `[]` and digits.
+
+    It changes `value` in place, since a decoded payload can take forty times its size.
+    """
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    if isinstance(value, dict):
-        return {key: _as_cjson_leaves_it(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_as_cjson_leaves_it(item) for item in value] or {}
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            value[key] = _as_cjson_leaves_it(value[key])
+        return value or {}
     return value

@@ -3,21 +3,21 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 
 from nodeherd_janitor.decide.records import Job
 
 
 def counter_names(job: Job) -> set[str]:
     """`resque-retry:CLASS:SHA1` of the arguments as Ruby joins them. Ruby 3.4 spaces its `=>`."""
-    arguments = json.loads(job.payload.decode(errors="surrogateescape")).get("args")
     names = set()
-    for arrow in ("=>", " => "):
-        try:
+    # A payload that is nested too deeply for Python has no name that we could work out.
+    with suppress(RecursionError):
+        arguments = json.loads(job.payload.decode(errors="surrogateescape")).get("args")
+        for arrow in ("=>", " => "):
             joined = _join(arguments, arrow).encode(errors="replace")
-        except RecursionError:
-            continue
-        digest = [hashlib.sha1(joined, usedforsecurity=False).hexdigest()] if joined else []
-        names.add(re.sub(r"\s", "", ":".join(["resque-retry", job.classes[0], *digest])))
+            digest = [hashlib.sha1(joined, usedforsecurity=False).hexdigest()] if joined else []
+            names.add(re.sub(r"\s", "", ":".join(["resque-retry", job.classes[0], *digest])))
     return names
 
 

@@ -5,10 +5,14 @@ from typing import cast
 
 import redis
 
+from nodeherd_janitor.resque.paging import WALK
+
 Argument = bytes | str | int | float
 
 # Redis does not roll a script back, so every check comes before the first write.
-_SCRIPT = """
+_SCRIPT = (
+    WALK
+    + """
 local operations, at = {}, 1
 while at <= #ARGV do
   local count = tonumber(ARGV[at + 2])
@@ -28,12 +32,12 @@ end
 -- Removals since the read have moved the record towards the head. The search is short, because
 -- LREM would scan the whole list for a record that someone else has taken.
 local function find(key, record, index)
-  if redis.call('LINDEX', key, index) == record then return index end
-  for last = index, math.max(index - 900, 0), -100 do
-    for _, other in ipairs(redis.call('LRANGE', key, math.max(last - 99, 0), last)) do
-      if other == record then return last end
-    end
-  end
+  local found = false
+  walk(key, index, 1000, function(entry)
+    found = entry == record
+    return found
+  end)
+  return found
 end
 
 local check = {}
@@ -65,6 +69,7 @@ for _, o in ipairs(operations) do
 end
 return 1
 """
+)
 _TYPE_BY_INITIAL = {"H": "hash", "R": "list", "S": "set", "Z": "zset"}
 
 
