@@ -14,7 +14,7 @@ from nodeherd.model.keys import PAUSES_CONFIG
 from nodeherd.model.wakeups import IDLE, Task
 from nodeherd.runtime.health import Health
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd.runtime.tasks import ActionFailed, celery_app, retried, waker
+from nodeherd.runtime.tasks import ActionFailed, WillRetry, celery_app, waker
 from nodeherd.runtime.workers import run_worker
 from nodeherd.store.events import request_poll
 from nodeherd.store.queues import ACTUATOR_QUEUE
@@ -77,5 +77,5 @@ def _result_of(action: Action) -> str:
     if entry and entry.outcome is Outcome.FAILED:
         raise ActionFailed(f"{entry.summary}: {entry.message}")
     if action.failures and action.outcome is None:
-        raise retried(f"{describe(action.intent)}: {action.message}")
+        raise WillRetry(f"{describe(action.intent)}: {action.message}")
     return IDLE if is_routine(action.intent) else action.message

@@ -144,7 +144,7 @@ class Planner:
         if self._reporting:
             self.latest.observe(decision)
             self.failures = list(failed_launches(decision))
-        news = [f"{one.id}: {one.summary}: {one.message}" for one in self.failures]
+        news = [f"{one.id}: {one.summary}: {one.message.rstrip('.')}" for one in self.failures]
         if notable := [describe(one.intent) for one in actions if not is_routine(one.intent)]:
             news.append(f"{look.reading.plan_id(self._scope)}: {'; '.join(notable)}")
         return "; ".join(news) or IDLE

@@ -15,7 +15,7 @@ from nodeherd.runtime.flower_events import HELD_FOR, Sieve
 from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd.runtime.processes import Child
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd.runtime.tasks import celery_app, retried, waker
+from nodeherd.runtime.tasks import WillRetry, celery_app, waker
 from nodeherd.store.queues import QUEUES
 from nodeherd_cli.supervisor import NODEHERD
 from tests.support.prometheus import fetch, status_at
@@ -79,7 +79,7 @@ def test_a_failure_and_a_slow_task_always_get_one():
 def test_retries_get_a_row_for_each_cause():
     screen = Screen()
     for cause in ("throttled", "throttled", "timed out"):
-        retry = {"type": "task-retried", "exception": repr(retried(f"grow web: {cause}").exc)}
+        retry = {"type": "task-retried", "exception": repr(WillRetry(f"grow web: {cause}"))}
         screen.sieve.take(retry | {"uuid": screen.start(Task.STEP, "a-1")})
     assert screen.shown() == [("a-1", "grow web: throttled"), ("a-1", "grow web: timed out")]
 

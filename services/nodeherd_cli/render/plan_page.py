@@ -13,7 +13,7 @@ from nodeherd_cli.render.text import on_recommended
 
 _CHANGES_FIRST = {"remove": 0, "add": 1, "coming": 2, "keep": 3}
 # About so many characters fit on one line of a tile.
-_TILE_WIDTH = 18
+_TILE_WIDTH = 17
 
 
 def plan_page(preview: Preview) -> str:

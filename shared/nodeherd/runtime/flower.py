@@ -30,9 +30,10 @@ _TASKS_KEPT = 5000
 _REPLACED_AFTER = 300.0
 # Flower cuts a result at one line, and the cause of a failure comes at its end.
 _STYLE = """
-#tasks-table td.overflow-auto { white-space: normal !important; overflow-wrap: anywhere; }
-#tasks-table td.overflow-auto:nth-child(2) { min-width: 10rem; }
-#tasks-table td.overflow-auto:nth-child(4) { min-width: 20rem; }
+#tasks-table td.overflow-auto { white-space: normal !important; overflow-wrap: break-word; }
+#tasks-table td.overflow-auto:nth-child(2) { min-width: 9rem; }
+#tasks-table td.overflow-auto:nth-child(4) { min-width: 20rem; width: 60%; }
+#tasks-table td:nth-child(6) { max-width: 6rem; overflow: hidden; text-overflow: ellipsis; }
 """
 
 
@@ -74,7 +75,7 @@ def run_flower(service: ServiceSettings, settings: FlowerSettings, health: Healt
     options.address, options.port = host_and_port(settings.flower_address)
     options.basic_auth = [settings.flower_login] if settings.flower_login else []
     options.read_only = True
-    # The id is the link to a task's own page, which has its whole result.
+    # The id is the link to a task's own page, which has its traceback.
     options.tasks_columns = "name,args,state,result,received,uuid"
     # The workers send events unasked.
     options.enable_events = False

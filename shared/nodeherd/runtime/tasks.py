@@ -36,10 +36,11 @@ class ActionFailed(TaskFailed):
     """The task itself worked. It tells of a failed action, which has its own entry in history."""
 
 
-def retried(why: str) -> Exception:
-    """Raise it to show a task as retried in Flower. It sends nothing: a timer wakes the retry."""
-    retry: Exception = Retry(exc=TaskFailed(why))
-    return retry
+class WillRetry(Retry):  # type: ignore[misc]
+    """Shows a task as retried in Flower. It sends nothing: a timer wakes the next attempt."""
+
+    def __repr__(self) -> str:
+        return repr(self.message)
 
 
 def worker_name(queue: str) -> str:
