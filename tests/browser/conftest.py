@@ -40,7 +40,7 @@ def visit(browser, tmp_path):
     with ExitStack() as stack:
 
         def open_page(url, width=1280, **options):
-            page = browser.new_page(viewport={"width": width, "height": 800}, **options)
+            page = browser.new_page(viewport={"width": width, "height": 1000}, **options)
             stack.callback(page.close)
             stack.callback(page.screenshot, path=tmp_path / f"{width}.png", full_page=True)
             page.on("pageerror", errors.append)

@@ -33,7 +33,7 @@ def test_a_failure_a_retry_and_a_lost_worker_all_show(start_lab, start_herd, vis
     herd = start_herd(lab, ("flower", *ONE_OF_EACH))
     address = lab.env["NODEHERD_FLOWER_ADDRESS"]
     wait_for(lambda: status_at(address, "/") == 200, "Flower")
-    workers = visit(f"http://{address}/workers")
+    workers = visit(f"http://{address}/workers", 1100)
     workers.get_by_role("cell", name="Online").nth(2).wait_for()
 
     tag = {"ResourceId": "spot", "ResourceType": "auto-scaling-group", "PropagateAtLaunch": False}
@@ -43,7 +43,7 @@ def test_a_failure_a_retry_and_a_lost_worker_all_show(start_lab, start_herd, vis
     create_workload(lab.api, "deployments", "web", 1, pod_template("web"))
     wait_for(lambda: ready_pods(lab.api, "web"), "the pod to run on the other group")
 
-    tasks = visit(f"http://{address}/tasks", 1100)
+    tasks = visit(f"http://{address}/tasks")
     retried = rows_under(tasks, "Retried", "grow spot by 1")[0]
     assert re.search(r"RETRY\s+grow spot by 1.*Throttling", retried)
     (failed,) = rows_under(tasks, "Failed", "launch machines in spot")
@@ -55,6 +55,9 @@ def test_a_failure_a_retry_and_a_lost_worker_all_show(start_lab, start_herd, vis
     (bought,) = rows_under(tasks, "Succeeded", ": grow spot by 1")
     assert "grow spot" in History(herd.store).find(re.search(r"(\S+): grow", bought)[1]).summary
     rows_under(tasks, "All", "grew on-demand")
+    # The headings are a table of their own, which our style must not pull out of line.
+    head, cell = tasks.locator("th:visible").nth(4), tasks.locator("#tasks-table td").nth(4)
+    assert head.bounding_box()["x"] == pytest.approx(cell.bounding_box()["x"], abs=2)
 
     # The cloud's prices, for a group that has no nodes too.
     groups = nodeherd.json("plan")["groups"]

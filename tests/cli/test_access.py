@@ -22,6 +22,7 @@ from nodeherd.store.history import History
 from nodeherd.store.store import Store
 from nodeherd_cli.supervisor import NODEHERD
 from tests.support.commands import Commands
+from tests.support.published import run_nodeherd
 from tests.support.redis_servers import self_signed
 from tests.support.rivals import hold_lease
 from tests.support.routes import ROUTES
@@ -137,6 +138,15 @@ def test_a_kubeconfig_is_enough(laptop, namespace, redis_server):
     history = laptop.json("history")
     assert (len(history), history[0]["summary"]) == (301, "pause janitor")
     assert PASSWORD not in "".join(laptop.printed)
+
+
+def test_plan_finds_the_charts_nodeherd_by_itself(laptop, namespace, redis_server, control_plane):
+    store = Store.connect(redis_server.url.replace("//", "//:p%40ss%2Fword%231@"), "prod")
+    uid = control_plane.api.get(f"/api/v1/nodes/{namespace}")["metadata"]["uid"]
+    run_nodeherd(store, {namespace: uid})
+    assert "big" in [one["group"] for one in laptop.json("plan")["groups"]]
+    set_phase(control_plane.api, namespace, "Pending")
+    assert "running nodeherd are left out: Redis is unavailable" in laptop.text("plan")
 
 
 @pytest.mark.parametrize("route", ROUTES)

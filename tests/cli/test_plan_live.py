@@ -1,24 +1,18 @@
 """`nodeherd plan` against a real API server, and on what the real kubectl prints of it."""
 
 import subprocess
-import time
 
 import pytest
 import yaml
 
-from nodeherd.model.groups import Group, Instance, InstanceState, Price
-from nodeherd.model.nodes import Node, NodeTemplate
-from nodeherd.model.plans import Scope
-from nodeherd.model.policy import Policy
-from nodeherd.runtime.flags import with_flags
-from nodeherd.store.events_writer import EventWriter
-from nodeherd.store.progress import Progress, report_progress
+from nodeherd.model.groups import Group
+from nodeherd.model.nodes import Node
 from nodeherd_cli.snapshots.autoscaler import Bounds, read_bounds, with_bounds
 from nodeherd_cli.snapshots.files import COLLECT_COMMAND
 from nodeherd_lab.control_plane import ControlPlane
 from nodeherd_lab.servers import find
-from nodeherd_planner.planner import Planner
 from tests.support.manifests import container, listed, manifest, node, plan_of, pod, run_plan
+from tests.support.published import run_nodeherd
 
 POOL = {"eks.amazonaws.com/nodegroup": "web"}
 SYSTEM = {"namespace": "kube-system"}
@@ -91,23 +85,6 @@ def test_own_flags_win_and_bounds_come_from_its_status(cluster):
     assert plan["scaleUp"] == [{"group": "web", "add": 1}]
     assert [(row["minSize"], row["maxSize"]) for row in plan["groups"]] == [(1, 3)]
     assert "status ConfigMap" in run_plan(*flags).stderr
-
-
-def run_nodeherd(store, uids):
-    """Leaves in Redis what a watcher and a planner would. Only the cloud knows of `big`."""
-    nodes = [Node(name, uid, f"aws:///a/{name}") for name, uid in uids.items()]
-    machines = tuple(Instance(one.provider_id, InstanceState.RUNNING) for one in nodes)
-    big = NodeTemplate(allocatable={"cpu": 16_000, "memory": 2**36, "pods": 110})
-    groups = [
-        Group("eks-web-1ec4", 1, 9, 2, machines, price=Price(0.31)),
-        Group("big", 0, 5, 0, template=big, price=Price(0.52)),
-    ]
-    now = time.time()
-    EventWriter(store).start_epoch([*nodes, *groups], now, now)
-    policy = with_flags(Policy(), ["--max-nodes-total=2", "--disruption-budget=nodes=0"])
-    Planner(store, Scope.GROW, policy, lambda _wakeup: None, time.time).run()
-    for service in ("watcher", "planner-grow"):
-        report_progress(store, Progress(service, "test", "1", now + 600))
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from celery.events import Event
 from urllib3 import make_headers
 
 from nodeherd.model.errors import BadInput
+from nodeherd.model.history import Kind
 from nodeherd.model.wakeups import IDLE, Task, Wakeup
 from nodeherd.runtime.flags import load_settings
 from nodeherd.runtime.flower import FlowerSettings
@@ -16,8 +17,11 @@ from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd.runtime.processes import Child
 from nodeherd.runtime.settings import ServiceSettings
 from nodeherd.runtime.tasks import WillRetry, celery_app, waker
+from nodeherd.store.history import History
 from nodeherd.store.queues import QUEUES
 from nodeherd_cli.supervisor import NODEHERD
+from nodeherd_planner.planner import Planner
+from tests.support.operating import OperatedWorld
 from tests.support.prometheus import fetch, status_at
 from tests.support.waiting import wait_for
 
@@ -82,6 +86,26 @@ def test_retries_get_a_row_for_each_cause():
         retry = {"type": "task-retried", "exception": repr(WillRetry(f"grow web: {cause}"))}
         screen.sieve.take(retry | {"uuid": screen.start(Task.STEP, "a-1")})
     assert screen.shown() == [("a-1", "grow web: throttled"), ("a-1", "grow web: timed out")]
+
+
+def test_a_plan_tells_of_a_failed_launch_and_of_itself_under_historys_ids(store, monkeypatch):
+    said, run = [], Planner.run
+
+    def noted(planner):
+        planner.failures = []
+        said.append((run(planner), bool(planner.failures)))
+
+    monkeypatch.setattr(Planner, "run", noted)
+    world = OperatedWorld(store)
+    world.run(3)
+    world.aws.datacenter.run_out_of_capacity("cheap")
+    world.cluster.apps["web"].replicas = 12
+    (failed,) = world.until(lambda: world.history(failed=True))
+
+    (line,) = [line for line, has_failed in said if has_failed]
+    assert line.startswith(f"{failed.id}: launch machines in cheap: InsufficientInstanceCapacity")
+    plan_id = next(line for line, _ in said if ": grow cheap" in line).partition(":")[0]
+    assert History(store).find(plan_id).kind is Kind.PLAN
 
 
 def fall_silent(app, *workers):

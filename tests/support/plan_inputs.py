@@ -146,6 +146,12 @@ ADDED = listed(
         manifest("CronJob", "report", "batch/v1", spec={"jobTemplate": {"spec": _JOB}}),
         manifest("HorizontalPodAutoscaler", "api", "autoscaling/v2", spec=_SCALER),
         manifest("Pod", "test", metadata={"annotations": {"helm.sh/hook": "test"}}, spec={}),
+        manifest(
+            "Rollout",
+            "canary",
+            "argoproj.io/v1alpha1",
+            spec={"replicas": 1, "template": template("canary")},
+        ),
         manifest("PersistentVolumeClaim", "shared", spec=_CLAIM),
         _PRIORITY,
     ]

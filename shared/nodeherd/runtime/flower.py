@@ -32,7 +32,7 @@ _REPLACED_AFTER = 300.0
 _STYLE = """
 #tasks-table td.overflow-auto { white-space: normal !important; overflow-wrap: break-word; }
 #tasks-table td.overflow-auto:nth-child(2) { min-width: 9rem; }
-#tasks-table td.overflow-auto:nth-child(4) { min-width: 20rem; width: 60%; }
+#tasks-table td.overflow-auto:nth-child(4) { min-width: 14rem; }
 #tasks-table td:nth-child(6) { max-width: 6rem; overflow: hidden; text-overflow: ellipsis; }
 """
 
