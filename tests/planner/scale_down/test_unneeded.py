@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeherd.model.groups import GroupOptions
+from nodeherd.model.groups import CloudPoll, GroupOptions
 from nodeherd.model.node_verdicts import NodeReason as Reason
 from nodeherd.model.plans import Memory, Scope
 from nodeherd.model.pods import PodTerm
@@ -180,6 +180,14 @@ def test_what_keeps_empty_nodes(parts, flags, count, reason):
     made = preview(parts, node("n1"), node("n2"), node("n3"), **flags)
     assert len(removed(made)) == count
     assert verdict(made, "n3").reason is reason
+
+
+def test_a_node_that_is_newer_than_the_poll_is_not_said_to_lack_a_group():
+    old, new = node("old", pool="other"), node("new", pool="other", created_at=NOW - 1)
+    made = disrupt(group(), CloudPoll(NOW - 5), old, new)
+    assert removed(made) == []
+    assert "belongs to no group" in verdict(made, "old").message
+    assert "not known yet" in verdict(made, "new").message
 
 
 def test_karpenters_nodes_are_left_alone():

@@ -8,7 +8,7 @@ from functools import lru_cache
 import msgspec
 
 from nodeherd.model.actions import Outcome
-from nodeherd.model.groups import Group
+from nodeherd.model.groups import CloudPoll, Group
 from nodeherd.model.keys import RETIREMENT_MARK, RETIRING_TAINT, ZONE
 from nodeherd.model.node_verdicts import NodeReason
 from nodeherd.model.nodes import Node
@@ -80,7 +80,7 @@ class Screen:
         situation = self._situation
         group = situation.fleet.group_of(node.key)
         if group is None:
-            return Keep(NodeReason.UNMANAGED, "it belongs to no group")
+            return self._in_no_group(node)
         state = situation.fleet.state_of(node.key)
         keep = self._leaving(node, state) or self._stops[group.name] or self._exempt(node, state)
         if keep:
@@ -105,6 +105,13 @@ class Screen:
             message = f"group {group.name} cannot shrink: {cause}"
             return Keep(NodeReason.GROUP_CANNOT_SHRINK, message)
         return termination_backoff(self._situation, group.name)
+
+    def _in_no_group(self, node: Node) -> Keep:
+        poll = self._situation.snapshot.records[CloudPoll].get("cloud")
+        if poll and node.created_at > poll.started_at:
+            fact = "it registered after the last poll of the cloud, so its group is not known yet"
+            return Keep(NodeReason.UNMANAGED, fact, remedy="Wait for the next poll.")
+        return Keep(NodeReason.UNMANAGED, "it belongs to no group")
 
     def _leaving(self, node: Node, state: NodeState) -> Keep | None:
         if _KARPENTER_LABEL in node.labels:
