@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 from structlog.testing import capture_logs
 
 from nodeherd.model.errors import BadInput, NotFound, Unavailable
@@ -13,11 +14,13 @@ from nodeherd.store.history import History
 from nodeherd.store.history_inputs import PlanInputs
 from nodeherd.store.requests import Request, open_request
 from nodeherd_lab.faults import ALWAYS
+from nodeherd_planner.decision import RELEASE
 from nodeherd_planner.replay.plans import replay_plan
 from tests.simulation import stories
 from tests.simulation.world import GROUPS
 from tests.support.commands import Commands
 from tests.support.operating import OperatedWorld
+from tests.support.records import group
 
 
 @pytest.fixture
@@ -203,3 +206,18 @@ def test_a_task_that_arrives_twice_answers_once(one_group):
     request = open_request(one_group.store, Request("ann", fail_to_grow(one_group).id))
     assert "started to grow" in one_group.replayer.run(request)
     assert "already" in one_group.replayer.run(request)
+
+
+@pytest.mark.parametrize(("release", "same"), [("0.1.0", True), (RELEASE, False)])
+def test_advice_that_an_older_release_did_not_give_is_no_difference(
+    store, monkeypatch, release, same
+):
+    world = OperatedWorld(store, groups=[*GROUPS[:1], group("full", max_size=0)])
+    world.cluster.apps["web"].replicas = 6
+    plan = world.until(lambda: world.history(kind=Kind.PLAN, matching="grow"))[0].id
+    recorded, records = PlanInputs(store).read(plan)
+    assert any(one.remedy for one in recorded.plan.groups)
+    bare = replace(recorded.plan, groups=tuple(replace(g, remedy="") for g in recorded.plan.groups))
+    older = replace(recorded, input=replace(recorded.input, release=release), plan=bare)
+    monkeypatch.setattr(PlanInputs, "read", lambda _inputs, _id: (older, records))
+    assert replay_plan(store, plan).same is same

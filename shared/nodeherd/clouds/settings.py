@@ -111,7 +111,7 @@ class CloudSettings(Section, frozen=True):
             name for one in groups for name in (one.instance_type, *one.instance_types) if name
         }
         priced = (one.name for one in self.price)
-        yield from unmatched("--price", priced, "group or group's instance type", keys | types)
+        yield from unmatched("--price", priced, "group or instance type of ours", keys | types)
         yield from unmatched("--prepaid", (one.name for one in self.prepaid), "group", keys)
         # Only our own groups are known, so the one that was meant cannot be suggested.
         for named in self.nodes:

@@ -1,6 +1,6 @@
 """How a field declares itself a setting. Its flag, variable and file key follow from its name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -50,10 +50,13 @@ def duration(
 
 def changed_settings(section: Section) -> list[str]:
     """The names of the flags that differ from their defaults."""
-    names = []
+    return [field.name.replace("_", "-") for _, field in changed_fields(section)]
+
+
+def changed_fields(section: Section) -> Iterator[tuple[Section, msgspec.structs.FieldInfo]]:
+    """Those that differ from their defaults, each with the section that has it."""
     for field in msgspec.structs.fields(section):
         if isinstance(value := getattr(section, field.name), Section):
-            names += changed_settings(value)
+            yield from changed_fields(value)
         elif value != field.default:
-            names.append(field.name.replace("_", "-"))
-    return names
+            yield section, field

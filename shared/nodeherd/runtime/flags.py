@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin
 import msgspec
 
 from nodeherd.model.errors import BadInput
-from nodeherd.model.setting import Section
+from nodeherd.model.setting import Section, changed_fields
 
 S = TypeVar("S", bound=Section)
 
@@ -101,12 +101,9 @@ def flags_of(section: type[Section]) -> Iterator[Flag]:
 
 def changed_flags(section: Section) -> Iterator[str]:
     """The settings that differ from their defaults, each as `--name=value`."""
-    for field in msgspec.structs.fields(section):
-        if isinstance(value := getattr(section, field.name), Section):
-            yield from changed_flags(value)
-        elif value != field.default:
-            flag = Flag(field.name, type(section), field.type, field.default)
-            yield from (f"--{flag.name}={text}" for text in flag.shown(value))
+    for owner, field in changed_fields(section):
+        flag = Flag(field.name, type(owner), field.type, field.default)
+        yield from (f"--{flag.name}={text}" for text in flag.shown(getattr(owner, field.name)))
 
 
 def load_settings(

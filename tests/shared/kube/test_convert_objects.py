@@ -61,9 +61,14 @@ EXAMPLES = [
             "PodDisruptionBudget",
             "all",
             spec={"selector": {}, "unhealthyPodEvictionPolicy": "AlwaysAllow"},
-            status={"disruptionsAllowed": 1, "currentHealthy": 3, "desiredHealthy": 2},
+            status={
+                "disruptionsAllowed": 1,
+                "currentHealthy": 3,
+                "desiredHealthy": 2,
+                "expectedPods": 4,
+            },
         ),
-        PodDisruptionBudget("default/all", (), 1, 3, 2, "AlwaysAllow"),
+        PodDisruptionBudget("default/all", (), 1, 3, 2, "AlwaysAllow", 4),
     ),
     (
         manifest(
