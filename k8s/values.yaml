@@ -1,4 +1,4 @@
-# docs/install.md walks through these, and examples/ has whole installations.
+# docs/install.md shows how to install the chart, and examples/ has whole installations.
 
 # No image is published. Build the Dockerfile, push it, and name it here.
 image:

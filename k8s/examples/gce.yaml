@@ -1,4 +1,4 @@
-# Scaling and cycling on Compute Engine. docs/install.md shows how to make the service account.
+# Scaling and cycling on Compute Engine. docs/gce.md shows how to make the service account.
 image:
   repository: nodeherd  # Where you pushed it.
 
