@@ -9,6 +9,7 @@ from nodeherd.model.actions import Grow, Report
 from nodeherd.model.buffers import BufferReason, PodTemplate, WriteBufferStatus
 from nodeherd.model.deployments import Deployment
 from nodeherd.model.groups import CloudPoll
+from nodeherd.model.grow_memory import Backoff, GrowMemory, Launches
 from nodeherd.model.keys import CANDIDATE_TAINT, HOSTNAME, ZONE
 from nodeherd.model.ledger import LedgerView
 from nodeherd.model.node_verdicts import NodeReason
@@ -77,6 +78,15 @@ def test_live_it_needs_its_flag_and_a_preview_does_not():
     cluster = group(), buffer(replicas=2)
     assert added(grow(*cluster, capacity_buffer_pod_injection_enabled=False)) == {}
     assert added(grow(*cluster)) == added(preview(*cluster)) == {"general": 2}
+
+
+@pytest.mark.parametrize(("ended_ago", "bought"), [(60, "dear"), (1200, "cheap")])
+def test_it_returns_to_a_group_whose_launch_failed_a_while_ago(ended_ago, bought):
+    until = NOW - ended_ago
+    failed = Launches(backoff=Backoff(until - 300, until, 300, "no capacity"))
+    memory = Memory(grow=GrowMemory(launches={"cheap": failed}))
+    groups = group("cheap", price=1), group("dear", price=2)
+    assert added(grow(*groups, buffer(replicas=1), memory=memory)) == {bought: 1}
 
 
 def test_a_real_pod_takes_the_room_which_is_then_refilled():

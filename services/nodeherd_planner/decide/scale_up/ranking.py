@@ -1,9 +1,11 @@
 """Which groups come first. The cheapest mix is taken among those of the best rank."""
 
 from nodeherd.model.groups import Group
+from nodeherd.model.grow_memory import Backoff
 from nodeherd.model.policy.scale_up import Expander
 from nodeherd.model.priorities import read_priorities
 from nodeherd.model.quantities import CPU, MEMORY
+from nodeherd_planner.decide.buffers import buffer_of
 from nodeherd_planner.decide.fleet import GroupState
 from nodeherd_planner.decide.scale_up.offerings import Offerings
 from nodeherd_planner.decide.scale_up.packing.greedy import pack_greedily
@@ -42,21 +44,24 @@ def _failed_them_at(result: SchedulingResult, offerings: Offerings, kind: int) -
         return 0.0
     items = zip(offerings.items, offerings.problem.most[kind], strict=True)
     served = {shape.key for shapes, most in items if most for shape in shapes}
+    # Spare room has no age, so it counts as having waited only for a recent failure.
+    recent = _is_recent(result.situation, last)
     waited = any(
-        pod.shape in served and not pod.node and pod.created_at <= last.failed_at
+        recent if buffer_of(pod) else pod.created_at <= last.failed_at
         for pod in result.pods
+        if pod.shape in served and not pod.node
     )
     return last.failed_at if waited else 0.0
+
+
+def _is_recent(situation: Situation, backoff: Backoff) -> bool:
+    return situation.now < backoff.until + situation.policy.health.max_node_provision_time
 
 
 def _is_unreliable(situation: Situation, state: GroupState, failing: list[Group]) -> bool:
     last = state.launches.backoff
     # A group that fails slowly costs each pod much time, so newer pods avoid it for a while too.
-    slow_to_fail = (
-        last is not None
-        and last.timed_out
-        and situation.now < last.until + situation.policy.health.max_node_provision_time
-    )
+    slow_to_fail = last is not None and last.timed_out and _is_recent(situation, last)
     return (
         slow_to_fail
         or state.unhealthy
