@@ -13,7 +13,8 @@ from nodeherd.model.node_verdicts import NodeOutcome, NodeVerdict
 from nodeherd.model.plans import Memory, Plan, Scope
 from nodeherd.model.policy import Policy
 from nodeherd.model.records import Change
-from nodeherd_cli.render.text import hourly, some
+from nodeherd.model.words import some
+from nodeherd_cli.render.text import hourly
 from nodeherd_cli.snapshots.reading import Reading
 from nodeherd_planner.decide.advice import recommended_saving
 from nodeherd_planner.decide.plan import plan

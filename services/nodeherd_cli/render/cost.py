@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from nodeherd.model.devices import ResourceClaim, ResourceSlice
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape, workload_of
+from nodeherd.model.words import some
 from nodeherd_cli.render.tables import paragraph, table
-from nodeherd_cli.render.text import about, as_json, counted, hourly, monthly, plain, some
+from nodeherd_cli.render.text import about, as_json, counted, hourly, monthly, plain
 from nodeherd_planner.decide.bill.shares import (
     Naming,
     Total,

@@ -2,6 +2,7 @@
 
 import jinja2
 
+from nodeherd.model.words import some
 from nodeherd_cli.render import text
 
 
@@ -15,7 +16,7 @@ def render_page(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        counted=text.counted, hourly=text.hourly, monthly=text.monthly, some=text.some
+        counted=text.counted, hourly=text.hourly, monthly=text.monthly, some=some
     )
     return environment.get_template(template).render(**values)
 

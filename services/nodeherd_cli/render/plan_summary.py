@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
 from nodeherd.model.pods import Pod
+from nodeherd.model.words import some
 from nodeherd_cli.preview import Preview
-from nodeherd_cli.render.text import counted, hourly, monthly, some
+from nodeherd_cli.render.text import counted, hourly, monthly
 
 _MOST_CAUSES = 8
 

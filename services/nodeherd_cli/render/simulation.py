@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from nodeherd.model.durations import format_duration
+from nodeherd.model.words import some
 from nodeherd_cli.render.tables import paragraph, table
-from nodeherd_cli.render.text import as_json, counted, some
+from nodeherd_cli.render.text import as_json, counted
 from nodeherd_simulator.figures import Bill, Figures
 from nodeherd_simulator.run import Scenario, Timeline
 from nodeherd_simulator.scenario import recorded_rentals

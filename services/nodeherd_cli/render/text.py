@@ -1,7 +1,5 @@
 """Small pieces of output."""
 
-from collections.abc import Sequence
-
 import msgspec
 
 HOURS_A_MONTH = 730
@@ -25,11 +23,6 @@ def abridged(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some(names: Sequence[str], most: int = 3) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def about(estimated: bool) -> str:

@@ -21,8 +21,8 @@ from nodeherd.model.errors import BadInput
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Disk, Owner, Pod, Shape
 from nodeherd.model.storage import Claim, StorageClass, Volume
+from nodeherd.model.words import some
 from nodeherd.model.workloads import DaemonSet
-from nodeherd_cli.render.text import some
 from nodeherd_cli.snapshots.custom_workloads import may_make_pods, read_custom
 from nodeherd_cli.snapshots.documents import ObjectFile
 from nodeherd_cli.snapshots.reading import Reading

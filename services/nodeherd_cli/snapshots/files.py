@@ -13,7 +13,7 @@ from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.records import Records
 from nodeherd.model.storage import Claim
-from nodeherd_cli.render.text import some
+from nodeherd.model.words import some
 from nodeherd_cli.snapshots import recorded
 from nodeherd_cli.snapshots.documents import ObjectFile, read_files
 from nodeherd_cli.snapshots.reading import Reading

@@ -12,9 +12,10 @@ from nodeherd.model.nodes import Node
 from nodeherd.model.policy import Policy
 from nodeherd.model.records import Config
 from nodeherd.model.setting import changed_settings
+from nodeherd.model.words import some
 from nodeherd.runtime.flags import flags_of, values_of
 from nodeherd_cli.cluster_input import ClusterSettings
-from nodeherd_cli.render.text import counted, some
+from nodeherd_cli.render.text import counted
 from nodeherd_cli.snapshots.additions import add_workloads
 from nodeherd_cli.snapshots.autoscaler import Autoscaler, Bounds, with_bounds
 from nodeherd_cli.snapshots.documents import read_files

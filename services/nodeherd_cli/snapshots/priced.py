@@ -9,7 +9,7 @@ from nodeherd.model.catalog import Catalog
 from nodeherd.model.plans import Memory
 from nodeherd.model.policy import Policy
 from nodeherd.model.records import Change
-from nodeherd_cli.render.text import some
+from nodeherd.model.words import some
 from nodeherd_cli.snapshots.reading import Reading
 from nodeherd_planner.decide.bill.list_prices import list_priced
 from nodeherd_planner.decide.situation import Situation

@@ -13,6 +13,7 @@ from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.retirement import Cause
 from nodeherd.model.selectors import Taint
+from nodeherd.model.words import some
 from nodeherd_planner.decide.disruption.candidates import Eligible, Screen
 from nodeherd_planner.decide.disruption.context import Context
 from nodeherd_planner.decide.disruption.moves import Moves
@@ -44,8 +45,7 @@ class Offer:
 
     def __str__(self) -> str:
         new = " and ".join(f"{count} of {group}" for group, count in self.purchase.add.items())
-        names, more = [one.name for one in self.old[:_NAMES_SHOWN]], len(self.old) - _NAMES_SHOWN
-        old = ", ".join(names) + f" and {more} more" * (more > 0)
+        old = some((one.name for one in self.old), _NAMES_SHOWN)
         old += f" ({sum(one.price for one in self.old):.4g}/h)"
         if not new:
             return f"the pods of {old} fit on other nodes"

@@ -11,6 +11,7 @@ from nodeherd.model.cycling import HOME_GROUP, OldNode, Replacement
 from nodeherd.model.cycling_actions import Attach, Detach
 from nodeherd.model.groups import CloudPoll
 from nodeherd.model.nodes import Node
+from nodeherd.model.words import some
 from nodeherd_planner.decide.disruption.context import Context, Disruption, Failure, Output
 from nodeherd_planner.decide.disruption.keep import Keep
 from nodeherd_planner.decide.disruption.proposals import Proposal
@@ -167,6 +168,4 @@ class Run:
 
 
 def listing(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    more = len(ordered) - _NAMES_SHOWN
-    return ", ".join(ordered[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    return some(sorted(names), _NAMES_SHOWN)
