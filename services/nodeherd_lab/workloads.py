@@ -1,5 +1,6 @@
 """Puts workloads in a lab's default namespace, and looks at them."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from nodeherd.kube.api import KubeApi
@@ -52,6 +53,17 @@ def is_ready(pod_or_node: Document | None) -> bool:
 
 def ready_pods(api: KubeApi, app: str) -> list[Document]:
     return [pod for pod in pods_of(api, app) if is_ready(pod)]
+
+
+def all_run(api: KubeApi, but_not_on: str = "") -> bool:
+    """Whether each Deployment has as many Ready pods as it asks for, leaving out one node's."""
+    running = Counter(
+        pod["metadata"]["labels"]["app"]
+        for pod in api.get(PODS)["items"]
+        if is_ready(pod) and pod["spec"]["nodeName"] != but_not_on
+    )
+    deployments = api.get(f"{_APPS}/deployments")["items"]
+    return all(running[one["metadata"]["name"]] >= one["spec"]["replicas"] for one in deployments)
 
 
 def events(api: KubeApi, reason: str) -> list[Document]:

@@ -14,7 +14,7 @@ from nodeherd.runtime.processes import until_stopped
 from nodeherd.runtime.settings import LogSettings
 from nodeherd_cli.demo.board import Board
 from nodeherd_cli.demo.stage import Stage, StoryFailed
-from nodeherd_cli.demo.story import FLAGS, play
+from nodeherd_cli.demo.story import BOOT_TIME, play
 from nodeherd_lab.default_groups import DEFAULT_GROUPS
 from nodeherd_lab.lab import Lab
 
@@ -31,9 +31,8 @@ def command(keep: bool) -> None:
     with until_stopped(), ExitStack() as stack:
         console.print("Starting a real Kubernetes control plane and Redis, with a simulated AWS.")
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nodeherd-demo-")))
-        lab = stack.enter_context(Lab(directory, DEFAULT_GROUPS))
+        lab = stack.enter_context(Lab(directory, DEFAULT_GROUPS, BOOT_TIME))
         stage = stack.enter_context(closing(Stage(lab, console, Board(lab, DEFAULT_GROUPS))))
-        stage.start("all", FLAGS)
         try:
             play(stage)
         except StoryFailed:

@@ -1,12 +1,12 @@
 """The chapter on replacing out-of-date nodes."""
 
-from collections import Counter
-
 from nodeherd.kube.cycling.kinds import API_VERSION, NODE_GROUPS, REQUESTS
 from nodeherd.model.cycling import Phase
+from nodeherd.model.cycling_actions import SCALE_DOWN_DISABLED
 from nodeherd_cli.demo.stage import Stage
+from nodeherd_cli.demo.uptime import Uptime
 from nodeherd_lab.faults import Document
-from nodeherd_lab.workloads import PODS, is_ready
+from nodeherd_lab.workloads import all_run, ready_pods
 
 _IMAGE = "ami-patched"
 
@@ -14,8 +14,13 @@ _IMAGE = "ami-patched"
 def new_image(stage: Stage) -> None:
     """A new machine image is released"""
     lab = stage.lab
-    ((group, size),) = Counter(one.group for one in lab.datacenter.machines()).most_common(1)
-    pods, ended = _running_pods(stage), len(lab.datacenter.terminations)
+    node = ready_pods(lab.api, "cache")[0]["spec"]["nodeName"]
+    # Or a late scale-down could empty the group before there is anything to roll.
+    kept = {"annotations": {SCALE_DOWN_DISABLED: "true"}}
+    lab.api.patch(f"/api/v1/nodes/{node}", {"metadata": kept})
+    group = lab.datacenter.machine(node).group
+    size, cache = len(lab.datacenter.machines(group)), Uptime(lab.api, "cache")
+    ended = len(lab.datacenter.terminations)
     spec = {
         "nodeGroupName": group,
         "nodeSelector": {"matchLabels": {"pool": group}},
@@ -23,24 +28,29 @@ def new_image(stage: Stage) -> None:
     }
     manifest = {"apiVersion": API_VERSION, "kind": NODE_GROUPS.name, "metadata": {"name": group}}
     lab.api.request("POST", NODE_GROUPS.path, {**manifest, "spec": spec})
-    stage.say(f"A NodeGroup lets the nodes of {group} be cycled, two at a time.")
+    stage.say(f'cache has one replica, in the group "{group}". --surge-lone-replicas is on.')
     version = {"SourceVersion": "$Latest", "LaunchTemplateData": {"ImageId": _IMAGE}}
     lab.aws.call("ec2", "CreateLaunchTemplateVersion", {"LaunchTemplateName": group, **version})
-    stage.say(f"Its launch template gets a version with {_IMAGE}. No one runs a command.")
+    stage.say(f"The group's launch template gets the image {_IMAGE}. No one runs a command.")
 
-    request = stage.until(lambda: _request(stage), "the observer's request")
-    stage.say(f"The observer asks, because {request['metadata']['annotations']['reason']}")
+    request = stage.until(lambda: _request(stage), "nodeherd to notice")
+    reason = request["metadata"]["annotations"]["reason"]
+    stage.say(f"nodeherd starts a roll, because {reason}")
     phase = stage.until(lambda: _final_phase(stage), "the nodes to be replaced")
-    stage.until(lambda: _running_pods(stage) >= pods, "every pod to run again")
+    stage.until(lambda: all_run(lab.api), "every pod to run again")
     stage.show()
     images = [machine.image for machine in lab.datacenter.machines(group)]
     stage.expect(
         phase is Phase.SUCCESSFUL and set(images) == {_IMAGE} and len(images) <= size,
-        f"Every machine of {group} has the new image, and the group is no larger than before.",
+        "Every machine of the group has the new image, and the group has not grown.",
     )
     stage.expect(
         not any(ending.pods for ending in lab.datacenter.terminations[ended:]),
         "Each old node was drained before it was terminated.",
+    )
+    stage.expect(
+        cache.moved_without_a_gap(),
+        "cache was never down: its new pod was Ready before the old one stopped.",
     )
 
 
@@ -51,7 +61,3 @@ def _request(stage: Stage) -> Document | None:
 def _final_phase(stage: Stage) -> Phase | None:
     phase = Phase((_request(stage) or {}).get("status", {}).get("phase", ""))
     return phase if phase.is_final else None
-
-
-def _running_pods(stage: Stage) -> int:
-    return sum(map(is_ready, stage.lab.api.get(PODS)["items"]))

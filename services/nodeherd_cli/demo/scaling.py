@@ -36,12 +36,12 @@ def burst(stage: Stage) -> None:
 
 def too_big(stage: Stage) -> None:
     """A pod fits no group"""
-    api, before = stage.lab.api, stage.board.machines()
+    api, before = stage.lab.api, _launched(stage)
     stage.say("giant: 1 pod of 64 CPUs")
     deploy(api, "giant", 1, "64")
     told = stage.until(lambda: events(api, "NotTriggerScaleUp"), "its Event")
     stage.say(f"Its Event says why: {told[0]['message']}")
-    stage.expect(stage.board.machines() == before, "Nothing was bought for it.")
+    stage.expect(_launched(stage) == before, "Nothing was bought for it.")
     scale(api, "giant", 0)
     stage.until(lambda: not pods_of(api, "giant"), "the pod to go")
 
@@ -68,6 +68,10 @@ def savings(stage: Stage) -> None:
         after < before,
         f"The bill fell from ${before:.2f} to ${after:.2f} an hour: ${monthly:,.0f} a month.",
     )
+
+
+def _launched(stage: Stage) -> int:
+    return len(stage.lab.datacenter.machines(terminated=True))
 
 
 def _at_rest(stage: Stage) -> bool:

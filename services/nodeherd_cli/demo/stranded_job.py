@@ -11,19 +11,21 @@ from nodeherd.store.jobs import read_jobs_started
 from nodeherd.store.store import Store
 from nodeherd_cli.demo.stage import Stage
 from nodeherd_lab.directory import CLUSTER_NAME
+from nodeherd_lab.lab import Lab
 from nodeherd_lab.workloads import create_workload, pod_template, ready_pods, scale
 
 _QUEUE = "resque:queue:mail"
 
 
+def janitor_flags(lab: Lab) -> list[str]:
+    return [f"--resque-url={_url(lab)}", "--pod-namespace=default", "--pod-selector=app=mailer"]
+
+
 def stranded_job(stage: Stage) -> None:
     """A Resque worker is killed in the middle of a job"""
     lab = stage.lab
-    url = lab.redis_url.removesuffix("/0") + "/1"
-    flags = (f"--resque-url={url}", "--pod-namespace=default", "--pod-selector=app=mailer")
     store = Store.connect(lab.redis_url, CLUSTER_NAME)
-    stage.start("janitor", flags)
-    with redis.Redis.from_url(url) as resque, store.redis:
+    with redis.Redis.from_url(_url(lab)) as resque, store.redis:
         pinned = pod_template("mailer", "10m", annotations={AUTOSCALER + "safe-to-evict": "false"})
         create_workload(lab.api, "deployments", "mailer", 2, pinned)
         stage.until(lambda: len(ready_pods(lab.api, "mailer")) == 2, "the workers' pods")
@@ -46,6 +48,10 @@ def stranded_job(stage: Stage) -> None:
             "The dead worker is purged, and the live one is left alone.",
         )
     scale(lab.api, "mailer", 0)
+
+
+def _url(lab: Lab) -> str:
+    return lab.redis_url.removesuffix("/0") + "/1"
 
 
 def _take_job(resque: redis.Redis, pod: str, order: int) -> bytes:
