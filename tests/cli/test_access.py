@@ -193,7 +193,7 @@ def test_a_cluster_without_the_chart_asks_for_the_url(laptop):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("why web", "expected pod/NAMESPACE/NAME"),
+        ("why pod/a/b/c", "expected pod/NAMESPACE/NAME"),
         ("replay", "give either an id"),
         ("replay x --since 1h", "go with --failed"),
         ("replay --failed --max-nodes-total 3", "is for one plan"),
