@@ -40,11 +40,12 @@ def test_an_upgrade_finishes_the_drain_that_the_old_release_began(lab, release):
     )
     assert running_releases(release) == {"0.1.0"}
     drained, kept = begin_a_drain_that_stalls(api)
-    action = retirement_of(api, drained)["action"]
+    began = retirement_of(api, drained)["tainted_at"]
 
     release.install(**SAME_FOR_BOTH)
     wait_for(lambda: running_releases(release) == {version("nodeherd")}, "only the new release")
-    assert retirement_of(api, drained)["action"] == action
+    # A new epoch adopts it under a new action id. Had it been undone and redone, it would be newer.
+    assert retirement_of(api, drained)["tainted_at"] == began
     assert nodes_with_shop(api) == sorted([drained, kept])
 
     start_new_pods_ready(api, True)
