@@ -3,8 +3,8 @@
 # Retire any node whose pods would cost less elsewhere.
 replace-with-cheaper: true
 
-# An eviction must save about two dollars a month.
-replace-cost-per-pod: 0.003
+# An eviction must save about four dollars a month.
+replace-cost-per-pod: 0.006
 
 # Shrinking ReplicaSets empty whole nodes, which spares evictions.
 set-pod-deletion-cost: true

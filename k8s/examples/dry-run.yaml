@@ -13,7 +13,7 @@ autoDiscovery:
 extraArgs:
   # The settings of docs/recommended.yaml.
   replace-with-cheaper: true
-  replace-cost-per-pod: 0.003
+  replace-cost-per-pod: 0.006
   set-pod-deletion-cost: true
   max-drain-parallelism: 4
   max-bulk-soft-taint-count: 50

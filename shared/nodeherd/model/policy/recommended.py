@@ -7,7 +7,7 @@ from nodeherd.model.policy import Policy
 # By field of the scale-down policy: the value, and why.
 RECOMMENDED: dict[str, tuple[bool | float, str]] = {
     "replace_with_cheaper": (True, "Retire any node whose pods would cost less elsewhere."),
-    "replace_cost_per_pod": (0.003, "An eviction must save about two dollars a month."),
+    "replace_cost_per_pod": (0.006, "An eviction must save about four dollars a month."),
     "set_pod_deletion_cost": (
         True,
         "Shrinking ReplicaSets empty whole nodes, which spares evictions.",
