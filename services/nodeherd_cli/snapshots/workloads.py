@@ -6,6 +6,7 @@ from msgspec import Raw, json
 
 from nodeherd.kube.convert.objects import ApiObject, BadField, Count, Json, Part, decode
 from nodeherd.kube.convert.storage import ClaimObject
+from nodeherd.model.keys import TEMPLATE_HASH
 from nodeherd.model.selectors import Labels
 
 # Those whose pods have fixed names come first.
@@ -29,6 +30,11 @@ class _Meta(Part, frozen=True):
     namespace: str = ""
     labels: Labels = {}
     annotations: dict[str, Raw] = {}
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """The namespace, and the name or the stem of the one that the object will be given."""
+        return self.namespace or "default", self.name or self.generate_name.rstrip("-")
 
 
 class _Named(Part, frozen=True):
@@ -105,9 +111,7 @@ def read_minimum(raw: Json) -> tuple[str, int]:
 
 
 def identity_of(raw: Json) -> tuple[str, str]:
-    """An object's namespace, and its name or the stem of the one that it will be given."""
-    meta = decode(raw, _Named).metadata
-    return meta.namespace or "default", meta.name or meta.generate_name.rstrip("-")
+    return decode(raw, _Named).metadata.identity
 
 
 def read_workload(kind: str, raw: Json, minimums: dict[str, int]) -> Workload:
@@ -124,7 +128,7 @@ def read_workload(kind: str, raw: Json, minimums: dict[str, int]) -> Workload:
     else:
         controller = decode(raw, _Controller)
         meta, spec, field = controller.metadata, controller.spec, "spec.template"
-    namespace, name = identity_of(raw)
+    namespace, name = meta.identity
     if not name:
         raise BadField("metadata.name", "it is missing")
     count = _count(kind, spec, minimums.get(f"{kind}/{namespace}/{name}", 0))
@@ -147,7 +151,7 @@ def _count(kind: str, spec: _Spec, minimum: int) -> int:
 def _controller_labels(kind: str, name: str) -> Labels:
     if kind in ("Job", "CronJob"):
         return {"job-name": name, "batch.kubernetes.io/job-name": name}
-    revisions = {"Deployment": "pod-template-hash", "StatefulSet": "controller-revision-hash"}
+    revisions = {"Deployment": TEMPLATE_HASH, "StatefulSet": "controller-revision-hash"}
     return {revisions[kind]: _REVISION} if kind in revisions else {}
 
 
