@@ -1,10 +1,11 @@
 """One plan, with everything that it was made from and what came of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 
-from nodeherd.model.actions import Action
-from nodeherd.model.history import PlanInput
+from nodeherd.model.actions import Action, Grow, Outcome
+from nodeherd.model.history import Entry, Kind, PlanInput, Topic
 from nodeherd.model.plans import Plan
 from nodeherd.store.events import CatchUp
 from nodeherd.store.ledger import Reading
@@ -29,6 +30,36 @@ class Look:
 class Decision(Look):
     plan: Plan
     actions: list[Action]
+
+    @cached_property
+    def failed_launches(self) -> list[Entry]:
+        """Launches that failed after the cloud took our call, and that this plan is first to see.
+
+        A call that the cloud refuses is left out, because its own action reports it.
+        """
+        before, now = self.input.memory.grow.launches, self.input.now
+        refused = {one.ended_at for one in self.input.ledger.ended if one.outcome is Outcome.FAILED}
+        sizes = {verdict.group: verdict.target_size for verdict in self.plan.groups}
+        entries = []
+        for group, launches in self.plan.memory.grow.launches.items():
+            backoff, earlier = launches.backoff, before[group].backoff if group in before else None
+            if backoff is None or backoff.failed_at in refused:
+                continue
+            if earlier is None or backoff.until > earlier.until:
+                entry_id = f"{self.reading.plan_id(self.input.scope)}-{group}"
+                grow = Grow(group, max(launches.unmet, 1), sizes.get(group, 0))
+                entry = Entry(
+                    entry_id,
+                    Kind.ACTION,
+                    now,
+                    f"launch machines in {group}",
+                    Outcome.FAILED,
+                    backoff.message,
+                    topic=Topic.LAUNCH_FAILED,
+                    action=Action(entry_id, grow, str(self.seen.position), now),
+                )
+                entries.append(entry)
+        return entries
 
 
 def plan_from(snapshot: Snapshot, given: PlanInput) -> Plan:

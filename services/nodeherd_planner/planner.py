@@ -24,7 +24,6 @@ from nodeherd_planner.decision import RELEASE, Decision, Look, plan_from, situat
 from nodeherd_planner.dry_run import DryRunPlanner
 from nodeherd_planner.metrics import LatestPlan
 from nodeherd_planner.mirror import Mirror
-from nodeherd_planner.recording.plans import failed_launches
 from nodeherd_planner.recording.recorder import Recorder
 from nodeherd_planner.recording.settings import DEFAULT_HISTORY_SIZE
 
@@ -119,7 +118,7 @@ class Planner:
         buying = any(isinstance(action.intent, Grow) for action in actions)
         for action in actions:
             if buying and isinstance(action.intent, Report):
-                self._ledger.timers.set(step_of(action.id), look.input.now + _REPORT_DELAY)
+                self._ledger.timers.set(step_of(action.id), given.now + _REPORT_DELAY)
             else:
                 self._wake(step_of(action.id))
             log.info(describe(action.intent), decision=decision, action=action.id)
@@ -143,7 +142,7 @@ class Planner:
         self._sleep_until(min(wake_at, self.recorder.due_at))
         if self._reporting:
             self.latest.observe(decision)
-            self.failures = list(failed_launches(decision))
+            self.failures = decision.failed_launches
         news = [f"{one.id}: {one.summary}: {one.message.rstrip('.')}" for one in self.failures]
         if notable := [describe(one.intent) for one in actions if not is_routine(one.intent)]:
             news.append(f"{look.reading.plan_id(self._scope)}: {'; '.join(notable)}")

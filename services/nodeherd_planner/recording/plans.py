@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from nodeherd.model.actions import Action, BillChange, Grow, Outcome, Report, describe
+from nodeherd.model.actions import Action, BillChange, Report, describe
 from nodeherd.model.durations import format_duration
-from nodeherd.model.history import Entry, Kind, Topic, is_routine
+from nodeherd.model.history import Entry, Kind, is_routine
 from nodeherd.model.nodes import Node
 from nodeherd.model.pod_verdicts import PodOutcome
 from nodeherd.model.retirement import Approval, Retire
@@ -27,7 +27,7 @@ class PlanRecorder:
         self._refusal_at = float("-inf")
 
     def record(self, decision: Decision, by: str = "planner") -> None:
-        for entry in (*failed_launches(decision), *_interruptions(decision)):
+        for entry in (*decision.failed_launches, *_interruptions(decision)):
             self._history.add(entry)
         notable = [*_changes(decision)]
         steps = [*_drain_steps(decision)]
@@ -105,30 +105,6 @@ def _bill_change(actions: list[Action]) -> BillChange | None:
         any(one.estimated for one in changes),
         "; ".join(list(dict.fromkeys(one.purpose for one in changes))[:_MOST_LISTED]),
     )
-
-
-def failed_launches(decision: Decision) -> Iterator[Entry]:
-    """Those that fail after the cloud took our call. A call that fails is an action's own end."""
-    before, now = decision.input.memory.grow.launches, decision.input.now
-    refused = {one.ended_at for one in decision.input.ledger.ended if one.outcome is Outcome.FAILED}
-    sizes = {verdict.group: verdict.target_size for verdict in decision.plan.groups}
-    for group, launches in decision.plan.memory.grow.launches.items():
-        backoff, earlier = launches.backoff, before[group].backoff if group in before else None
-        if backoff is None or backoff.failed_at in refused:
-            continue
-        if earlier is None or backoff.until > earlier.until:
-            entry_id = f"{decision.reading.plan_id(decision.input.scope)}-{group}"
-            grow = Grow(group, max(launches.unmet, 1), sizes.get(group, 0))
-            yield Entry(
-                entry_id,
-                Kind.ACTION,
-                now,
-                f"launch machines in {group}",
-                Outcome.FAILED,
-                backoff.message,
-                topic=Topic.LAUNCH_FAILED,
-                action=Action(entry_id, grow, str(decision.seen.position), now),
-            )
 
 
 def _interruptions(decision: Decision) -> Iterator[Entry]:
