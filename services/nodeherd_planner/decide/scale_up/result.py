@@ -12,14 +12,12 @@ from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_planner.decide.fleet import Template
-from nodeherd_planner.decide.fleet.arrivals import add_node
 from nodeherd_planner.decide.fleet.zones import depends_on_zone
 from nodeherd_planner.decide.scale_up.allowance import Allowance
 from nodeherd_planner.decide.scale_up.packing.problem import Problem
 from nodeherd_planner.decide.scheduling import Simulation
 from nodeherd_planner.decide.situation import Situation
 
-_NEW = "-new-"
 # For ordering pods by size: a millicore weighs as much as this many bytes.
 _BYTES_PER_MILLICORE = 4 << 20
 
@@ -210,11 +208,13 @@ class SchedulingResult:
         return placements
 
     def _add_new(self, group: str) -> int:
-        names = (f"{group}{_NEW}{number}" for number in count(self._bought[group] + 1))
+        names = (f"{group}-new-{number}" for number in count(self._bought[group] + 1))
         name = next(name for name in names if not self.has_node(name))
         state = self.fleet.groups[group]
         zone = state.next_zone(state.upcoming + self._bought[group])
-        row = add_node(self.simulation, name, self.template(group), zone)
+        template = self.template(group)
+        node, daemon_pods = template.in_zone(zone), template.daemon_pods.values()
+        row = self.simulation.add_node(name, node, daemon_pods, template.attach_limits, group)
         self.new_nodes[row], self.opened[row] = NewNode(name, group), group
         self._bought[group] += 1
         self.allowance.spend(group)
@@ -231,8 +231,7 @@ class SchedulingResult:
 def bought_in(situation: Situation, simulation: Simulation) -> Counter[str]:
     """By group: the nodes that earlier purchases have added to the simulation."""
     first = len(situation.snapshot.node_names()) + len(situation.fleet.upcoming)
-    groups = (simulation.node(row).key.rpartition(_NEW)[0] for row in range(first, len(simulation)))
-    return Counter(group for group in groups if group in situation.fleet.groups)
+    return Counter(filter(None, map(simulation.bought_in, range(first, len(simulation)))))
 
 
 def best_of(attempts: Iterable[SchedulingResult]) -> SchedulingResult:

@@ -21,6 +21,8 @@ class Host(Value, frozen=True):
     closed: bool = False
     # What a new or starting node is expected to have, and no driver has published yet.
     brings: LocalResources | None = None
+    # The group in which this plan buys it. Empty for a node that exists or is on its way.
+    bought_in: str = ""
 
 
 class Column(Generic[V]):

@@ -77,6 +77,9 @@ class Simulation:
     def attach_limits(self, row: int) -> dict[str, int]:
         return self._layout.nodes.hosts[row].attach_limits
 
+    def bought_in(self, row: int) -> str:
+        return self._layout.nodes.hosts[row].bought_in
+
     def allocatable(self, resource: str) -> Amounts:
         return self._layout.space.allocatable.of(resource, len(self)).copy()
 
@@ -99,6 +102,7 @@ class Simulation:
         template: NodeTemplate,
         daemon_pods: Iterable[Shape] = (),
         attach_limits: Mapping[str, int] | None = None,
+        bought_in: str = "",
     ) -> int:
         """The name becomes its hostname. `daemon_pods` are its DaemonSet and static pods."""
         node = Node(
@@ -109,8 +113,8 @@ class Simulation:
             capacity=template.capacity,
             ready=True,
         )
-        host = Host(node, dict(attach_limits or {}), brings=template.brings or UNSEEN)
-        row = self._layout.add_host(host)
+        limits, brings = dict(attach_limits or {}), template.brings or UNSEEN
+        row = self._layout.add_host(Host(node, limits, brings=brings, bought_in=bought_in))
         for shape in daemon_pods:
             if shape.resource_claims:
                 resource_claims.bind(self._layout, shape, row, 1)
@@ -136,7 +140,8 @@ class Simulation:
             allocatable=host.node.allocatable if allocatable is None else allocatable,
         )
         limits = host.attach_limits if attach_limits is None else dict(attach_limits)
-        self._layout.replace_host(row, Host(node, limits, host.closed, brings or host.brings))
+        host = replace(host, node=node, attach_limits=limits, brings=brings or host.brings)
+        self._layout.replace_host(row, host)
 
     def taint(self, row: int, taint: Taint) -> None:
         self.overlay(row, taints=(*self.node(row).taints, taint))
@@ -154,7 +159,7 @@ class Simulation:
         """The first half of a drain."""
         host = self._layout.nodes.hosts[row]
         node = replace(host.node, taints=(*host.node.taints, Taint(RETIRING_TAINT, "NoSchedule")))
-        self._layout.replace_host(row, Host(node, host.attach_limits, True, host.brings))
+        self._layout.replace_host(row, replace(host, node=node, closed=True))
 
     def empty(self, row: int) -> None:
         layout, had_devices = self._layout, False
