@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from nodeherd.model.durations import format_instant
 from nodeherd.model.keys import AUTOSCALER
 from nodeherd.model.status import Condition, Conditions, GroupStatus, NodeCounts, WriteStatus
 from nodeherd_actuator.work import Done, Work
@@ -45,7 +46,10 @@ def _group(name: str, group: GroupStatus, at: float) -> _Document:
 
 def _conditions(conditions: Conditions, at: float) -> _Document:
     def condition(of: Condition, **details: object) -> _Document:
-        times = {"lastProbeTime": _api_time(at), "lastTransitionTime": _api_time(of.since)}
+        times = {
+            "lastProbeTime": format_instant(at),
+            "lastTransitionTime": format_instant(of.since),
+        }
         return {"status": of.status, **details, **times}
 
     return {
@@ -71,7 +75,3 @@ def _counts(nodes: NodeCounts) -> _Document:
 
 def _go_time(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S.%f +0000 UTC")
-
-
-def _api_time(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

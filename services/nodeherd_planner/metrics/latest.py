@@ -77,4 +77,4 @@ def _count_failures(situation: Situation, made: Plan) -> None:
     for group, launches in made.memory.grow.launches.items():
         before = earlier[group].backoff if group in earlier else None
         if (backoff := launches.backoff) and (not before or backoff.failed_at > before.failed_at):
-            _FAILED_SCALE_UPS.labels("timeout" if backoff.timed_out else "cloudProviderError").inc()
+            _FAILED_SCALE_UPS.labels(backoff.error_code).inc()

@@ -16,6 +16,11 @@ class Backoff(Value, frozen=True):
     message: str
     timed_out: bool = False
 
+    @property
+    def error_code(self) -> str:
+        """As Cluster Autoscaler's status and metrics name it."""
+        return "timeout" if self.timed_out else "cloudProviderError"
+
 
 class Launches(Value, frozen=True):
     """How a group's launches are going."""

@@ -48,6 +48,10 @@ def duration(
     )
 
 
+def parse_names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def changed_settings(section: Section) -> list[str]:
     """The names of the flags that differ from their defaults."""
     return [field.name.replace("_", "-") for _, field in changed_fields(section)]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from nodeherd.model.keys import HOSTNAME, REGION, ZONE
+from nodeherd.model.keys import HOSTNAME, LEGACY_ZONE, REGION, ZONE
 from nodeherd.model.policy.scale_up import ScaleUpPolicy
 from nodeherd.model.quantities import MEMORY, Resources
 from nodeherd.model.selectors import Labels
@@ -18,7 +18,7 @@ _MAY_DIFFER = {
     "alpha.eksctl.io/nodegroup-name",
     "eks.amazonaws.com/nodegroup",
     "failure-domain.beta.kubernetes.io/region",
-    "failure-domain.beta.kubernetes.io/zone",
+    LEGACY_ZONE,
     "k8s.amazonaws.com/eniConfig",
     "kops.k8s.io/instancegroup",
     "lifecycle",

@@ -33,6 +33,12 @@ def buy_for_waiting(result: SchedulingResult, open_rows: Sequence[int] = ()) -> 
     result.adopt(best_of(attempts))
 
 
+def buy_the_rest(result: SchedulingResult, placed: SchedulingResult) -> None:
+    """Keeps the placements of the attempt `placed`, and buys for the pods that it left waiting."""
+    result.adopt(placed)
+    buy_for_waiting(result)
+
+
 def lower_bound(before: SchedulingResult, after: SchedulingResult, *, prove: bool = False) -> float:
     """What any nodes would cost at least, for the pods that `after` places on new ones."""
     served: Counter[str] = Counter()

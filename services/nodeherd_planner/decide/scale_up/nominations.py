@@ -6,6 +6,7 @@ from nodeherd.model.actions import Nominate, Nomination
 from nodeherd.model.grow_memory import Nominated
 from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod
+from nodeherd_planner.decide.expectations import is_in_flight
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.situation import Situation
 
@@ -29,7 +30,7 @@ def nominate(
         for node, last in situation.memory.grow.nominated.items()
         if node in named or fleet.state_of(node) is NodeState.STARTING
     }
-    if any(isinstance(action.intent, Nominate) for action in situation.snapshot.ledger.actions):
+    if is_in_flight(situation, lambda intent: isinstance(intent, Nominate)):
         nominated = {node: Nominated(now, last.rounds) for node, last in nominated.items()}
         return [], nominated, [now + _SETTLING / 2] if nominated else []
     spent = {node for node, last in nominated.items() if last.rounds >= _MOST_ROUNDS}

@@ -15,6 +15,7 @@ from nodeherd_planner.decide.scale_up.allowance import PRICE, THIS_PLAN
 from nodeherd_planner.decide.scale_up.packing.problem import Counts, Problem, Values
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
 from nodeherd_planner.decide.scheduling import runs_on
+from nodeherd_planner.decide.scheduling.usage import footprint
 
 # Host ports, volumes and devices are packed as resources, under names that no real one has.
 _PORT = "port "
@@ -117,7 +118,7 @@ def _groups_on_offer(result: SchedulingResult, shapes: Sequence[Shape]) -> list[
 
 
 def _needs(result: SchedulingResult, shape: Shape, pods: int) -> Counter[str]:
-    needs = +Counter(shape.requests | {PODS: 1})
+    needs = +Counter(footprint(shape))
     for port in shape.host_ports:
         if port.address == "0.0.0.0":
             needs[f"{_PORT}{port}"] = 1

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 from nodeherd.model.grow_memory import Batch, Placements
 from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
 from nodeherd_planner.decide.scale_up.batching import closes_at, follow_batch, reason_to_wait
-from nodeherd_planner.decide.scale_up.buying import buy_for_waiting, lower_bound
+from nodeherd_planner.decide.scale_up.buying import buy_for_waiting, buy_the_rest, lower_bound
 from nodeherd_planner.decide.scale_up.demand import Demand
 from nodeherd_planner.decide.scale_up.placing import (
     arriving_rows,
@@ -78,10 +79,6 @@ def _best_way(result: SchedulingResult, placed: SchedulingResult) -> SchedulingR
     """Before buying, looks for a tighter packing of the nodes that are on their way."""
     arriving = arriving_rows(result)
 
-    def add_to_placements(attempt: SchedulingResult) -> None:
-        attempt.adopt(placed)
-        buy_for_waiting(attempt)
-
     def repack(attempt: SchedulingResult) -> None:
         place_anywhere(attempt, avoiding=arriving)
         buy_for_waiting(attempt, arriving)
@@ -93,7 +90,7 @@ def _best_way(result: SchedulingResult, placed: SchedulingResult) -> SchedulingR
             attempt.set_aside(group, rows)
         buy_for_waiting(attempt)
 
-    best = result.attempt(add_to_placements)
+    best = result.attempt(partial(buy_the_rest, placed=placed))
     if best.waiting.total() and placed.placements and waiting_gangs(result):
         best = best_of([best, result.attempt(_keep_together)])
     if not (

@@ -12,7 +12,7 @@ from nodeherd.model.pods import Pod
 from nodeherd_planner.decide.buffers import SpareRoom, buffer_of
 from nodeherd_planner.decide.preemption import free_expendable_room
 from nodeherd_planner.decide.scale_up.allowance import THIS_PLAN, Allowance
-from nodeherd_planner.decide.scale_up.buying import buy_for_waiting
+from nodeherd_planner.decide.scale_up.buying import buy_for_waiting, buy_the_rest
 from nodeherd_planner.decide.scale_up.futile_purchases import (
     barred_groups,
     record_purchases,
@@ -89,7 +89,7 @@ def place_spare_room(
     result.allowance = allowance.copy() if allowance else result.allowance
     best = placed = result.attempt(_first_fit)
     if placed.waiting.total():
-        best = result.attempt(partial(_buy_the_rest, placed=placed))
+        best = result.attempt(partial(buy_the_rest, placed=placed))
         # Nodes that were bought for several shapes together may be too tight for first fit.
         rows = sorted({placement.row for placement in placed.placements})
         if len(result.shapes) > 1 and 0 < len(rows) <= _MOST_TO_REPACK:
@@ -101,11 +101,6 @@ def place_spare_room(
 def _first_fit(result: SchedulingResult) -> None:
     place_nominated(result)
     place_anywhere(result)
-
-
-def _buy_the_rest(result: SchedulingResult, placed: SchedulingResult) -> None:
-    result.adopt(placed)
-    buy_for_waiting(result)
 
 
 def _verdicts(result: SchedulingResult, purchase: Purchase) -> tuple[BufferVerdict, ...]:

@@ -9,6 +9,7 @@ from nodeherd.model.quantities import PODS
 from nodeherd_planner.decide.fleet.arrivals import add_node
 from nodeherd_planner.decide.scale_up.result import SchedulingResult
 from nodeherd_planner.decide.scheduling.arrays import UNLIMITED
+from nodeherd_planner.decide.scheduling.usage import footprint
 
 # Of the nodes that have the resources for a gang, so many are asked about its other rules.
 _ROWS_TO_TRY = 8
@@ -71,7 +72,7 @@ def place_whole(result: SchedulingResult, gang: Gang, avoiding: Collection[int])
     usable = np.logical_or.reduce([simulation.accepts(shape) for shape in gang])
     usable[[*avoiding, *(row for one in gang for row in result.shunned(one))]] = False
     for resource in {PODS}.union(*(shape.requests for shape in gang)):
-        amounts = ((one.requests | {PODS: 1}).get(resource, 0) for one in gang)
+        amounts = (footprint(one).get(resource, 0) for one in gang)
         if needed := sum(a * result.waiting[one.key] for a, one in zip(amounts, gang, strict=True)):
             usable &= simulation.free(resource) >= min(needed, UNLIMITED)
     rows = np.flatnonzero(usable)

@@ -45,10 +45,9 @@ def _of_group(
         before=before.conditions if before else None,
         now=situation.now,
     )
-    code = message = ""
-    if backoff:
-        code = "timeout" if backoff.timed_out else "cloudProviderError"
-        message = backoff.message[:_LONGEST_MESSAGE]
+    code, message = (
+        (backoff.error_code, backoff.message[:_LONGEST_MESSAGE]) if backoff else ("", "")
+    )
     return GroupStatus(conditions, state.target, group.min_size, group.max_size, code, message)
 
 

@@ -6,6 +6,7 @@ from nodeherd.model.actions import Intent, Report
 from nodeherd.model.plans import Plan
 from nodeherd.model.scaling_lease import LEASE_NAME, ScalingLease
 from nodeherd.model.status import WriteStatus
+from nodeherd_planner.decide.expectations import is_in_flight
 from nodeherd_planner.decide.situation import Situation
 from nodeherd_planner.decide.status.conditions import current_status
 from nodeherd_planner.decide.status.events import due_events
@@ -23,7 +24,7 @@ def with_status(situation: Situation, made: Plan) -> Plan:
         return made
     now, memory = situation.now, situation.memory.disrupt.status
     intents: list[Intent] = []
-    busy = any(isinstance(one.intent, WriteStatus) for one in situation.snapshot.ledger.actions)
+    busy = is_in_flight(situation, lambda intent: isinstance(intent, WriteStatus))
     if memory.written and not busy:  # An Event needs its object to exist.
         news = due_events(situation)
         if notices := tuple(event for key, event in news.items() if key not in memory.reported):

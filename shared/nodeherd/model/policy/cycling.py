@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from nodeherd.model.setting import Section, duration, setting
+from nodeherd.model.setting import Section, duration, parse_names, setting
 
 ALL_GROUPS = "all"
 
@@ -17,10 +17,6 @@ def parse_namespace(name: str) -> str:
 
 def _parse_namespaces(text: str) -> list[str]:
     return [parse_namespace(name.strip()) for name in text.split(",")]
-
-
-def _parse_groups(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _parse_address(text: str) -> str:
@@ -43,7 +39,7 @@ class ObserverPolicy(Section, frozen=True):
         tuple[str, ...],
         setting(
             "Groups whose out-of-date nodes are cycled with no NodeGroup object, or `all`.",
-            parse=_parse_groups,
+            parse=parse_names,
             metavar="NAME,...",
         ),
     ] = ()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from nodeherd.model.base import Value
 from nodeherd.model.quantities import CPU, MEMORY
-from nodeherd.model.setting import Section, duration, setting
+from nodeherd.model.setting import Section, duration, parse_names, setting
 
 # In totals, the GPUs of one type are a resource of this name plus the type.
 GPUS_OF_TYPE = "gpus:"
@@ -56,15 +56,11 @@ def _parse_cap(text: str) -> float:
 
 
 def _parse_chain(text: str) -> str:
-    names = _parse_names(text)
+    names = parse_names(text)
     for name in names:
         if name not in tuple(Expander):
             raise ValueError(f"{name!r} is not supported: use {', '.join(Expander)}")
     return ",".join(names)
-
-
-def _parse_names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 class ScaleUpPolicy(Section, frozen=True):
@@ -111,7 +107,7 @@ class ScaleUpPolicy(Section, frozen=True):
         tuple[str, ...],
         setting(
             "Buy nodes only for these schedulers' pods, and move theirs too. Unset, any pod buys.",
-            parse=_parse_names,
+            parse=parse_names,
             metavar="NAME,...",
         ),
     ] = ()

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from nodeherd.model.keys import REGION, ZONE
+from nodeherd.model.keys import LEGACY_ZONE, REGION, ZONE
 from nodeherd.model.pods import Shape
 from nodeherd.model.quantities import EPHEMERAL_STORAGE, format_quantity
 from nodeherd.model.selectors import NodeTerm
@@ -28,7 +28,7 @@ from nodeherd_planner.decide.scheduling.rules.node_affinity import (
 _PLACE_LABELS = {
     ZONE: ZONE,
     REGION: REGION,
-    "failure-domain.beta.kubernetes.io/zone": ZONE,
+    LEGACY_ZONE: ZONE,
     "failure-domain.beta.kubernetes.io/region": REGION,
 }
 
