@@ -79,16 +79,14 @@ class DryRunPlanner:
     def _other_removals(self, decision: Decision, logged: DryRunState) -> list[str]:
         nodes, memory = decision.snapshot.records[Node], decision.plan.memory.disrupt
         leaving = {name for name, node in nodes.items() if node.has_taint(RETIRING_TAINT)}
-        needed, self._needed = (
-            self._needed,
-            {
-                verdict.node: verdict
-                for verdict in decision.plan.nodes
-                if verdict.outcome is NodeOutcome.KEEP
-                and verdict.node not in leaving
-                and verdict.node not in memory.unneeded_since
-            },
-        )
+        needed = self._needed
+        self._needed = {
+            verdict.node: verdict
+            for verdict in decision.plan.nodes
+            if verdict.outcome is NodeOutcome.KEEP
+            and verdict.node not in leaving
+            and verdict.node not in memory.unneeded_since
+        }
         return [
             f"is removing {name}; nodeherd would keep it: {needed[name].message}"
             for name in sorted(leaving.intersection(needed))

@@ -39,7 +39,7 @@ class Trace:
     # When it began, in seconds since the Unix epoch. The windows of disruption budgets read this.
     began_at: float
     length: float
-    # These last throughout. `budgets` has the spec of each PodBudget among them, by key.
+    # These last throughout. `budgets` has the spec of each PodDisruptionBudget among them.
     objects: list[Record] = field(default_factory=list)
     budgets: dict[str, BudgetSpec] = field(default_factory=dict)
     # None unless it is a recording.

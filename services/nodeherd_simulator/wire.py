@@ -1,4 +1,4 @@
-"""A short way to the real Redis. redis-py's pool, retries and parser cost half of a run."""
+"""A bare client for the real Redis, since redis-py's pool, retries and parser cost half a run."""
 
 import socket
 import weakref

@@ -85,7 +85,7 @@ class World:
                 else:
                     self._planners[task.subject].run()
         if not self.cluster.nodes:
-            # With no nodes, this planner doubts its view and asks to look again every two seconds.
+            # With no nodes, that planner takes its view for stale, and wakes every two seconds.
             self._timers.clear(Wakeup(Task.TICK, Scope.DISRUPT))
         return min(self.watcher.alarm.due_at, self._next_ring())
 

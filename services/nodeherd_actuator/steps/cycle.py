@@ -1,4 +1,4 @@
-"""The steps that only cycling takes: on requests, on a group's members, and on new nodes."""
+"""The steps of cycling, and `annotate`, which other disruptions use too."""
 
 from contextlib import suppress
 
@@ -23,7 +23,7 @@ from nodeherd.model.keys import DISRUPTION_MARK
 from nodeherd.model.pauses import Activity
 from nodeherd.model.sizes import resized
 from nodeherd.operations.node_steps import forget_home_group, set_scale_down_disabled
-from nodeherd_actuator.steps.inform import some_of
+from nodeherd_actuator.steps.inform import each_in_steps
 from nodeherd_actuator.steps.terminate import size_of
 from nodeherd_actuator.work import Done, GiveUp, Wait, Work
 
@@ -147,7 +147,7 @@ def check_health(work: Work, intent: CheckHealth) -> Done | Wait:
 def annotate(work: Work, intent: Annotate) -> Done | Wait:
     cluster = work.world.cluster
     if intent.costs:
-        return some_of(work, intent.costs, cluster.set_deletion_cost, "deletion costs")
+        return each_in_steps(work, intent.costs, cluster.set_deletion_cost, "deletion costs")
 
     def write(name: str) -> None:
         live = cluster.node(name)
@@ -156,5 +156,5 @@ def annotate(work: Work, intent: Annotate) -> Done | Wait:
         elif live:
             set_scale_down_disabled(cluster, live, on=name in intent.on)
 
-    result = some_of(work, (*intent.on, *intent.off, *intent.marks), write, "annotations")
+    result = each_in_steps(work, (*intent.on, *intent.off, *intent.marks), write, "annotations")
     return Done(intent.message) if intent.message and isinstance(result, Done) else result

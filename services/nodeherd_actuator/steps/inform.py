@@ -33,7 +33,7 @@ def report(work: Work, intent: Report) -> Done | Wait:
         with suppress(NotFound):
             _record(work, event)
 
-    return some_of(work, intent.notices, record, "Events")
+    return each_in_steps(work, intent.notices, record, "Events")
 
 
 def tell(work: Work, event: KubeEvent) -> None:
@@ -65,7 +65,7 @@ def soft_taint(work: Work, intent: SoftTaint) -> Done | Wait:
         if (live := cluster.node(name)) and live.node.has_taint(key) != wanted:
             cluster.edit_node(live, NodeEdit(intent.taint) if wanted else NodeEdit(untaint=key))
 
-    return some_of(work, (*intent.off, *intent.on), retaint, f"changes of {key}")
+    return each_in_steps(work, (*intent.off, *intent.on), retaint, f"changes of {key}")
 
 
 def set_config(work: Work, intent: SetConfig) -> Done:
@@ -83,7 +83,9 @@ def _record(work: Work, event: KubeEvent) -> None:
     work.world.cluster.record(event, f"{work.action.id}-{about.hexdigest()}", work.now)
 
 
-def some_of(work: Work, items: Sequence[T], write: Callable[[T], None], what: str) -> Done | Wait:
+def each_in_steps(
+    work: Work, items: Sequence[T], write: Callable[[T], None], what: str
+) -> Done | Wait:
     def write_some(some: Sequence[T]) -> None:
         with going_on_if_refused(work):
             write_each(write, some)

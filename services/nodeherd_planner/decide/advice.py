@@ -16,7 +16,7 @@ _MOST_PODS = 15_000
 def recommended_saving(
     snapshot: Snapshot, memory: Memory, policy: Policy, now: float, preview: Plan | None = None
 ) -> float | None:
-    """An hour. None if the cluster is too large. `preview` is the one under `policy`."""
+    """Per hour, or None if the cluster is too large. `preview` is the plan under `policy`."""
     nodes, pods = snapshot.records[Node], snapshot.records[Pod]
     if policy.down.replace_with_cheaper or not (nodes and pods):
         return 0.0

@@ -50,7 +50,7 @@ def buffer_of(pod: Pod) -> str:
 
 
 def resolve_buffers(records: Records, now: float, lead: float) -> list[SpareRoom]:
-    """A window counts as open from `lead` seconds before it is."""
+    """A window counts as open from `lead` seconds before it opens."""
     buffers = [buffer for _, buffer in sorted(records[CapacityBuffer].items())]
     pods_of, left = _pods_by_buffer(records, buffers), MOST_REPLICAS
     found = {one.key: _spare_room(records, one, pods_of[one.key], now, lead) for one in buffers}

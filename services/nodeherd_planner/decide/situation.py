@@ -18,7 +18,7 @@ class Situation:
     memory: Memory
     policy: Policy
     now: float
-    # Delays and timers count as over, and the scheduler's word is not waited for.
+    # Delays and timers count as over, and a pod asks for a node before the scheduler refuses it.
     preview: bool = False
 
     @cached_property

@@ -86,7 +86,7 @@ def _drain_steps(decision: Decision) -> Iterator[str]:
 
 
 def _approvals(decision: Decision) -> Iterator[tuple[str, Approval | None, Approval]]:
-    """For each drain that the plan rules on: its node, its last approval, and its new one."""
+    """For each drain whose approval changes: its node, its last approval, and its new one."""
     ledger = decision.input.ledger
     nodes = {one.id: one.intent.node for one in ledger.actions if isinstance(one.intent, Retire)}
     for action_id, approval in decision.plan.approvals.items():

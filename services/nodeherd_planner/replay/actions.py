@@ -1,7 +1,7 @@
 """Runs a failed action again, if a plan for the present world still wants it.
 
-The failure itself makes plans shy of the same action for a while. So the plan that judges a replay
-is made as if that wait were over, and every other check stands.
+After a failure, plans back off from the same action for a while. So the plan that judges a replay
+is made as if that back-off were over, and every other check stands.
 """
 
 from msgspec.structs import replace

@@ -1,4 +1,4 @@
-"""The writes that only cycling makes. It grows groups and retires nodes as everything else does."""
+"""The writes of cycling, and `Annotate`, which other disruptions use too."""
 
 from nodeherd.model.base import Tagged, Value
 from nodeherd.model.cycling import NewRequest, RequestStatus
@@ -70,6 +70,8 @@ class DeletionCost(Value, frozen=True):
 
 
 class Annotate(Tagged, frozen=True, tag="ShieldNodes"):
+    """Set or remove our annotations: those of nodes, or else the deletion costs of pods."""
+
     # The nodes that gain and lose scale-down-disabled, which keeps another autoscaler off them.
     on: tuple[str, ...] = ()
     off: tuple[str, ...] = ()

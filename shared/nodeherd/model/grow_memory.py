@@ -105,7 +105,7 @@ class GrowMemory(Value, frozen=True):
     nominated: dict[str, Nominated] = {}
     # A checksum of what each pending pod was last told, by a checksum of its UID.
     reported: dict[int, int] = field(default_factory=dict, name="told")
-    # When templates were last held against their ConfigMap, and a checksum of what was then sent.
+    # When templates were last compared with their ConfigMap, and a checksum of what was then sent.
     templates_checked_at: float | None = None
     templates_sent: int = 0
     holds: Holds = Holds()

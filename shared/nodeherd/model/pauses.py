@@ -1,4 +1,4 @@
-"""Brakes. Each is one entry of the `keys.PAUSES_CONFIG` ConfigMap, so it outlives Redis."""
+"""Pauses. Each is one entry of the `keys.PAUSES_CONFIG` ConfigMap, so it outlives Redis."""
 
 import shlex
 from collections.abc import Mapping

@@ -49,7 +49,7 @@ class StorageClass(Tagged, frozen=True, tag="StorageClass"):
 
 class CsiDriver(Tagged, frozen=True, tag="CsiDriver"):
     key: str  # name
-    # Whether the scheduler holds its new volumes against CSIStorageCapacity objects.
+    # Whether the scheduler checks its new volumes against CSIStorageCapacity objects.
     reports_capacity: bool = False
 
 

@@ -28,8 +28,6 @@ class Controller(Tagged, frozen=True, tag="Controller"):
 
 
 class PodDisruptionBudget(Tagged, frozen=True, tag="PodBudget"):
-    """A PodDisruptionBudget."""
-
     key: str  # namespace/name
     selector: Selector
     disruptions_allowed: int = 0

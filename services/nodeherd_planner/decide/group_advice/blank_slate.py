@@ -115,7 +115,7 @@ class BlankSlate:
     def why_not_allowed(self, groups: Sequence[EmptyGroup], mix: Mix) -> str:
         """The first limit on the whole cluster that the mix passes. Empty if there is none."""
         snapshot, real = self._situation(groups, prefer_spot=True).snapshot, self._real
-        # That one only spreads a purchase over several plans.
+        # --max-nodes-per-scaleup only spreads a purchase over several plans.
         policy = replace(real.policy, up=replace(real.policy.up, max_nodes_per_scaleup=0))
         situation = Situation(snapshot, Memory(), policy, real.now, preview=True)
         allowance = Allowance.of(situation, None).under_price_cap(situation)
@@ -148,7 +148,7 @@ class BlankSlate:
         }
 
     def _situation(self, groups: Sequence[EmptyGroup], prefer_spot: bool) -> Situation:
-        """The one before it is no longer valid."""
+        """All situations share one snapshot, so the previous one is no longer valid."""
         snapshot, policy = self._snapshot, self._real.policy
         snapshot.apply(Change(deletes=tuple(("Group", key) for key in snapshot.records[Group])))
         learned = {config_entry(one.group.key): one.learned() for one in groups}

@@ -48,11 +48,11 @@ def find_similar_groups(result: SchedulingResult, ranks: dict[str, Rank]) -> dic
 def _similar(result: SchedulingResult, one: str, other: str) -> bool:
     policy = result.situation.policy.up
     first, second = result.template(one), result.template(other)
-    # A file's groups differ in the labels that say which is which.
+    # Groups from a file always differ in the labels of their own node selectors.
     names = {
         key for name in (one, other) for key in result.fleet.groups[name].group.node_selector or ()
     }
-    if _telling(first.node.labels, names, policy) != _telling(second.node.labels, names, policy):
+    if _compared(first.node.labels, names, policy) != _compared(second.node.labels, names, policy):
         return False
     if policy.balancing_label:
         return True
@@ -64,7 +64,7 @@ def _similar(result: SchedulingResult, one: str, other: str) -> bool:
     )
 
 
-def _telling(labels: Labels, names: set[str], policy: ScaleUpPolicy) -> Labels:
+def _compared(labels: Labels, names: set[str], policy: ScaleUpPolicy) -> Labels:
     if policy.balancing_label:
         return {key: labels.get(key, "") for key in policy.balancing_label}
     ignored = _MAY_DIFFER.union(names, policy.balancing_ignore_label)

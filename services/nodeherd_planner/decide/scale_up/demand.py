@@ -107,7 +107,11 @@ def _own_delay(pod: Pod) -> float:
 
 
 def _is_preempting(situation: Situation, pod: Pod, shape: Shape) -> bool:
-    """We nominate only to young nodes, so there it takes a victim to show the scheduler's hand."""
+    """Whether the scheduler nominated it.
+
+    We nominate pods too, but only to young nodes. There, a nomination counts as the scheduler's
+    only if a pod of lower priority is terminating.
+    """
     snapshot = situation.snapshot
     node = snapshot.records[Node].get(pod.nominated_node) if pod.nominated_node else None
     if node is None or situation.fleet.state_of(node.key) is not NodeState.READY:

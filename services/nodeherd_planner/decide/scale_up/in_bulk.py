@@ -53,7 +53,7 @@ class _Loader:
                 items = [item for item in np.flatnonzero(load).tolist() if self.queues[item]]
                 if items and (row := self._row(kind, load)) is not None:
                     for item in items:
-                        self._placement(self.queues[item], row, int(load[item]))
+                        self._place(self.queues[item], row, int(load[item]))
                     if self.result.misjudged and self._spans_zones(kind):
                         # Each further node would be kept, used or not, to reach the next zone.
                         return
@@ -73,18 +73,18 @@ class _Loader:
             for name in self.similar_groups[groups[kind]]
             if (kind not in self.offerings.prepaid or self.result.prepaid_room(name))
             and self.result.allowance.allows(name)
-            and self._holds(groups.index(name), load)
+            and self._has_room(groups.index(name), load)
         ]
         if not able:
             return None
         return self.result.open(min(able, key=lambda name: (self.result.size_of(name), name)))
 
-    def _holds(self, kind: int, load: Counts) -> bool:
+    def _has_room(self, kind: int, load: Counts) -> bool:
         problem = self.offerings.problem
         fits = load @ problem.needs <= problem.capacity[kind]
         return bool(fits.all() and (load <= problem.most[kind]).all())
 
-    def _placement(self, queue: deque[Shape], row: int, pods: int) -> None:
+    def _place(self, queue: deque[Shape], row: int, pods: int) -> None:
         result = self.result
         while pods and queue:
             shape = queue[0]
@@ -98,7 +98,7 @@ class _Loader:
                 queue.popleft()
 
     def _needs_checking(self, shape: Shape, row: int) -> bool:
-        """Otherwise the packing problem holds all the rules."""
+        """Whether a rule that the packing problem leaves out could refuse this placement."""
         if row in self.reserved:
             return True
         attaches = bool(shape.claims or shape.inline_disks or shape.resource_claims)

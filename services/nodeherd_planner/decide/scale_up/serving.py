@@ -33,7 +33,7 @@ class Service:
 def serve(result: SchedulingResult, demand: Demand) -> Service:
     situation = result.situation
     place_nominated(result)
-    placed = result.attempt(_placement)
+    placed = result.attempt(_first_fit)
     if not placed.waiting.total():
         result.adopt(placed)
         return Service()
@@ -56,7 +56,7 @@ def serve(result: SchedulingResult, demand: Demand) -> Service:
     return Service(bound, cheapest_mix, None if result.new_nodes else batch)
 
 
-def _placement(result: SchedulingResult) -> None:
+def _first_fit(result: SchedulingResult) -> None:
     place_as_remembered(result)
     place_anywhere(result)
 

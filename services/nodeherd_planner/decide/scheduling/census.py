@@ -48,14 +48,14 @@ class Census:
         """Fill an empty census at once."""
         self._staying, self._terminating = staying, terminating
         for key in staying.keys() | terminating.keys():
-            self._enrol(shapes[key])
+            self._add_shape(shapes[key])
 
     def add(self, shape: Shape, node: int, count: int, terminating: bool) -> None:
         key = shape.key
         queries = self._tallied_in.get(key)
         if queries is None:
             if key not in self.shapes:
-                self._enrol(shape)
+                self._add_shape(shape)
             queries = self._tallied_in[key] = set(self._tallied.matching(shape, self._namespaces))
         for query in queries:
             if not (terminating and isinstance(query, Peers)):
@@ -70,7 +70,7 @@ class Census:
             del counts[key]
             # A simulation is short-lived, and its differences come to nothing after each move.
             if self._beneath is None and key not in self._staying and key not in self._terminating:
-                self._strike(shape)
+                self._remove_shape(shape)
 
     def tally(self, query: Query, size: int) -> Amounts:
         """For nodes 0 to `size` - 1. Do not change it."""
@@ -126,7 +126,7 @@ class Census:
         keys = {key for tag in lead for key in self._shapes_by_tag.get(tag, ())}
         return [key for key in keys if query.matches(self.shapes[key], self._namespaces)]
 
-    def _enrol(self, shape: Shape) -> None:
+    def _add_shape(self, shape: Shape) -> None:
         self.shapes[shape.key] = shape
         for tag in tags_of(shape):
             if (keys := self._shapes_by_tag.get(tag)) is not None:
@@ -137,7 +137,7 @@ class Census:
                 self._anti_affinities.add(Selected((tag,)))
                 self._terms_against.clear()
 
-    def _strike(self, shape: Shape) -> None:
+    def _remove_shape(self, shape: Shape) -> None:
         del self.shapes[shape.key], self._tallied_in[shape.key]
         self._terms_against.pop(shape.key, None)
         for tag in set(tags_of(shape)):

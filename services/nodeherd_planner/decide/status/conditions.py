@@ -76,7 +76,7 @@ def _conditions(
     before: Conditions | None,
     now: float,
 ) -> Conditions:
-    # No two of the three conditions share a word.
+    # No two of the three conditions share a status, so one table has the times of all.
     earlier = (before.health, before.scale_up, before.scale_down) if before else ()
     since = {condition.status: condition.since for condition in earlier}
     health = "Healthy" if healthy else "Unhealthy"

@@ -145,7 +145,7 @@ class Selection:
 
     @cached_property
     def _favourites(self) -> list[int]:
-        """Those on which that spends the most."""
+        """The kinds on offer that the fractional packing uses, those it spends most on first."""
         kinds, spent = self._given + self._offered, Counter[int]()
         for kind, amount in self._relaxed.bins_used():
             spent[kinds[kind]] += self._problem.price[kinds[kind]] * amount
