@@ -19,6 +19,7 @@ from nodeherd.operations.doctor.own_redis import check_redis, check_services
 from nodeherd.operations.findings import Level
 from nodeherd.operations.installation import Installation
 from nodeherd.operations.replay import replay
+from nodeherd.operations.reports import Reports
 from nodeherd.operations.status import status
 from nodeherd.operations.why import why
 from nodeherd.runtime.flags import with_flags
@@ -39,7 +40,7 @@ from tests.support.shrinking import policy_of
 
 def told(world, words):
     """The finding of `doctor` with these words, once `status` and Slack have shown it too."""
-    findings = [*check_services(world.nodeherd), *check_writes(world.nodeherd)]
+    findings = [*check_services(Reports(world.nodeherd)), *check_writes(world.nodeherd)]
     (finding,) = (one for one in findings if words in one.message)
     now = status(world.nodeherd)
     assert finding.message in now.warnings
@@ -123,7 +124,7 @@ def test_a_budget_that_holds_a_cycle_is_named_until_the_cycle_fails(store):
     assert (failed.summary, budget in failed.message) == (f"cycle {request}", True)
     assert any(budget in event.message for event in world.cluster.events.values())
     world.run(2)
-    (finding,) = (one for one in check_services(world.nodeherd) if one.check == "cycles")
+    (finding,) = (one for one in check_services(Reports(world.nodeherd)) if one.check == "cycles")
     assert finding.message == f"cycle {request} failed: {failed.message}"
     assert f"nodeherd cycle retry {request}" in finding.fix
     assert finding.fix in replay(world.nodeherd, failed.id, by="ann").message
@@ -134,7 +135,7 @@ def test_doctor_and_the_notice_say_why_the_brake_is_on(world):
     entries = {brake_entry(pause.activity): msgspec.json.encode(pause).decode()}
     world.cluster.set_config(PAUSES_CONFIG, entries)
     world.run(2)
-    (finding,) = check_services(world.nodeherd)
+    (finding,) = check_services(Reports(world.nodeherd))
     assert finding.message == "scale-down is paused by nodeherd: web has not recovered"
     assert finding.fix.startswith("Find out why those pods did not come back")
     assert describe(SetConfig(PAUSES_CONFIG, entries)) == "pause scale-down: web has not recovered"
@@ -145,7 +146,7 @@ def test_doctor_says_that_a_handover_outlives_a_reinstall(world):
     world.cluster.set_config(PAUSES_CONFIG, {HANDED_OVER: msgspec.json.encode(pause).decode()})
     world.cluster.put(ScalingLease("nodeherd has handed the cluster over"))
     world.run(2)
-    fixes = {one.fix for one in check_services(world.nodeherd)}
+    fixes = {one.fix for one in check_services(Reports(world.nodeherd))}
     assert fixes == {told(world, "handed").fix, why(world.nodeherd, "group/cheap").remedy}
     assert ["outlives a reinstall" in fix for fix in fixes] == [True]
 
@@ -161,7 +162,7 @@ def test_a_full_redis_is_named_and_its_services_are_not_blamed(start_redis, head
         reported_at += 60
     server.client.setrange("ballast", 20 * 2**20, "x")
     server.client.config_set("maxmemory", int(server.client.info()["used_memory"] * headroom))
-    (finding,) = check_redis(nodeherd)
+    (finding,) = check_redis(Reports(nodeherd))
     assert (finding.level, "maxmemory" in finding.message) == (level, True)
     # The memory in use moves a little between two looks.
     assert [one.partition("uses")[0] for one in status(nodeherd).warnings] == [

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 import click
 
@@ -22,10 +23,9 @@ from nodeherd.operations.doctor.cluster import (
 from nodeherd.operations.doctor.own_redis import check_redis, check_services
 from nodeherd.operations.findings import Finding, Level
 from nodeherd.operations.refused_writes import GRANT
-from nodeherd.operations.status import status
+from nodeherd.operations.reports import Reports
 from nodeherd.runtime.logs import collected_warnings
 from nodeherd.runtime.settings import DryRun, LeaseSettings
-from nodeherd.store.verdicts import read_overviews
 from nodeherd_cli.access import OUT_OF_REACH, Access, AccessSettings, access_to
 from nodeherd_cli.options import output_option
 from nodeherd_cli.render.tables import table
@@ -78,22 +78,24 @@ def command(output: str, settings: DoctorSettings) -> None:
 
 
 def _examine(access: Access, settings: DoctorSettings) -> Iterator[Finding]:
-    yield from _run("redis", lambda: check_redis(access.installation))
-    dry_run, has_redis = settings.dry.dry_run, False
+    # A function, because even finding Redis can fail.
+    reports = cache(lambda: Reports(access.installation))
+    yield from _run("redis", lambda: check_redis(reports()))
+    dry_run = settings.dry.dry_run
+    writes: list[Finding] = []
     flags: tuple[str, ...] = ()
     with suppress(*OUT_OF_REACH):
-        dry_run, has_redis = status(access.installation).dry_run or dry_run, True
-        yield from check_services(access.installation)
-        overviews = read_overviews(access.installation.store).values()
-        flags = tuple(flag for overview in overviews for flag in overview.flags)
+        writes = check_writes(access.installation)
+        dry_run = dry_run or reports().dry_run
+        yield from check_services(reports())
+        flags = tuple(flag for overview in reports().overviews.values() for flag in overview.flags)
     ignored = access.ignored_leases(settings.leases)
     yield from _run(
         "rbac", lambda: check_rbac(access.api, access.namespace, dry_run, ignored, flags)
     )
     yield from _run("rivals", lambda: check_rivals(access.api, access.namespace, dry_run, ignored))
     yield from _run("nodes", lambda: check_holds(access.api, time.time()))
-    if has_redis:
-        yield from _run("redis", lambda: check_writes(access.installation))
+    yield from writes
     if settings.cloud.names_groups:
         yield from _run("cloud", lambda: _poll(access, settings.cloud))
     else:

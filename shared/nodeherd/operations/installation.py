@@ -96,12 +96,6 @@ class Installation:
         except (EpochEnded, UnreadableFormat):
             return LedgerView()
 
-    def open_actions(self) -> list[Action]:
-        """Oldest first. Routine writes are left out, unless they are failing."""
-        actions = self.ledger().actions
-        worth_showing = (one for one in actions if one.failures or not is_routine(one.intent))
-        return sorted(worth_showing, key=lambda action: action.created_at)
-
     def records(self) -> Records:
         """Reads a whole checkpoint, so it is for a person's command and not for polling."""
         news = EventReader(self.store).read(None)
@@ -116,3 +110,9 @@ class Installation:
         while (found := look()) is None and self.clock() < deadline:
             self.sleep(_LOOK_EVERY)
         return found
+
+
+def open_actions(ledger: LedgerView) -> list[Action]:
+    """Oldest first. Routine writes are left out, unless they are failing."""
+    worth_showing = (one for one in ledger.actions if one.failures or not is_routine(one.intent))
+    return sorted(worth_showing, key=lambda action: action.created_at)

@@ -12,10 +12,11 @@ from nodeherd.model.actions import (
     describe,
 )
 from nodeherd.model.history import is_routine
+from nodeherd.model.ledger import LedgerView
 from nodeherd.model.retirement import Retire
 from nodeherd.operations.findings import Finding, Level
 from nodeherd.operations.history import recent_entries
-from nodeherd.operations.installation import Installation
+from nodeherd.operations.installation import Installation, open_actions
 
 GRANT = "Grant it. docs/aws.md and docs/gce.md list the permissions."
 _ADMIT = "Grant the right that the reply names, or exempt nodeherd from that webhook or policy."
@@ -27,10 +28,10 @@ _DENIED = re.compile(
 )
 
 
-def refused_writes(installation: Installation, since: float) -> list[Finding]:
+def refused_writes(installation: Installation, ledger: LedgerView, since: float) -> list[Finding]:
     """One finding for each kind of write and group, until such a write has gone through."""
     found: dict[tuple[type, str], Finding] = {}
-    for action in installation.open_actions():
+    for action in open_actions(ledger):
         if action.denied and not is_routine(action.intent):
             message = f"cannot {describe(action.intent)}: {action.message}"
             found.setdefault(_kind_of(action), Finding("cloud", Level.PROBLEM, message, GRANT))
@@ -49,14 +50,13 @@ def refused_writes(installation: Installation, since: float) -> list[Finding]:
         elif kind not in worked and _was_denied(action):
             fix = f"{GRANT} Then: nodeherd replay {entry.id}"
             found.setdefault(kind, Finding("cloud", Level.PROBLEM, message, fix))
-    for kind, finding in _refused_terminations(installation):
+    for kind, finding in _refused_terminations(ledger):
         found.setdefault(kind, finding)
     return list(found.values())
 
 
-def _refused_terminations(installation: Installation) -> Iterator[tuple[tuple[type, str], Finding]]:
+def _refused_terminations(ledger: LedgerView) -> Iterator[tuple[tuple[type, str], Finding]]:
     """For each group whose latest attempt to terminate a machine was refused, for any cause."""
-    ledger = installation.ledger()
     refused: dict[str, Action] = {}
     for action in (*sorted(ledger.ended, key=lambda one: one.ended_at or 0.0), *ledger.actions):
         if isinstance(intent := action.intent, Retire | RemoveUnregistered):

@@ -6,22 +6,14 @@ from nodeherd.model.actions import Action, describe
 from nodeherd.model.base import Answer
 from nodeherd.model.plans import LIVE_SCOPES, Scope
 from nodeherd.model.pod_verdicts import GroupVerdict
-from nodeherd.operations.installation import Installation
+from nodeherd.operations.installation import Installation, open_actions
 from nodeherd.operations.pauses import PauseItem, pause_items
 from nodeherd.operations.refused_writes import refused_writes
-from nodeherd.operations.warnings import warnings
-from nodeherd.store.epoch import read_fresh_at
-from nodeherd.store.progress import Progress, read_progress
+from nodeherd.operations.reports import Reports
+from nodeherd.store.progress import Progress
 from nodeherd.store.queues import queue_depths
 from nodeherd.store.sweeps import read_last_sweeps
-from nodeherd.store.verdicts import (
-    CycleStatus,
-    OutdatedNodes,
-    Overview,
-    Tally,
-    read_last_purchase,
-    read_overviews,
-)
+from nodeherd.store.verdicts import CycleStatus, OutdatedNodes, Overview, Tally, read_last_purchase
 
 _AN_HOUR = 3600.0
 
@@ -101,19 +93,17 @@ class Status(Answer, frozen=True):
 
 def status(installation: Installation, pauses: dict[str, str] | None = None) -> Status:
     """`pauses` is their ConfigMap, from a caller that can read it. Else the planner's copy."""
-    store, now = installation.store, installation.clock()
-    overviews = read_overviews(store)
-    grow, disrupt = (overviews.get(scope) or Overview(0.0) for scope in LIVE_SCOPES)
+    reports, ledger = Reports(installation), installation.ledger()
+    store, now = installation.store, reports.at
+    grow, disrupt = (reports.overviews.get(scope) or Overview(0.0) for scope in LIVE_SCOPES)
     if pauses is None:
         pauses = max(grow, disrupt, key=lambda overview: overview.at).pauses
-    progress, fresh_at = read_progress(store), read_fresh_at(store)
     groups = tuple(map(_group, grow.groups))
-    running = [one for one in progress if one.is_running(now)]
-    findings = *warnings(installation), *refused_writes(installation, _AN_HOUR)
+    findings = *reports.warnings, *refused_writes(installation, ledger, _AN_HOUR)
     return Status(
         installation.cluster_name,
         now,
-        any(one.dry_run for one in running),
+        reports.dry_run,
         tuple(one.message for one in findings),
         pause_items(pauses, now),
         groups,
@@ -125,16 +115,16 @@ def status(installation: Installation, pauses: dict[str, str] | None = None) -> 
         ),
         grow.tallies,
         disrupt.tallies,
-        tuple(map(action_status, installation.open_actions())),
+        tuple(map(action_status, open_actions(ledger))),
         disrupt.cycles,
         tuple(
             SweepStatus(last.server, last.at, last.counts, last.held_back, last.problem)
             for last in read_last_sweeps(store, now)
         ),
         queue_depths(store),
-        tuple(_service(one, fresh_at, now) for one in progress),
+        tuple(_service(one, reports.fresh_at, now) for one in reports.progress),
         disrupt.outdated,
-        tuple(dict.fromkeys(flag for one in running for flag in one.settings)),
+        tuple(dict.fromkeys(flag for one in reports.running for flag in one.settings)),
     )
 
 

@@ -18,7 +18,7 @@ from nodeherd.model.plans import Scope
 from nodeherd.model.pod_verdicts import PodOutcome, PodVerdict
 from nodeherd.model.pods import Pod
 from nodeherd.model.retirement import Retire
-from nodeherd.operations.installation import Installation
+from nodeherd.operations.installation import Installation, open_actions
 from nodeherd.operations.remedies import NODE_REMEDIES, POD_REMEDIES
 from nodeherd.operations.subjects import (
     GROUP,
@@ -118,7 +118,7 @@ def _why_pod(installation: Installation, key: str) -> Why:
 
 def _last_eviction(installation: Installation, key: str) -> Why | None:
     ended = (entry.action for entry in History(installation.store).newest_first() if entry.action)
-    for action in chain(installation.open_actions(), ended):
+    for action in chain(open_actions(installation.ledger()), ended):
         if key in action.evicted and isinstance(intent := action.intent, Retire | EvictPods):
             at, subject = action.evicted[key], f"pod/{key}"
             purpose = f"to {describe(intent)}" if isinstance(intent, Retire) else intent.message
@@ -251,7 +251,7 @@ def _decided(subject: str, verdict: PodVerdict | NodeVerdict, at: float, now: fl
 def _being_removed(
     installation: Installation, name: str, verdict: NodeVerdict | None
 ) -> Why | None:
-    for action in installation.open_actions():
+    for action in open_actions(installation.ledger()):
         if isinstance(retire := action.intent, Retire) and retire.node == name:
             # Only a plan that has seen the drain knows what it waits for.
             seen = verdict if verdict and verdict.reason is NodeReason.RETIRING else None

@@ -15,7 +15,7 @@ _SUSPEND = (
 
 def check_writes(installation: Installation) -> list[Finding]:
     quiet = Finding("cloud", Level.OK, "history shows no write that is being denied")
-    return refused_writes(installation, _A_DAY) or [quiet]
+    return refused_writes(installation, installation.ledger(), _A_DAY) or [quiet]
 
 
 def check_groups(groups: Sequence[Group]) -> list[Finding]:

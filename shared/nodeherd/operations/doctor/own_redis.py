@@ -6,27 +6,25 @@ from typing import Any
 from nodeherd.model.cycling import Phase
 from nodeherd.model.pause_changes import extent
 from nodeherd.model.pauses import how_to_lift, read_pauses
+from nodeherd.model.plans import Scope
 from nodeherd.operations.findings import Finding, Level
-from nodeherd.operations.installation import Installation
 from nodeherd.operations.remedies import how_to_retry
-from nodeherd.operations.status import status
-from nodeherd.operations.warnings import warnings
+from nodeherd.operations.reports import Reports
 from nodeherd.store.permissions import missing_permissions
-from nodeherd.store.progress import read_progress
 from nodeherd.store.store import redis_errors
-from nodeherd.store.verdicts import read_overviews
 
 _OLDEST_VERSION = (6, 2)
 
 
-def check_redis(installation: Installation) -> list[Finding]:
-    if missing := missing_permissions(installation.store):
+def check_redis(reports: Reports) -> list[Finding]:
+    store = reports.installation.store
+    if missing := missing_permissions(store):
         message = f"Redis does not let this user use {', '.join(missing)}"
         fix = "Give the user the ACL rule in docs/install.md."
         return [Finding("redis", Level.PROBLEM, message, fix)]
     with redis_errors():
-        info = installation.store.redis.info()
-    memory = (one for one in warnings(installation) if one.check == "redis")
+        info = store.redis.info()
+    memory = (one for one in reports.warnings if one.check == "redis")
     return [*_faults(info), *memory] or [
         Finding("redis", Level.OK, f"Redis {info['redis_version']} answers")
     ]
@@ -52,27 +50,25 @@ def _faults(info: Mapping[str, Any]) -> Iterator[Finding]:
         yield finding(level, message, "Set maxmemory-policy to noeviction.")
 
 
-def check_services(installation: Installation) -> list[Finding]:
-    found = status(installation)
-    running = [one for one in found.services if one.state in ("running", "unready")]
-    findings = [one for one in warnings(installation) if one.check != "redis"]
+def check_services(reports: Reports) -> list[Finding]:
+    running, overviews = reports.running, reports.overviews
+    findings = [one for one in reports.warnings if one.check != "redis"]
     findings += [
         Finding("services", Level.PROBLEM, f"{one.service}: {problem}", "Let it reach that system.")
-        for one in read_progress(installation.store)
-        if one.is_running(found.at)
+        for one in running
         for problem in one.failures.values()
     ]
     if len(releases := sorted({one.release for one in running})) > 1:
         message = f"releases {' and '.join(releases)} run side by side"
         findings.append(Finding("services", Level.WARNING, message, "Finish the upgrade."))
-    if found.dry_run and not all(one.dry_run for one in running):
+    if reports.dry_run and not all(one.dry_run for one in running):
         real = ", ".join(one.service for one in running if not one.dry_run)
         message = f"this is a dry run, but not for {real}"
         findings.append(
             Finding("services", Level.PROBLEM, message, "Give --dry-run to all or none.")
         )
-    if overviews := read_overviews(installation.store).values():
-        findings += _pauses(max(overviews, key=lambda one: one.at).pauses, found.at)
+    if overviews:
+        findings += _pauses(max(overviews.values(), key=lambda one: one.at).pauses, reports.at)
     findings += [
         Finding(
             "cycles",
@@ -80,7 +76,7 @@ def check_services(installation: Installation) -> list[Finding]:
             f"cycle {one.request} failed: {one.message}",
             how_to_retry(one.request),
         )
-        for one in found.cycles
+        for one in (overviews[Scope.DISRUPT].cycles if Scope.DISRUPT in overviews else ())
         if one.phase == Phase.FAILED
     ]
     if running and all(one.check != "services" for one in findings):

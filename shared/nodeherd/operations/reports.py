@@ -1,7 +1,8 @@
-"""What a person should know first. `status` and Slack give each message, and `doctor` its fix."""
+"""What the services have reported to Redis, and the warnings that follow from it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from nodeherd.model.errors import Unavailable
 from nodeherd.model.plans import Scope
@@ -9,7 +10,7 @@ from nodeherd.model.scaling_lease import how_to_get_the_lease
 from nodeherd.operations.findings import Finding, Level
 from nodeherd.operations.installation import Installation
 from nodeherd.store.epoch import format_mismatch, read_fresh_at
-from nodeherd.store.progress import read_progress
+from nodeherd.store.progress import Progress, read_progress
 from nodeherd.store.store import redis_errors
 from nodeherd.store.verdicts import STALE_AFTER, Overview, not_cycled, read_overviews
 
@@ -18,17 +19,46 @@ _FULL = 0.99
 _MORE_MEMORY = "Raise maxmemory, or lower --history-size."
 
 
-def warnings(installation: Installation) -> list[Finding]:
-    overviews = read_overviews(installation.store)
-    silence = list(_silence(installation, overviews))
-    memory = list(_memory(installation, is_silent=bool(silence and overviews)))
-    # Services that cannot write look just like services that have stopped.
-    is_full = any(one.level is Level.PROBLEM for one in memory)
-    found = [*memory, *(() if is_full else silence)]
-    if mismatch := format_mismatch(installation.store):
-        found.append(_warning("services", str(mismatch), "Finish the upgrade, or roll it back."))
-    found += [one for overview in overviews.values() for one in _of_a_plan(overview)]
-    return list(dict.fromkeys(found))
+class Reports:
+    """For one answer: each part is read from Redis at its first use, and then kept."""
+
+    def __init__(self, installation: Installation) -> None:
+        self.installation = installation
+        self.at = installation.clock()
+
+    @cached_property
+    def progress(self) -> list[Progress]:
+        return read_progress(self.installation.store)
+
+    @cached_property
+    def overviews(self) -> dict[Scope, Overview]:
+        return read_overviews(self.installation.store)
+
+    @cached_property
+    def fresh_at(self) -> float | None:
+        return read_fresh_at(self.installation.store)
+
+    @property
+    def running(self) -> list[Progress]:
+        return [one for one in self.progress if one.is_running(self.at)]
+
+    @property
+    def dry_run(self) -> bool:
+        return any(one.dry_run for one in self.running)
+
+    @cached_property
+    def warnings(self) -> list[Finding]:
+        """`status` and Slack give each message, and `doctor` also its fix."""
+        silence = list(_silence(self))
+        memory = list(_memory(self.installation, is_silent=bool(silence and self.overviews)))
+        # Services that cannot write look just like services that have stopped.
+        is_full = any(one.level is Level.PROBLEM for one in memory)
+        found = [*memory, *(() if is_full else silence)]
+        if mismatch := format_mismatch(self.installation.store):
+            fix = "Finish the upgrade, or roll it back."
+            found.append(_warning("services", str(mismatch), fix))
+        found += [one for overview in self.overviews.values() for one in _of_a_plan(overview)]
+        return list(dict.fromkeys(found))
 
 
 def _memory(installation: Installation, *, is_silent: bool) -> Iterator[Finding]:
@@ -47,17 +77,16 @@ def _memory(installation: Installation, *, is_silent: bool) -> Iterator[Finding]
             yield _warning("redis", f"Redis uses {use}", _MORE_MEMORY)
 
 
-def _silence(installation: Installation, overviews: Mapping[Scope, Overview]) -> Iterator[Finding]:
-    now, progress = installation.clock(), read_progress(installation.store)
+def _silence(reports: Reports) -> Iterator[Finding]:
+    now, progress, overviews = reports.at, reports.progress, reports.overviews
     if not progress:
-        message = f"no service of cluster {installation.cluster_name} has run on this Redis"
+        message = f"no service of cluster {reports.installation.cluster_name} has run on this Redis"
         yield _warning("services", message, "Give the --cluster-name that the services have.")
-    running = {one.service for one in progress if one.is_running(now)}
+    running = {one.service for one in reports.running}
     for service in sorted({one.service for one in progress} - running):
         fix = f"Start the {service}. If it keeps stopping, its log says why."
         yield _warning("services", f"no {service} is running", fix)
-    fresh_at = read_fresh_at(installation.store)
-    if overviews and (fresh_at is None or now - fresh_at > STALE_AFTER):
+    if overviews and (reports.fresh_at is None or now - reports.fresh_at > STALE_AFTER):
         message = "the view of the cluster is stale, so nothing is removed"
         yield _warning("services", message, "Start the watcher, or let it reach the API server.")
     for scope, overview in overviews.items():
