@@ -1,15 +1,21 @@
+from unittest.mock import Mock
+
 import pytest
 from msgspec.structs import replace
 
 from nodeherd.model.errors import BadInput, NotFound
 from nodeherd.model.keys import PRIORITIES_CONFIG
 from nodeherd.model.node_verdicts import NodeReason
-from nodeherd.model.pod_verdicts import PodReason
+from nodeherd.model.plans import Scope
+from nodeherd.model.pod_verdicts import PodOutcome, PodReason, PodVerdict
 from nodeherd.model.pods import Owner
 from nodeherd.operations.history import follow
+from nodeherd.operations.installation import Installation
 from nodeherd.operations.remedies import NODE_REMEDIES, POD_REMEDIES
 from nodeherd.operations.status import status
 from nodeherd.operations.why import why
+from nodeherd.store.history import History
+from nodeherd.store.verdicts import Overview, Verdicts, publish_verdicts
 from nodeherd_cli.render.answers import why_table
 from nodeherd_cli.render.status_table import status_table
 from nodeherd_simulator.controllers import Workload
@@ -130,6 +136,18 @@ def test_why_tells_of_an_eviction_during_the_drain_and_after_it(world):
     assert why(world.nodeherd, pod.name) == during
     assert why(world.nodeherd, pod.node).action == during.action
     assert not any(action.evicted for action in world.nodeherd.ledger().ended)
+
+
+@pytest.mark.parametrize(("name", "searches"), [("db-0", 1), ("web-7d9c5-x2x4q", 0)])
+def test_history_is_searched_for_a_pending_pod_only_if_its_name_can_come_back(
+    store, monkeypatch, name, searches
+):
+    newest_first = Mock(return_value=[])
+    monkeypatch.setattr(History, "newest_first", newest_first)
+    verdict = PodVerdict(f"shop/{name}", PodOutcome.UNPLACEABLE, PodReason.NO_GROUP_FITS, "too big")
+    publish_verdicts(store, Scope.GROW, Overview(0.0), Verdicts(0.0, (verdict,)))
+    answer = why(Installation("lab", store, lambda _wakeup: None), f"pod/shop/{name}")
+    assert (answer.message, newest_first.call_count) == ("too big", searches)
 
 
 def test_why_gives_every_blocker_and_calls_a_dead_node_so(world):

@@ -1,5 +1,6 @@
 """Why a pod or a workload waits, why a node stays or went, and why a group has its size."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -33,6 +34,8 @@ from nodeherd.store.history import History
 from nodeherd.store.verdicts import STALE_AFTER, Verdicts, read_overview, read_verdicts
 
 _MOST_LISTED = 10
+# How the API server ends a name that it makes up, as for a Deployment's pods.
+_RANDOM_SUFFIX = re.compile(r"-[bcdfghjklmnpqrstvwxz2456789]{5}$")
 
 
 class Why(Answer, frozen=True):
@@ -100,12 +103,16 @@ def _gone(installation: Installation) -> Iterator[Subject]:
 def _why_pod(installation: Installation, key: str) -> Why:
     subject, now = f"pod/{key}", installation.clock()
     latest = read_verdicts(installation.store, Scope.GROW) or Verdicts(0.0)
-    # A StatefulSet's pod comes back under the same name.
-    eviction = _last_eviction(installation, key)
+    verdict = next((one for one in latest.pods if one.pod == key), None)
+    pod = None if verdict else installation.records()[Pod].get(key)
+    is_present = verdict is not None or (pod is not None and pod.deleted_at is None)
+    # The search may read all of history. A StatefulSet's pod comes back under its name after an
+    # eviction, but one with a random name does not.
+    never_evicted = is_present and _RANDOM_SUFFIX.search(key)
+    eviction = None if never_evicted else _last_eviction(installation, key)
     details = (f"under this name, {eviction.message}",) if eviction else ()
-    if verdict := next((one for one in latest.pods if one.pod == key), None):
+    if verdict:
         return replace(_pending(subject, verdict, latest.at, now), details=details)
-    pod = installation.records()[Pod].get(key)
     if eviction and (pod is None or (pod.deleted_at is not None and pod.created_at < eviction.at)):
         return eviction
     if pod is None:
