@@ -3,6 +3,7 @@ import time
 from functools import partial
 
 import pytest
+from prometheus_client import REGISTRY
 
 from nodeherd.model.actions import Action, Grow
 from nodeherd.model.errors import Unavailable
@@ -11,7 +12,7 @@ from nodeherd.runtime.consumption import STUCK_AFTER, Consumption
 from nodeherd.runtime.health import ALIVE, READY, Health
 from nodeherd.runtime.metrics import measure_queues
 from nodeherd.runtime.settings import ServiceSettings
-from nodeherd.runtime.tasks import celery_app, waker
+from nodeherd.runtime.tasks import ActionFailed, WillRetry, celery_app, waker
 from nodeherd.store.progress import Progress, report_progress
 from nodeherd_actuator.cloud_reach import CloudReach
 from tests.support.waiting import wait_for
@@ -51,6 +52,17 @@ def test_a_task_that_hangs_counts_though_the_queue_is_empty():
     finally:
         release.set()
     wait_for(lambda: not worker.is_stuck_later(), "its end to show")
+
+
+@pytest.mark.parametrize(("error", "outcome"), [(WillRetry, "done"), (ActionFailed, "failed")])
+def test_a_step_counts_as_failed_only_when_its_action_has(error, outcome):
+    def step(message):
+        raise error(message)
+
+    with pytest.raises(error):
+        Consumption(lambda: 0).counting(error.__name__, step)("throttled")
+    labels = {"task": error.__name__, "outcome": outcome}
+    assert REGISTRY.get_sample_value("nodeherd_tasks_total", labels) == 1
 
 
 def test_a_lost_redis_is_no_reason_for_a_restart():

@@ -10,8 +10,9 @@ from prometheus_client import Counter, Gauge, Histogram
 from nodeherd.model.durations import format_duration
 from nodeherd.model.errors import Unavailable
 from nodeherd.runtime.metrics import DURATION_BUCKETS
+from nodeherd.runtime.tasks import WillRetry
 
-# Celery hands a task to another worker after two minutes, so none should take this long.
+# Far longer than any task should take.
 STUCK_AFTER = 180.0
 
 _TASKS = Counter("nodeherd_tasks", "Tasks that have ended.", ["task", "outcome"])
@@ -61,6 +62,10 @@ class Consumption:
         try:
             yield
             outcome = "done"
+        except WillRetry:
+            # The step has run, and its action stays open. Only an action that ends can fail.
+            outcome = "done"
+            raise
         finally:
             with self._lock:
                 self._running -= 1
