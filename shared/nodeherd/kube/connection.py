@@ -13,7 +13,8 @@ from urllib3.util import create_urllib3_context, make_headers, parse_url
 from nodeherd.kube.credentials import Credentials
 from nodeherd.model.errors import BadInput, CredentialsUnavailable
 
-_MOST_IDLE_CONNECTIONS = 32
+# A watcher holds about thirty watches, and one more for each namespace that cycling observes.
+_MOST_IDLE_CONNECTIONS = 64
 
 
 class Connection:
