@@ -1,12 +1,12 @@
 """Answers as messages: short lines, since a phone has no room for a table."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from nodeherd.model.cycling import CycleRequest, NewRequest
 from nodeherd.model.durations import format_duration
 from nodeherd.model.pause_changes import extent
 from nodeherd.model.replays import Replay
+from nodeherd.model.words import first_few
 from nodeherd.operations.history import HistoryItem
 from nodeherd.operations.status import GroupStatus, Status
 from nodeherd.operations.why import Why
@@ -154,9 +154,7 @@ def _group(group: GroupStatus) -> str:
 def _part(heading: str, lines: Sequence[str]) -> Iterator[str]:
     if lines:
         yield heading
-        yield from (f"  {line}" for line in islice(lines, _MOST_LISTED))
-    if len(lines) > _MOST_LISTED:
-        yield f"  and {len(lines) - _MOST_LISTED} more"
+        yield from (f"  {line}" for line in first_few(lines, _MOST_LISTED))
 
 
 def _span(start: float, end: float) -> str:

@@ -20,7 +20,6 @@ from nodeherd.runtime.settings import ServiceSettings
 from nodeherd.runtime.tasks import celery_app, waker
 from nodeherd.store.store import Store
 from nodeherd_watcher.container_ends import ContainerEnds
-from nodeherd_watcher.sources import PodObserver
 from nodeherd_watcher.term import PolledCloud, Surroundings, Term
 
 log = structlog.get_logger()
@@ -35,7 +34,6 @@ def run_watcher(
     cloud: CloudSettings | None,
     health: Health,
     cloud_read_lag: float,
-    pod_observers: Sequence[PodObserver] = (),
     scales: bool = False,
     cycling: ObserverPolicy | None = None,
     ignored_leases: Sequence[str] = (),
@@ -54,7 +52,7 @@ def run_watcher(
             PolledCloud(connect_cloud(cloud), cloud.scan_interval, cloud_read_lag, cloud)
             if cloud
             else None,
-            [*pod_observers, ContainerEnds(store, wake)],
+            [ContainerEnds(store, wake)],
             scales,
             cycling,
             ignored_leases,

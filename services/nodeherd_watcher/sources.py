@@ -9,7 +9,8 @@ import structlog
 from nodeherd.kube.api import KubeApi
 from nodeherd.kube.convert import Converter
 from nodeherd.kube.kinds import KINDS, Kind
-from nodeherd.model.keys import AUTOSCALER, READ_CONFIGS
+from nodeherd.model.cycling_actions import SCALE_DOWN_DISABLED
+from nodeherd.model.keys import READ_CONFIGS
 from nodeherd.model.nodes import Node
 from nodeherd.model.records import Config, Listed
 from nodeherd.model.workloads import Controller
@@ -149,6 +150,6 @@ def _stand_in(found: _Identity) -> Node:
         found.metadata.name,
         uid=found.metadata.uid,
         provider_id=found.spec.provider_id if found.spec else "",
-        annotations={AUTOSCALER + "scale-down-disabled": "true"},
+        annotations={SCALE_DOWN_DISABLED: "true"},
         cordoned=True,
     )

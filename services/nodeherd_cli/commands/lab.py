@@ -1,3 +1,5 @@
+"""`nodeherd lab`."""
+
 import shlex
 import time
 from collections.abc import Sequence

@@ -16,6 +16,7 @@ from nodeherd.model.errors import BadInput
 from nodeherd.model.policy import Policy
 from nodeherd.model.policy.buffers import BufferPolicy
 from nodeherd.model.setting import Section, duration
+from nodeherd_cli.cluster_input import tell
 from nodeherd_cli.options import FILE, duration_option, open_to_write
 from nodeherd_cli.render.text import plain
 from nodeherd_cli.settings_command import SettingsCommand, given_flags
@@ -128,8 +129,7 @@ def command(
     if unbuffered := without_buffers(scenario):
         variants.append(_Variant(simulation.WITHOUT_BUFFERS, settings, None))
         scenarios.append(unbuffered)
-    for warning in played.warnings:
-        click.echo(f"Warning: {plain(warning)}", err=True)
+    tell((), played.warnings)
     with ExitStack() as stack:
         file = timeline and stack.enter_context(open_to_write(timeline, "--timeline", "wb"))
         runs = _play_all(scenarios, variants)
@@ -142,8 +142,7 @@ def command(
         click.echo(simulation_page(report))
     else:
         click.echo(report.as_json() if output == "json" else report.as_table())
-    for warning in report.warnings:
-        click.echo(f"Warning: {plain(warning)}", err=True)
+    tell((), report.warnings)
 
 
 @click.command(cls=SettingsCommand, section=SimulateSettings, add_help_option=False)

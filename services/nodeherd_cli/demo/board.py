@@ -10,8 +10,6 @@ from nodeherd.model.groups import Group
 from nodeherd_lab.lab import Lab
 from nodeherd_lab.workloads import PODS, is_ready
 
-HOURS_A_MONTH = 730
-
 
 class Board:
     def __init__(self, lab: Lab, groups: Sequence[Group]) -> None:

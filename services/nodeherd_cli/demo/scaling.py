@@ -2,8 +2,8 @@
 
 import time
 
-from nodeherd_cli.demo.board import HOURS_A_MONTH
 from nodeherd_cli.demo.stage import Stage
+from nodeherd_cli.render.text import monthly
 from nodeherd_lab.datacenter import Chooser
 from nodeherd_lab.workloads import PODS, deploy, events, pods_of, ready_pods, scale
 
@@ -63,10 +63,10 @@ def savings(stage: Stage) -> None:
         f"{len(endings)} machines were terminated by id, and none had a pod left on it.",
     )
     after = stage.board.cost_per_hour()
-    monthly = (before - after) * HOURS_A_MONTH
+    saved = monthly(before - after)
     stage.expect(
         after < before,
-        f"The bill fell from ${before:.2f} to ${after:.2f} an hour: ${monthly:,.0f} a month.",
+        f"The bill fell from ${before:.2f} to ${after:.2f} an hour: {saved} a month.",
     )
 
 

@@ -153,6 +153,5 @@ def _groups_file(groups: Iterable[Group]) -> str:
 
 
 def _eksctl(groups: Iterable[Group]) -> str:
-    return yaml_text({"managedNodeGroups": [managed_node_group(one) for one in groups]}).rstrip(
-        "\n"
-    )
+    entries = [managed_node_group(group) for group in groups]
+    return yaml_text({"managedNodeGroups": entries}).rstrip("\n")

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from nodeherd.model.durations import format_duration
 from nodeherd.model.replays import Replay, ReplayOutcome
+from nodeherd.model.words import first_few
 from nodeherd.operations.history import HistoryItem
 from nodeherd.operations.why import Why
 from nodeherd_cli.render.tables import Cell, paragraph, table
@@ -27,8 +28,6 @@ def local_time(moment: float) -> str:
 
 def why_table(why: Why, now: float) -> str:
     moves = [f"{pod} to {node}" for pod, node in why.moves.items()]
-    if len(moves) > _MOST_MOVES:
-        moves[_MOST_MOVES:] = [f"and {len(moves) - _MOST_MOVES} more"]
     rows: dict[str, Cell] = {
         "Because": "" if why.causes else why.message,
         "Groups": [f"{group}: {cause}" for group, cause in why.causes.items()],
@@ -37,7 +36,7 @@ def why_table(why: Why, now: float) -> str:
         "Node": why.node,
         "Blocked by": [why.blocker, *why.other_blockers] if why.blocker else "",
         "Out of date": why.outdated,
-        "Moves": moves,
+        "Moves": first_few(moves, _MOST_MOVES),
         "Action": why.action,
         "To change it": why.remedy,
         "Until": f"{local_time(why.until)}, {relative(why.until, now)}" if why.until else "",

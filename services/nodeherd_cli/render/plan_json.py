@@ -6,6 +6,7 @@ from nodeherd.model.node_verdicts import NodeVerdict
 from nodeherd.model.plans import Cost
 from nodeherd.model.pod_verdicts import GroupVerdict, PodReason, PodVerdict
 from nodeherd_cli.preview import Preview
+from nodeherd_cli.render.text import as_json
 
 _Object = dict[str, object]
 
@@ -20,7 +21,7 @@ def plan_json(preview: Preview) -> str:
         "groups": [_group(group) for group in plan.groups],
         "cost": _cost(plan.cost) | {"recommendedSavingPerHour": preview.recommended_saving},
     } | _those_set(buffers=[msgspec.structs.asdict(one) for one in plan.buffers])
-    return msgspec.json.format(msgspec.json.encode(document)).decode()
+    return as_json(document)
 
 
 def _pod(pod: PodVerdict) -> _Object:

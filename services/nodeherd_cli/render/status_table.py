@@ -8,7 +8,7 @@ from nodeherd.operations.status import Status, SweepStatus
 from nodeherd.store.verdicts import Tally
 from nodeherd_cli.render.answers import relative
 from nodeherd_cli.render.tables import Cell, paragraph, table
-from nodeherd_cli.render.text import counted, hourly, monthly, on_recommended
+from nodeherd_cli.render.text import about, counted, hourly, monthly, on_recommended
 
 
 def status_table(status: Status) -> str:
@@ -68,8 +68,8 @@ def _headline(status: Status) -> str:
         return name
     machines = counted(sum(group.target_size for group in status.groups), "machine")
     pods = counted(sum(tally.count for tally in status.pending_pods), "pending pod")
-    per_hour, about = status.cost.per_hour, "about " * status.cost.estimated
-    cost = f"{about}{hourly(per_hour)} an hour ({monthly(per_hour)} a month)"
+    per_hour = status.cost.per_hour
+    cost = f"{about(status.cost.estimated)}{hourly(per_hour)} an hour ({monthly(per_hour)} a month)"
     return f"{name}: {machines} for {cost}, {pods}"
 
 
@@ -93,7 +93,7 @@ def _groups(status: Status) -> str:
 def _cheapest_mix(status: Status) -> str:
     if not (saving := status.cost.cheapest_mix_saving_per_hour):
         return ""
-    less = f"{'about ' * status.cost.estimated}{hourly(saving)} an hour less"
+    less = f"{about(status.cost.estimated)}{hourly(saving)} an hour less"
     return paragraph(f"Without --expander, the latest purchase would have cost {less}.")
 
 
