@@ -53,17 +53,17 @@ def run_janitor(
     """Returns after SIGTERM or Ctrl-C."""
     store = Store.connect(service.redis_url, service.cluster_name)
     janitors = janitors_for(janitor, service.kube, service.namespace, dry_run)
-    shifts = [Shift(each, store, janitor.sweep_interval) for each in janitors]
+    sweepers = [Sweeper(each, store, janitor.sweep_interval) for each in janitors]
     stop = threading.Event()
     # However long the interval, the timer must show progress.
     tick = min(janitor.sweep_interval, STALLED_AFTER / 2)
-    for shift in shifts:
-        health.start(f"jobs {shift.name}", shift.publish_jobs, stop, PUBLISH_EVERY)
-        health.start(f"sweep {shift.name}", shift.sweep_if_due, stop, tick)
+    for sweeper in sweepers:
+        health.start(f"jobs {sweeper.name}", sweeper.publish_jobs, stop, PUBLISH_EVERY)
+        health.start(f"sweep {sweeper.name}", sweeper.sweep_if_due, stop, tick)
     answer = partial(answer_request, store)
     handlers: dict[Task, Handler] = {
-        Task.SWEEP: partial(_on_wakeup, store, shifts),
-        Task.SWEEP_NOW: partial(answer, work=lambda _request: _sweep_all(store, shifts)),
+        Task.SWEEP: partial(_on_wakeup, store, sweepers),
+        Task.SWEEP_NOW: partial(answer, work=lambda _request: _sweep_all(store, sweepers)),
         Task.REPLAY_JOB: partial(answer, work=partial(replay_job, History(store), janitors)),
     }
     try:
@@ -72,26 +72,28 @@ def run_janitor(
         stop.set()
 
 
-def _on_wakeup(store: Store, shifts: Sequence["Shift"], subject: str) -> str:
+def _on_wakeup(store: Store, sweepers: Sequence["Sweeper"], subject: str) -> str:
     with redis_errors():
         store.redis.delete(pending_key(store, Wakeup(Task.SWEEP, subject)))
     ends = read_ends(store, time.time())
-    reports = [shift.sweep(ends, _LOOK_BACK) for shift in shifts if shift.has_lost_a_pod(ends)]
+    reports = [
+        sweeper.sweep(ends, _LOOK_BACK) for sweeper in sweepers if sweeper.has_lost_a_pod(ends)
+    ]
     summary = "; ".join(report.summary for report in reports) or IDLE
     if any(report.problem for report in reports):
         raise TaskFailed(summary)
     return summary
 
 
-def _sweep_all(store: Store, shifts: Sequence["Shift"]) -> str:
-    reports = [shift.sweep(read_ends(store, time.time()), math.inf) for shift in shifts]
+def _sweep_all(store: Store, sweepers: Sequence["Sweeper"]) -> str:
+    reports = [sweeper.sweep(read_ends(store, time.time()), math.inf) for sweeper in sweepers]
     summary = "; ".join(report.summary for report in reports)
     if any(report.problem for report in reports):
         raise Refused(summary)
     return summary
 
 
-class Shift:
+class Sweeper:
     """Looks after one server. Its sweeps may overlap, as those of several janitors may."""
 
     def __init__(self, janitor: Janitor, store: Store, interval: float) -> None:

@@ -114,7 +114,7 @@ class _Pass:
 
     def run(self, look_back: float) -> None:
         verdicts = self._judge_workers(self._reader.workers())
-        self._reader.check_trimmings(verdict.worker for verdict in verdicts if verdict.dead)
+        self._reader.check_worker_keys(verdict.worker for verdict in verdicts if verdict.dead)
         self._look_for_retry_counters(verdicts)
         stranded = [verdict.stranded for verdict in verdicts if verdict.stranded]
         batch: list[Failure] = []

@@ -26,7 +26,7 @@ from nodeherd_watcher.mirror import Mirror
 from nodeherd_watcher.planner_alarm import PlannerAlarm
 from nodeherd_watcher.publisher import BEAT_EVERY, Publisher
 from nodeherd_watcher.sources import PodObserver, cluster_sources
-from nodeherd_watcher.timers import CHECK_EVERY, Clockwork
+from nodeherd_watcher.timers import CHECK_EVERY, TimerRinger
 
 log = structlog.get_logger()
 
@@ -109,7 +109,7 @@ class Term:
             self._repeat(f"watch {name}", partial(source.step, self.over))
         self._keep_scaling_lease(mirror)
         poller = self._start_polling(mirror)
-        self._repeat("timers", Clockwork(world.store, world.wake, poller).step, CHECK_EVERY)
+        self._repeat("timers", TimerRinger(world.store, world.wake, poller).step, CHECK_EVERY)
         return Publisher(
             self._writer,
             mirror,

@@ -11,7 +11,7 @@ from nodeherd_watcher.cloud_poller import CloudPoller
 CHECK_EVERY = 0.25
 
 
-class Clockwork:
+class TimerRinger:
     def __init__(self, store: Store, wake: Wake, poller: CloudPoller | None) -> None:
         self._store = store
         self._timers = Timers(store)

@@ -16,7 +16,7 @@ from nodeherd.store.jobs import publish_jobs_started, read_jobs_started
 from nodeherd.store.sweeps import read_last_sweeps
 from nodeherd_janitor.decide.policy import SweepPolicy
 from nodeherd_janitor.servers import Server
-from nodeherd_janitor.service import Shift
+from nodeherd_janitor.service import Sweeper
 from nodeherd_janitor.sweep import Janitor
 from nodeherd_watcher.container_ends import ContainerEnds
 from tests.support.resque import add_worker, ago, dump, janitor_process, job, queued
@@ -81,34 +81,36 @@ class _Envelope(msgspec.Struct):
     body: bytes
 
 
-def shift_for(url, pods, control_plane, store, **scope):
+def sweeper_for(url, pods, control_plane, store, **scope):
     server = Server.parse(url, {"pod-namespace": pods.namespace, **scope})
-    return Shift(Janitor(server, server.connect(), control_plane.api, SweepPolicy(), "x"), store, 1)
+    return Sweeper(
+        Janitor(server, server.connect(), control_plane.api, SweepPolicy(), "x"), store, 1
+    )
 
 
 def test_an_end_counts_only_for_our_own_pods(resque, redis_url, store, pods, control_plane):
-    shift = shift_for(redis_url, pods, control_plane, store, **{"pod-selector": "role=worker"})
+    sweeper = sweeper_for(redis_url, pods, control_plane, store, **{"pod-selector": "role=worker"})
     add_worker(resque, "worker-0", job(), silent=5)
     observe = ContainerEnds(store, print)
     observe(ended_pod("worker-0", "staging", role="worker"), deleted=True)
     observe(ended_pod("worker-0", pods.namespace, role="web"), deleted=True)
     ends = read_ends(store, time.time())
-    assert (len(ends), shift.has_lost_a_pod(ends)) == (2, False)
-    assert shift.sweep(ends, 60).counts["workersPurged"] == 0
+    assert (len(ends), sweeper.has_lost_a_pod(ends)) == (2, False)
+    assert sweeper.sweep(ends, 60).counts["workersPurged"] == 0
 
 
 def test_silence_during_an_outage_counts_against_nobody(start_redis, store, pods, control_plane):
     server = start_redis()
-    shift = shift_for(server.url, pods, control_plane, store)
+    sweeper = sweeper_for(server.url, pods, control_plane, store)
     server.kill()
     with pytest.raises(Unavailable):
-        shift.publish_jobs()
+        sweeper.publish_jobs()
     server.start()
     # Redis's clock is the one that ages heartbeats, so let the outage span their expiry.
-    shift._outage_began -= 400
+    sweeper._outage_began -= 400
     add_worker(server.client, "vm", job("alive"), silent=410)
     add_worker(server.client, "gone", job("dead"), silent=750)
-    shift.sweep([], 60)
+    sweeper.sweep([], 60)
     assert queued(server.client) == [job("dead")]
 
 

@@ -12,7 +12,7 @@ from nodeherd.model.history import Kind
 from nodeherd.model.wakeups import IDLE, Task, Wakeup
 from nodeherd.runtime.flags import load_settings
 from nodeherd.runtime.flower import FlowerSettings
-from nodeherd.runtime.flower_events import HELD_FOR, Sieve
+from nodeherd.runtime.flower_events import HELD_FOR, TaskFilter
 from nodeherd.runtime.ports import HOST, reserve_port
 from nodeherd.runtime.processes import Child
 from nodeherd.runtime.settings import ServiceSettings
@@ -29,18 +29,18 @@ from tests.support.waiting import wait_for
 class Screen:
     def __init__(self):
         self.now, self.rows, self._ids = 0.0, {}, itertools.count()
-        self.sieve = Sieve(self._show, lambda: self.now)
+        self.task_filter = TaskFilter(self._show, lambda: self.now)
 
     def start(self, task, subject):
         uuid = str(next(self._ids))
         received = {"type": "task-received", "name": task, "args": repr([subject])}
         for event in (received, {"type": "task-started"}):
-            self.sieve.take(event | {"uuid": uuid})
+            self.task_filter.take(event | {"uuid": uuid})
         return uuid
 
     def run(self, task, subject, result):
         ending = {"type": "task-succeeded", "result": repr(result)}
-        self.sieve.take(ending | {"uuid": self.start(task, subject)})
+        self.task_filter.take(ending | {"uuid": self.start(task, subject)})
 
     def shown(self):
         return [(row["args"], row.get("result")) for row in self.rows.values()]
@@ -70,13 +70,13 @@ def test_idle_tasks_and_repeated_waits_get_no_row():
 def test_a_failure_and_a_slow_task_always_get_one():
     screen = Screen()
     failure = {"type": "task-failed", "exception": "TaskFailed('no room')"}
-    screen.sieve.take(failure | {"uuid": screen.start(Task.TICK, "grow")})
+    screen.task_filter.take(failure | {"uuid": screen.start(Task.TICK, "grow")})
     screen.start(Task.SWEEP, "")
-    screen.sieve.release_slow_tasks()
+    screen.task_filter.release_slow_tasks()
     assert screen.shown() == [("grow", "no room")]
 
     screen.now = HELD_FOR
-    screen.sieve.release_slow_tasks()
+    screen.task_filter.release_slow_tasks()
     assert screen.shown() == [("grow", "no room"), ("", None)]
 
 
@@ -84,7 +84,7 @@ def test_retries_get_a_row_for_each_cause():
     screen = Screen()
     for cause in ("throttled", "throttled", "timed out"):
         retry = {"type": "task-retried", "exception": repr(WillRetry(f"grow web: {cause}"))}
-        screen.sieve.take(retry | {"uuid": screen.start(Task.STEP, "a-1")})
+        screen.task_filter.take(retry | {"uuid": screen.start(Task.STEP, "a-1")})
     assert screen.shown() == [("a-1", "grow web: throttled"), ("a-1", "grow web: timed out")]
 
 

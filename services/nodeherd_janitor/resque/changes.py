@@ -49,7 +49,7 @@ class Changes:
     def unregister(self, step: Step, worker: Worker) -> None:
         step.call("SREM", self.keys(WORKERS), worker.id.text)
         step.call("HDEL", self.keys(HEARTBEATS), worker.id.text)
-        for key in self.keys.trimmings(worker):
+        for key in self.keys.of_worker(worker):
             step.drop(key)
 
     def settle_in_flight(

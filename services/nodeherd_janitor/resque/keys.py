@@ -30,7 +30,7 @@ class Keys:
     def ping(self, worker_name: str) -> str:
         return self("worker", "ping", worker_name)
 
-    def trimmings(self, worker: Worker) -> list[str]:
+    def of_worker(self, worker: Worker) -> list[str]:
         """The keys that go with a worker. Resque names them by id, and node-resque by name."""
         text, name = worker.id.text, worker.id.name
         by_id = [*self._stats(text), self("worker", text, "shutdown")]

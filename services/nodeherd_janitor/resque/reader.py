@@ -100,9 +100,9 @@ class Reader:
                     found[name] = records.parse_ping(ping)
         return found
 
-    def check_trimmings(self, workers: Iterable[Worker]) -> None:
+    def check_worker_keys(self, workers: Iterable[Worker]) -> None:
         """Complains of the keys that a purge of these workers will leave behind."""
-        keys = sorted({key for worker in workers for key in self.keys.trimmings(worker)})
+        keys = sorted({key for worker in workers for key in self.keys.of_worker(worker)})
         for key, reply in zip(keys, self.strings(keys), strict=True):
             with self._reading(key):
                 _string(reply)

@@ -12,7 +12,7 @@ import structlog
 
 from nodeherd.model.errors import BadInput
 from nodeherd.model.setting import Section, setting
-from nodeherd.runtime.flower_events import Sieve
+from nodeherd.runtime.flower_events import TaskFilter
 from nodeherd.runtime.health import Health
 from nodeherd.runtime.metrics import measure_queues
 from nodeherd.runtime.settings import ServiceSettings, host_and_port, is_loopback, parse_address
@@ -127,7 +127,7 @@ def _forget_replaced_workers(flower: Any) -> None:
             state.metrics.remove_workers({name})
 
 
-class _Lookout:
+class _FailoverCheck:
     """A connection opened with a subscription, which itself would never notice a failover."""
 
     def __init__(self, pool: Any) -> None:
@@ -147,8 +147,8 @@ def _follow_events(flower: Any) -> None:
     from kombu.exceptions import OperationalError
     from tornado.ioloop import PeriodicCallback
 
-    sieve = Sieve(flower.events.state.event, time.monotonic)
-    handlers = {"*": lambda event: flower.io_loop.add_callback(sieve.take, event)}
+    task_filter = TaskFilter(flower.events.state.event, time.monotonic)
+    handlers = {"*": lambda event: flower.io_loop.add_callback(task_filter.take, event)}
 
     def follow() -> None:
         while True:
@@ -157,9 +157,9 @@ def _follow_events(flower: Any) -> None:
                 flower.capp.connection() as connection,
             ):
                 receiver = flower.capp.events.Receiver(connection, handlers)
-                receiver.on_iteration = _Lookout(connection.default_channel.pool).check
+                receiver.on_iteration = _FailoverCheck(connection.default_channel.pool).check
                 receiver.capture()
             time.sleep(_RETRY_AFTER)
 
     flower.events.run = follow
-    PeriodicCallback(sieve.release_slow_tasks, 1000).start()
+    PeriodicCallback(task_filter.release_slow_tasks, 1000).start()

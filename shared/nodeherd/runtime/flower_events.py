@@ -18,7 +18,7 @@ _MAY_REPEAT = ("task-succeeded", "task-retried")
 _QUOTED = re.compile(r"""(?:(?:Task|Action)Failed\(|[(\[])?(['"])(.*)\1(?:,?[)\]])?""", re.DOTALL)
 
 
-class Sieve:
+class TaskFilter:
     """Holds a task's events back until its result shows whether it is worth a row."""
 
     def __init__(self, show: Callable[[Event], None], clock: Callable[[], float]) -> None:
