@@ -11,8 +11,6 @@ from nodeherd.model.base import Value
 from nodeherd.model.errors import NotFound, Refused
 from nodeherd.model.groups import Group, Instance, InstanceState
 
-_COUNTED = (InstanceState.ARRIVING, InstanceState.RUNNING)
-
 
 class AtMinimum(Refused):
     """The group's size may not go lower, so the instance stays."""

@@ -21,6 +21,7 @@ from nodeherd.kube.convert.deployments import DeploymentObject
 from nodeherd.kube.convert.objects import decode
 from nodeherd.kube.cycling.client import CyclingCluster, KubeCycling
 from nodeherd.kube.cycling.kinds import API_VERSION, NODE_GROUPS
+from nodeherd.kube.kinds import pod_path
 from nodeherd.kube.permissions import NOMINATING, denied_verbs
 from nodeherd.model.actions import KubeEvent, Nomination
 from nodeherd.model.base import Value
@@ -226,7 +227,7 @@ class KubeCluster(KubeCycling):
             },
         }
         try:
-            self._api.request("POST", f"{_pod_path(pod.key)}/eviction", eviction)
+            self._api.request("POST", f"{pod_path(pod.key)}/eviction", eviction)
         except (NotFound, Conflict):
             pass  # It is gone or has a successor. The next list of the node's pods tells.
         except Throttled:
@@ -240,7 +241,7 @@ class KubeCluster(KubeCycling):
     def force_delete(self, pod: Pod) -> None:
         with suppress(Conflict, NotFound):
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}}
-            self._api.request("DELETE", _pod_path(pod.key), options)
+            self._api.request("DELETE", pod_path(pod.key), options)
 
     def deployment(self, key: str) -> LiveDeployment | None:
         try:
@@ -275,7 +276,7 @@ class KubeCluster(KubeCycling):
             {"op": "test", "path": "/status/nominatedNodeName", "value": None},
             {"op": "add", "path": "/status/nominatedNodeName", "value": nomination.node},
         ]
-        path = f"{_pod_path(nomination.pod)}/status"
+        path = f"{pod_path(nomination.pod)}/status"
         try:
             self._api.request("PATCH", path, patch, content_type="application/json-patch+json")
         except Forbidden:
@@ -286,7 +287,7 @@ class KubeCluster(KubeCycling):
     def set_deletion_cost(self, wanted: DeletionCost) -> None:
         # After a conflict, a later plan asks again if there is still need.
         with suppress(Conflict, NotFound):
-            live = self._api.get(path := _pod_path(wanted.pod))["metadata"]
+            live = self._api.get(path := pod_path(wanted.pod))["metadata"]
             found = live.get("annotations") or {}
             differs = live["uid"] == wanted.uid and found.get(DELETION_COST) != wanted.cost
             if differs and not has_foreign_deletion_cost(found):
@@ -342,11 +343,6 @@ class KubeCluster(KubeCycling):
         except NotFound:
             data = {entry: text for entry, text in entries.items() if text is not None}
             self._api.request("POST", self._configs, {"metadata": metadata, "data": data})
-
-
-def _pod_path(key: str) -> str:
-    namespace, _, name = key.partition("/")
-    return f"/api/v1/namespaces/{namespace}/pods/{name}"
 
 
 def _deployment_path(key: str) -> str:

@@ -136,3 +136,8 @@ ADMISSION_KINDS: dict[str, Resource] = {
         Resource("RuntimeClass", "node.k8s.io", "runtimeclasses", False),
     )
 }
+
+
+def pod_path(key: str) -> str:
+    namespace, _, name = key.partition("/")
+    return f"{KINDS['Pod'].path_in(namespace)}/{name}"

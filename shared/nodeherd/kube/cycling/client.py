@@ -18,7 +18,7 @@ from nodeherd.kube.cycling.manifests import (
     request_manifest,
     request_status,
 )
-from nodeherd.kube.kinds import KINDS
+from nodeherd.kube.kinds import pod_path
 from nodeherd.model.cycling import FINALIZER, PROGRESS, CycleRequest, NewRequest, RequestStatus
 from nodeherd.model.errors import Conflict, NotFound, Refused
 from nodeherd.model.pods import Pod
@@ -97,7 +97,7 @@ class KubeCycling:
         if present := live.get("labels", {}).keys() & set(keys):
             edit = {"resourceVersion": live["resourceVersion"], "labels": dict.fromkeys(present)}
             with suppress(NotFound):
-                self._api.patch(_pod_path(pod), {"metadata": edit})
+                self._api.patch(pod_path(pod.key), {"metadata": edit})
 
     def delete_unready_pod(self, pod: Pod, unready_before: float) -> bool:
         live = self._pod(pod)
@@ -111,13 +111,13 @@ class KubeCycling:
         unchanged = {"uid": pod.uid, "resourceVersion": live["metadata"]["resourceVersion"]}
         with suppress(NotFound):
             options = {"gracePeriodSeconds": 0, "preconditions": unchanged}
-            self._api.request("DELETE", _pod_path(pod), options)
+            self._api.request("DELETE", pod_path(pod.key), options)
         return True
 
     def _pod(self, pod: Pod) -> Manifest:
         """Empty if that very pod is gone."""
         try:
-            live: Manifest = self._api.get(_pod_path(pod))
+            live: Manifest = self._api.get(pod_path(pod.key))
         except NotFound:
             return {}
         return live if live["metadata"]["uid"] == pod.uid else {}
@@ -141,7 +141,3 @@ class KubeCycling:
         for name in existing:
             with suppress(NotFound):
                 self._api.request("DELETE", f"{path}/{name}")
-
-
-def _pod_path(pod: Pod) -> str:
-    return f"{KINDS['Pod'].path_in(pod.namespace)}/{pod.name}"

@@ -15,6 +15,7 @@ from nodeherd.model.cycling import (
     RequestStatus,
     Stage,
 )
+from nodeherd.model.durations import format_instant
 
 Manifest = dict[str, Any]
 
@@ -54,7 +55,7 @@ def request_status(standing: RequestStatus) -> Manifest:
         "currentNodes": [new.old for new in replacements],
         "activeChildren": sum(new.report is not None for new in replacements),
         "numNodesCycled": standing.cycled,
-        **({"scaleUpStarted": _time(min(buying))} if buying else {}),
+        **({"scaleUpStarted": format_instant(min(buying))} if buying else {}),
     }
 
 
@@ -73,15 +74,11 @@ def node_status_manifest(request: CycleRequest, old: OldNode, report: NodeReport
             "phase": report.phase.value,
             "message": report.waits_for,
             "currentNode": _plain(old),
-            "startedTimestamp": _time(report.started_at),
-            "timeoutTimestamp": _time(min(report.timeout_at, _END_OF_TIME)),
+            "startedTimestamp": format_instant(report.started_at),
+            "timeoutTimestamp": format_instant(min(report.timeout_at, _END_OF_TIME)),
         },
     }
 
 
 def _plain(value: msgspec.Struct) -> Manifest:
     return msgspec.json.decode(msgspec.json.encode(value), type=Manifest)
-
-
-def _time(instant: float) -> str:
-    return datetime.fromtimestamp(instant, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
