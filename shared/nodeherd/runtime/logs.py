@@ -55,8 +55,7 @@ def configure_logs(settings: LogSettings, service: str) -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=settings.log_level.upper(), force=True)
-    # The Kubernetes client sets urllib3's own logger back to WARNING, but not this one below it.
-    for library in (*_CHATTY_LIBRARIES, "urllib3.connectionpool"):
+    for library in _CHATTY_LIBRARIES:
         logging.getLogger(library).setLevel(logging.ERROR)
 
 
