@@ -6,6 +6,7 @@ import pytest
 
 from tests.simulation.cycle_stories import busy_group
 from tests.simulation.demand import ZONES
+from tests.simulation.moves import Option
 from tests.simulation.setting import Setting
 from tests.simulation.stories import broken_by
 
@@ -165,6 +166,32 @@ STORIES = {
     "a throttled termination still takes its turn": (
         Setting(size=3, parallelism=1),
         [("throttle", "TerminateInstance*", 4), ("wait", 25)],
+    ),
+    "the substitute for a node that is repaired at the minimum serves its pods": (
+        Setting(web=3, zones=ZONES, scale_down=False, boot_time=8, option=Option.REPAIR),
+        [("wait", 5), ("turn_unready", 1), ("wait", 25)],
+    ),
+    "healing takes its annotation off once node patches are allowed again": (
+        Setting(
+            size=4,
+            zones=ZONES,
+            web=9,
+            db=3,
+            most_nodes=10,
+            budget=1,
+            scaling=False,
+            scale_down=False,
+            observed=True,
+            concurrency=3,
+            option=Option.SURGE,
+        ),
+        [
+            ("wait", 8),
+            ("release_image",),
+            ("wait", 25),
+            ("refuse_api_writes", "node patch", 20),
+            ("wait", 13),
+        ],
     ),
 }
 

@@ -44,7 +44,8 @@ def terminate(
         raise
     if provider_id in lock.target(live.name).promised:
         lock.change_target(
-            live.name, lambda target: settle_removal(target, provider_id, work.now, kept_size)
+            live.name,
+            lambda target: settle_removal(target, provider_id, work.now, kept_size, live.min_size),
         )
     work.world.cloud_changed(live.name)
 

@@ -35,8 +35,13 @@ def settle(target: Target, accepted: Iterable[str], now: float, correction: int 
     return Target(target.size + correction, None if promised else now, promised, target.removed)
 
 
-def settle_removal(target: Target, provider_id: str, now: float, kept_its_size: bool) -> Target:
-    settled = settle(target, [provider_id], now, int(kept_its_size))
+def settle_removal(
+    target: Target, provider_id: str, now: float, kept_its_size: bool, min_size: int
+) -> Target:
+    """A group that kept its size launches a substitute, which serves a pending purchase."""
+    is_buying = any(change > 0 for change in target.promised.values())
+    is_extra = kept_its_size and not (is_buying and target.size >= min_size)
+    settled = settle(target, [provider_id], now, int(is_extra))
     return replace(settled, removed=target.removed | {provider_id: now})
 
 

@@ -28,7 +28,7 @@ from nodeherd_planner.decide.disruption.machine.launch import settle_launches
 from nodeherd_planner.decide.disruption.machine.readiness import is_serving, newcomers
 from nodeherd_planner.decide.disruption.machine.run import Run
 from nodeherd_planner.decide.disruption.pods import reschedulable_pods
-from nodeherd_planner.decide.disruption.stops import ended_at, is_blind
+from nodeherd_planner.decide.disruption.stops import backed_off, ended_at, is_blind
 from nodeherd_planner.decide.fleet import NodeState
 from nodeherd_planner.decide.situation import Situation
 
@@ -66,15 +66,20 @@ def roll_back(run: Run) -> None:
 
 
 def _unmark_members(run: Run) -> bool:
-    """Attaching a member only takes its mark off. Returns whether any is still to be tried."""
+    """Attaching a member only takes its mark off. Returns whether any is still to be done."""
     under_way = False
     for old in run.marked_members():
         attach = Attach(old.name, old.node_group_name, old.provider_id)
         last = run.action_for(attach)
-        tried = last and last.outcome and ended_at(last) >= run.progress.failed_at
-        if not tried and run.polled_after(last):
+        tried = last if last and last.outcome and ended_at(last) >= run.progress.failed_at else None
+        if tried and tried.outcome is Outcome.DONE:
+            continue
+        under_way = True
+        if wait := backed_off(run.situation, tried, "attempt"):
+            run.waits_for = f"waiting to take its annotation off {old.name}: {wait.message}"
+            run.wake_times += filter(None, [wait.until])
+        elif run.polled_after(last):
             run.intents.append(attach)
-        under_way |= not tried
     return under_way
 
 
