@@ -11,9 +11,11 @@ from nodeherd_planner.decide.scheduling import Refusal, Simulation
 from nodeherd_planner.decide.snapshot import Snapshot
 
 
-def add_node(simulation: Simulation, name: str, template: Template, zone: str) -> int:
-    daemon_pods = template.daemon_pods.values()
-    return simulation.add_node(name, template.in_zone(zone), daemon_pods, template.attach_limits)
+def add_node(
+    simulation: Simulation, name: str, template: Template, zone: str, bought_in: str = ""
+) -> int:
+    node, daemon_pods = template.in_zone(zone), template.daemon_pods.values()
+    return simulation.add_node(name, node, daemon_pods, template.attach_limits, bought_in)
 
 
 def probe(

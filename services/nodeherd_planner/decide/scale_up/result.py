@@ -12,6 +12,7 @@ from nodeherd.model.nodes import Node
 from nodeherd.model.pods import Pod, Shape
 from nodeherd.model.quantities import CPU, MEMORY
 from nodeherd_planner.decide.fleet import Template
+from nodeherd_planner.decide.fleet.arrivals import add_node
 from nodeherd_planner.decide.fleet.zones import depends_on_zone
 from nodeherd_planner.decide.scale_up.allowance import Allowance
 from nodeherd_planner.decide.scale_up.packing.problem import Problem
@@ -212,9 +213,7 @@ class SchedulingResult:
         name = next(name for name in names if not self.has_node(name))
         state = self.fleet.groups[group]
         zone = state.next_zone(state.upcoming + self._bought[group])
-        template = self.template(group)
-        node, daemon_pods = template.in_zone(zone), template.daemon_pods.values()
-        row = self.simulation.add_node(name, node, daemon_pods, template.attach_limits, group)
+        row = add_node(self.simulation, name, self.template(group), zone, group)
         self.new_nodes[row], self.opened[row] = NewNode(name, group), group
         self._bought[group] += 1
         self.allowance.spend(group)

@@ -16,6 +16,7 @@ from nodeherd.kube.scaling_lease import RivalWatch
 from nodeherd.model.groups import Group
 from nodeherd.model.keys import HOLD_TAINT
 from nodeherd.model.scaling_lease import lease_in
+from nodeherd.model.words import some
 from nodeherd.operations.findings import Finding, Level
 
 # Twice the age at which the planner opens any node.
@@ -129,7 +130,7 @@ def check_spot_notices(api: KubeApi, groups: Iterable[Group]) -> list[Finding]:
     if any(map(_taints_nodes, handlers)):
         return [Finding("spot", Level.OK, f"{_TERMINATION_HANDLER} reports spot notices")]
     lack = "does not taint nodes" if handlers else "is not installed"
-    spot = ", ".join(names[:5])
+    spot = some(names, 5)
     message = f"{_TERMINATION_HANDLER} {lack}, so nothing is bought at a spot notice for {spot}"
     return [Finding("spot", Level.WARNING, message, "Install it with taintNode=true.")]
 
