@@ -9,7 +9,7 @@ from nodeherd.store.store import Store
 from nodeherd_simulator.wire import WiredRedis
 
 # AWS cannot fence these, so a worker that stalls at the very call is a window that the docs state.
-UNFENCED = ("grow", "cancel_unmet", "shield")
+UNFENCED = ("grow", "cancel_unmet")
 
 
 class Crashed(BaseException):

@@ -66,16 +66,24 @@ def _protect_and_lower(work: Work, live: LiveGroup) -> Wait:
     if any(instance.state is InstanceState.ARRIVING for instance in exposed):
         return Wait(_LOOK_AGAIN, f"waiting for the machines that are starting in {live.name}")
     if running := [i.provider_id for i in exposed if i.state is InstanceState.RUNNING]:
-        noted = protection_entry([*protected_by_us(work.world.cluster, live.name), *running])
-        work.world.cluster.set_config(PROTECTED_INSTANCES_CONFIG, {config_entry(live.name): noted})
+        _note_protection(work, live.name, running)
         work.confirm(Activity.SCALE_UP, live.name)
         work.world.cloud.protect(live, running, on=True)
+        # If this worker froze in that call, another may have finished and removed the note.
+        _note_protection(work, live.name, running)
         return Wait(work.world.read_lag, f"protected the machines of {live.name} from scale-in")
     work.restart("resizing")
     work.confirm_resize(live.name, looked_at)
     _record_size(work, live, work.world.cloud.cancel_unmet(live))
     work.reach("lowered")
     return Wait(work.world.read_lag, f"cancelled what {live.name} could not launch")
+
+
+def _note_protection(work: Work, group: str, provider_ids: list[str]) -> None:
+    noted = protected_by_us(work.world.cluster, group)
+    if not set(noted).issuperset(provider_ids):
+        entry = {config_entry(group): protection_entry([*noted, *provider_ids])}
+        work.world.cluster.set_config(PROTECTED_INSTANCES_CONFIG, entry)
 
 
 def _lift_protection(work: Work, live: LiveGroup) -> Wait | None:

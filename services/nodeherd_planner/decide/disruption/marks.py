@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import msgspec
 
 from nodeherd.model.actions import Intent, SoftTaint
-from nodeherd.model.cycling import WAITING_TAINT, CyclopsLock, NodeGroup
+from nodeherd.model.cycling import HOME_GROUP, WAITING_TAINT, CyclopsLock, NodeGroup
 from nodeherd.model.cycling_actions import (
     SCALE_DOWN_DISABLED,
     SCALE_DOWN_DISABLED_MARKER,
@@ -139,7 +139,7 @@ def _hints(context: Context) -> Iterator[tuple[str, SoftTaint | Annotate]]:
             situation,
             CANDIDATE_TAINT,
             [n for n in dict.fromkeys(next_to_go) if n in nodes and n not in leaving_open],
-            (n for g in situation.fleet.groups.values() for n in g.nodes if n not in leaving),
+            (name for name in _managed(situation) if name not in leaving),
             situation.policy.down.max_bulk_soft_taint_count,
         )
     if may_write(situation) and not situation.snapshot.records[CyclopsLock]:
@@ -154,6 +154,16 @@ def _hints(context: Context) -> Iterator[tuple[str, SoftTaint | Annotate]]:
         }
         if on or ours - wanted:
             yield SCALE_DOWN_DISABLED_MARKER, Annotate(tuple(on), tuple(sorted(ours - wanted)))
+
+
+def _managed(situation: Situation) -> Iterator[str]:
+    """The members of our groups, and the nodes that a cycle has detached from them."""
+    groups = situation.fleet.groups
+    for group in groups.values():
+        yield from group.nodes
+    nodes = situation.snapshot.records[Node]
+    homed = (name for name, node in nodes.items() if node.annotations.get(HOME_GROUP) in groups)
+    yield from sorted(name for name in homed if not situation.fleet.group_of(name))
 
 
 def _kept_for_spare_room(context: Context) -> list[str]:

@@ -35,6 +35,7 @@ from nodeherd.model.workloads import DaemonSet
 from nodeherd_planner.decide.disruption.context import Context, Output
 from nodeherd_planner.decide.disruption.machine.run import listing
 from nodeherd_planner.decide.disruption.stops import handover, is_blind, paused
+from nodeherd_planner.decide.expectations import is_in_flight
 from nodeherd_planner.decide.fleet import GroupState, NodeState
 from nodeherd_planner.decide.fleet.census import take_census
 from nodeherd_planner.decide.situation import Situation
@@ -59,7 +60,9 @@ def create_requests(context: Context) -> Output:
         for name, why in looked.memory.skipped.items()
         if name in situation.snapshot.records[NodeGroup] and before.skipped.get(name) != why
     )
-    intents: list[Intent] = [*map(CreateRequest, looked.requests)]
+    # A second action that ran late could bring back a request that a person has deleted.
+    asking = is_in_flight(situation, lambda intent: isinstance(intent, CreateRequest))
+    intents: list[Intent] = [] if asking else [*map(CreateRequest, looked.requests)]
     return Output(
         intents=[*intents, Report(events)] if events else intents,
         wake_times=[looked.wake_at],

@@ -5,7 +5,7 @@ The actuator undoes a request's drains by itself, once the request says that it 
 
 from msgspec.structs import replace
 
-from nodeherd.model.actions import CancelUnmet, Outcome, RemoveUnregistered
+from nodeherd.model.actions import Action, CancelUnmet, Outcome, RemoveUnregistered
 from nodeherd.model.cycling import Replacement, Stage
 from nodeherd.model.cycling_actions import Attach
 from nodeherd.model.nodes import Node
@@ -75,9 +75,8 @@ def _unmark_members(run: Run) -> bool:
         if tried and tried.outcome is Outcome.DONE:
             continue
         under_way = True
-        if wait := backed_off(run.situation, tried, "attempt"):
-            run.waits_for = f"waiting to take its annotation off {old.name}: {wait.message}"
-            run.wake_times += filter(None, [wait.until])
+        if wait := _retry_later(run, tried):
+            run.waits_for = f"waiting to take its annotation off {old.name}: {wait}"
         elif run.polled_after(last):
             run.intents.append(attach)
     return under_way
@@ -93,7 +92,8 @@ def _blocked(run: Run) -> str:
 def _roll_back_one(run: Run, new: Replacement) -> str:
     """Returns what it waits for."""
     drains = run.context.drains
-    if new.old.name in drains:
+    # If its Node is gone, its machine is being terminated, and the replacement will stay.
+    if new.old.name in drains or run.context.node_of(new.old) is None:
         return f"waiting for the retirement of {new.old.name} to be undone, or to end"
     if (node := run.node_with(new.provider_id)) and node.key in drains:
         return f"removing the unused replacement {node.key}"
@@ -101,7 +101,8 @@ def _roll_back_one(run: Run, new: Replacement) -> str:
     run.wake_times.append(deadline)
     try:
         waits_for = _blocked(run) or _put_back(run, replace(new, report=None))
-        if waits_for and run.now >= deadline and not (run.pause or _returning(run, new)):
+        patient = run.pause or _returning(run, new) or _awaits_permission(run, new)
+        if waits_for and run.now >= deadline and not patient:
             raise _Stuck(f"gave up {waits_for}")
     except _Stuck as why:
         _leave(run, new, str(why))
@@ -129,8 +130,11 @@ def _put_back(run: Run, new: Replacement) -> str:
     if new.detach and run.counts(new.group, old.provider_id):
         run.change(new, replace(new, detach=False))
     elif new.detach and state.target + _returning(run, new) < state.group.max_size:
-        if last and last.outcome is Outcome.FAILED and last.created_at > new.since:
+        failed = last and last.outcome is Outcome.FAILED and last.created_at > new.since
+        if last and failed and not _awaits_permission(run, new):
             raise _Stuck(last.message)
+        if failed and (wait := _retry_later(run, last)):
+            return f"waiting to attach {old.name}: {wait}"
         run.intents.append(attach)
         return f"attaching {old.name}"
     elif not new.given_back:
@@ -144,6 +148,23 @@ def _put_back(run: Run, new: Replacement) -> str:
     else:
         run.change(new, None)
     return ""
+
+
+def _awaits_permission(run: Run, new: Replacement) -> bool:
+    """Its group has no other machine for it, so a later request would drain it unreplaced."""
+    last = run.action_for(Attach(new.old.name, new.group, new.old.provider_id))
+    return bool(new.detach and last and last.denied and (new.given_back or _is_gone(run, new)))
+
+
+def _is_gone(run: Run, new: Replacement) -> bool:
+    return bool(new.provider_id) and not run.counts(new.group, new.provider_id)
+
+
+def _retry_later(run: Run, failed: Action | None) -> str:
+    """Returns how the last attempt ended, while it is too soon for the next."""
+    wait = backed_off(run.situation, failed, "attempt")
+    run.wake_times += [wait.until] if wait and wait.until else []
+    return wait.message if wait else ""
 
 
 def _beside(run: Run, new: Replacement) -> list[Replacement]:
@@ -167,7 +188,7 @@ def _departing(run: Run, new: Replacement) -> int:
 
 def _give_back(run: Run, new: Replacement) -> str:
     state = run.group(new.group)
-    if new.provider_id and not run.counts(new.group, new.provider_id):
+    if _is_gone(run, new):
         run.change(new, replace(new, given_back=True))
         return ""
     if not new.provider_id:
