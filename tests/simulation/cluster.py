@@ -14,6 +14,7 @@ from nodeherd.model.quantities import CPU
 from nodeherd.model.retirement import retirement_mark
 from nodeherd.model.selectors import Requirement
 from nodeherd.model.workloads import PodDisruptionBudget
+from nodeherd_planner.decide.fleet.node_states import is_terminating
 from nodeherd_simulator.cluster import ModelCluster
 from nodeherd_simulator.controllers import Workload
 
@@ -145,7 +146,9 @@ class StoryCluster(ModelCluster):
         self._admit("eviction")
         evictions = len(self.evicted)
         refusal = super().evict(pod, grace_period)
-        if self.late_bindings and len(self.evicted) > evictions:
+        # One that lands after the terminating mark is a known race, which the docs state.
+        too_late = (node := self.nodes.get(pod.node)) and is_terminating(node)
+        if self.late_bindings and len(self.evicted) > evictions and not too_late:
             self.late_bindings -= 1
             self.land_pinned_pod(pod.node)
         return refusal

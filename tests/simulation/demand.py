@@ -1,6 +1,7 @@
 """The story's apps with special needs, and the most nodes that its pods can justify."""
 
 import math
+from collections import Counter
 
 from nodeherd.model.keys import HOSTNAME, ZONE
 from nodeherd.model.pods import Disk, PodTerm, Shape
@@ -61,7 +62,7 @@ class Demand:
         self._apps = apps
         self._zones = zones
         self._replicas = {}
-        # Earlier replicas, each with the time at which the pods that it lost are gone.
+        # The pods that each fall in replicas ended, and the time at which they are gone.
         self._ending = []
         self.nodes = self.most_nodes = 0
         # What DaemonSets leave of a node.
@@ -75,11 +76,11 @@ class Demand:
             return
         self._last_node_cpu = self.node_cpu
         self._ending = [one for one in self._ending if one[0] >= now]
-        self._ending.append((now + GRACE + 1, self._replicas))
+        self._ending.append((now + GRACE + 1, Counter(self._replicas) - Counter(replicas)))
         self._replicas = replicas
         self.nodes = self._enough_for(replicas)
         with_terminating = {
-            name: max(count, *(earlier.get(name, 0) for _, earlier in self._ending))
+            name: count + sum(ended[name] for _, ended in self._ending)
             for name, count in replicas.items()
         }
         self.most_nodes = max(self.most_nodes, self._enough_for(with_terminating))

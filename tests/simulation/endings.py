@@ -141,7 +141,8 @@ def old_nodes(world):
     excused = _has_excused_failure(world) or is_full(world) or _is_braked(world, Activity.CYCLE)
     newest = world.aws.account.group("cheap").template.version("$Latest").data["ImageId"]
     machines = world.aws.datacenter.machines("cheap")
-    return [_unless(excused, one.name) for one in machines if one.image != newest]
+    # One that will never have a Node is judged as a stray machine.
+    return [_unless(excused, one.name) for one in machines if one.image != newest and one.registers]
 
 
 def open_actions(world):

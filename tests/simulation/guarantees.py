@@ -11,7 +11,7 @@ from nodeherd.model.retirement import Cause, retirement_mark
 from tests.simulation.cluster import PINNED
 from tests.simulation.machines import asked_for, leaving, unmet
 from tests.simulation.moves import Option
-from tests.simulation.setbacks import Kind
+from tests.simulation.setbacks import AFTERMATH, Kind
 from tests.simulation.world import FLAGS
 
 _MOST_STEPS_AT_ONCE = 300
@@ -89,7 +89,10 @@ def capacity_holds(world):
     if len(setting.zones) > 1 and not setting.scale_down:
         lost = {world.aws.datacenter.machine(name).zone for name in world.lost}
         served = {node.labels[ZONE] for node in serving}
-        if empty := set(setting.zones[: setting.size]) - served - lost:
+        # The cloud chooses among empty zones, so after a fault it may trade one for another.
+        empty = set(setting.zones[: setting.size]) - served
+        traded = served.difference(setting.zones[: setting.size]) if world.diverted else ()
+        if len(empty) > len(lost) + len(traded):
             raise Broken("Ready capacity is kept", f"no node serves in {sorted(empty)}")
 
 
@@ -99,6 +102,7 @@ def nothing_is_bought_twice(world):
     if world.last_asked_for <= before:
         return
     closed = {node.key for node in leaving(world)} | world.spoiled | world.cordoned_by_hand
+    closed |= {name for name, at in world.needed_again_at.items() if _may_be_buying(world, at)}
     usable = _paid_for(world) - sum(one.name in closed for one in world.aws.datacenter.machines())
     if usable > sum((allowed := _allowance(world)).values()):
         raise Broken("nothing is bought twice", f"{usable} nodes, and the story needs {allowed}")
@@ -159,12 +163,21 @@ def _paid_for(world):
     return asked_for(world) - failed - world.late_launches - len(world.interrupted)
 
 
+def _may_be_buying(world, since):
+    """For pods that came at that time. They may undo a drain between the plan and its write."""
+    delays = world.setbacks.during(since, since + AFTERMATH, Kind.DELAY)
+    return world.now <= max([since, *(one.end for one in delays)]) + AFTERMATH
+
+
 def _allowance(world):
     setting, happened, setbacks = world.setting, world.happened, world.setbacks
     allowed = {"pods": max(world.demand.most_nodes, setting.first_size)}
     if happened["new image"] or happened["request"]:
         # A request that is cut short may leave one batch of replacements in use.
         allowed["cycles"] = setting.concurrency * (1 + len(world.stopped | world.excused))
+        # Its pods were bought for, and then it was cycled like any other.
+        running = {machine.name for machine in world.aws.datacenter.machines()}
+        allowed["cordoned nodes"] = len(world.cordoned_by_hand - running)
     if setbacks.lately(Kind.PAUSE, *_REFUSALS):
         # What was bought for the pods of a draining node may arrive after the node is back.
         allowed["aborted drains"] = setting.scale_down * FLAGS["max_drain_parallelism"]

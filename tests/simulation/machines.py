@@ -1,5 +1,7 @@
 """Counts of machines, from the cloud's side."""
 
+from collections import Counter
+
 from nodeherd.model.keys import RETIRING_TAINT
 
 
@@ -17,6 +19,15 @@ def unmet(world):
     """The launches that `cheap` still owes."""
     group = world.aws.account.group("cheap")
     return max(group.desired - len(group.counted(world.now)), 0)
+
+
+def just_diverted(world):
+    """Machines of `cheap` that are booting in another zone than any that was detached."""
+    wanted = Counter(machine.zone for machine in detached(world))
+    members = world.aws.account.group("cheap").counted(world.now) if wanted else ()
+    booting = [one.machine for one in members if world.now < one.machine.ready_at]
+    spread = Counter(machine.zone for machine in booting)
+    return {one.name for one in booting if spread[one.zone] > wanted[one.zone]}
 
 
 def leaving(world):

@@ -22,7 +22,7 @@ from nodeherd.store.ledger import step_of
 from nodeherd_lab.aws.errors import denial
 from nodeherd_lab.datacenter import Chooser
 from tests.simulation.demand import AGENT, SPECIAL_APPS, add_special_app
-from tests.simulation.machines import unmet
+from tests.simulation.machines import leaving, unmet
 from tests.simulation.setbacks import Kind
 from tests.simulation.workers import Trap
 from tests.simulation.world import READ_LAG
@@ -87,6 +87,8 @@ def wait(world, seconds):
 @move(6, ("web", "web", "db"), (0, 1, 2, 3, 4, 5, 9, 14, 17), parts=_SCALING)
 def scale(world, app, replicas):
     world.happened["new demand"] += 1
+    if replicas > world.cluster.apps[app].replicas:
+        world.needed_again_at |= {node.key: world.now for node in leaving(world)}
     world.cluster.apps[app].replicas = replicas
 
 

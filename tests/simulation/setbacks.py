@@ -12,7 +12,7 @@ class Kind(Enum):
     STOCK_OUT = auto()
     REFUSED_CLOUD_WRITE = auto()
     REFUSED_NODE_PATCH = auto()
-    # A machine that never serves, or stops serving.
+    # A machine that never serves, stops serving, or comes up in another zone than it should.
     BAD_MACHINE = auto()
     BROKEN_IMAGE = auto()
     FAILING_CHECKS = auto()

@@ -11,6 +11,7 @@ from nodeherd.runtime.flags import load_settings
 from tests.simulation.cluster import LoneReplica
 from tests.simulation.demand import ZONES, Demand
 from tests.simulation.endpoints import ModelEndpoints
+from tests.simulation.machines import just_diverted
 from tests.simulation.moves import Option
 from tests.simulation.setbacks import Kind, Setbacks
 from tests.simulation.world import BOOT_TIME, FLAGS, MOST_NODES, World
@@ -22,6 +23,8 @@ _CHECKS = {
     "healthChecks": [_CHECK],
     "preTerminationChecks": [{"triggerEndpoint": "http://{{ .NodeIP }}/", "healthCheck": _CHECK}],
 }
+# After these, a group's emptiest zone may not be the one that a cycled node has left.
+_UPSETTING_ZONES = ("no capacity", "bad launch", "lost node")
 _FLAGS_OF = {
     Option.REPAIR: {"repair_after": "8s"},
     Option.SURGE: {"surge_lone_replicas": True},
@@ -126,6 +129,9 @@ class StoryWorld(World):
         self.interrupted = set()
         self.lost = set()
         self.spoiled = set()
+        self.diverted = set()
+        # By node that was draining then: when the story last asked for more pods.
+        self.needed_again_at = {}
         self.out_of_stock = False
         self.images_are_mended = False
         # Launches that a stock-out failed, and that its end let through.
@@ -181,8 +187,12 @@ class StoryWorld(World):
             if is_bad and machine.name not in self.spoiled:
                 self.spoiled.add(machine.name)
                 setbacks.add(Kind.BAD_MACHINE, 0, once=True)
+        if len(setting.zones) > 1 and any(self.happened[one] for one in _UPSETTING_ZONES):
+            for name in just_diverted(self) - self.diverted:
+                self.diverted.add(name)
+                setbacks.add(Kind.BAD_MACHINE, 0, once=True)
         closed = len(self.spoiled | self.cordoned_by_hand)
-        if not 0 < setting.most_nodes < self.demand.nodes + closed:
+        if not 0 < setting.most_nodes <= self.demand.nodes + closed:
             setbacks.end(Kind.FULL)
         elif not setbacks.lately(Kind.FULL):
             setbacks.add(Kind.FULL)
