@@ -11,7 +11,7 @@ from nodeherd_janitor.resque.archive import replay_archived
 from nodeherd_janitor.resque.keys import Keys
 from nodeherd_janitor.resque.reader import Reader
 from nodeherd_janitor.resque.step import Outcome, Step
-from tests.janitor.test_service import shift_for
+from tests.janitor.test_service import sweeper_for
 from tests.support.resque import add_worker, dump, failure, job, queued
 
 MB = 10**6
@@ -123,7 +123,7 @@ def test_a_job_past_the_usual_limit_can_be_replayed(resque, sweep):
 def test_drains_wait_for_a_job_past_the_limit(resque, redis_url, store, pods, control_plane):
     pods.add("busy")
     add_worker(resque, "busy", large(1, 3 * MB), running=800)
-    shift_for(redis_url, pods, control_plane, store).publish_jobs()
+    sweeper_for(redis_url, pods, control_plane, store).publish_jobs()
     now = time.time()
     expected = {f"{pods.namespace}/busy": pytest.approx(now - 800, abs=100)}
     assert read_jobs_started(store, now) == expected
