@@ -24,8 +24,11 @@ def advance(work: Work, grow: Grow) -> Done | Wait:
             # Writing the larger size would buy back what we removed, if this read is stale.
             return Wait(world.read_lag, f"waiting for {grow.group} to show our last removal")
         is_full = live.target_size >= live.max_size
+        growth = {name: change for name, change in target.promised.items() if change > 0}
+        # A stale read may not show yet that our own last write filled the group.
+        has_room = not is_full and wanted - sum(growth.values()) < live.max_size
         # Pods can use a part of their nodes, but a disruption needs all of its replacements.
-        if target.size <= live.max_size < wanted and (is_full or grow.batch):
+        if target.size <= live.max_size < wanted and (grow.batch or not has_room):
             return Wait(_FOR_ROOM, f"waiting for a removal to make room in {grow.group}")
         if is_full and wanted > live.max_size and not work.action.failures:
             raise GiveUp(f"{grow.group} is at its maximum of {live.max_size}", Outcome.FAILED)
@@ -34,7 +37,6 @@ def advance(work: Work, grow: Grow) -> Done | Wait:
         if live.target_size <= min(wanted, live.max_size):
             work.confirm_resize(grow.group, looked_at)
             world.cloud.grow(live, size, work.action.id)
-        growth = [name for name, change in target.promised.items() if change > 0]
         lock.change_target(
             grow.group, lambda latest: settle(latest, growth, work.now, size - wanted)
         )
