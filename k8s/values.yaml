@@ -87,7 +87,7 @@ actuator:
 janitor:
   enabled: false
   resqueUrls: []
-  # Has the key `resque-url`, with several URLs parted by spaces.
+  # Has the key `resque-url`, with several URLs separated by spaces.
   existingSecret: ""
   # With this, the janitor may list pods only in that namespace.
   podNamespace: ""

@@ -31,7 +31,7 @@ labels: {{- include "nodeherd.labels" . | nindent 2 }}
 {{ include "nodeherd.labels" (dict "root" .root "service" (.root.Values.singlePod | ternary "all" .service)) }}
 {{- end -}}
 
-{{/* The services that are switched on, parted by spaces. */}}
+{{/* The services that are switched on, separated by spaces. */}}
 {{- define "nodeherd.services" -}}
 {{- if .Values.watcher.enabled }} watcher{{ end -}}
 {{- if or .Values.scaling.enabled .Values.cycling.enabled }} planner actuator{{ end -}}

@@ -9,7 +9,7 @@ spec:
   replicas: {{ dig .service "replicas" 1 $v.AsMap }}
   strategy:
     {{- if has .service (list "redis" "all") }}
-    # Two Redis servers behind one Service would each hold half of the truth.
+    # Two Redis servers behind one Service would each get only some of the writes.
     type: Recreate
     {{- else }}
     # An upgrade needs no spare room, and so preempts nobody.
@@ -64,7 +64,7 @@ tolerations:
   {{- range list "not-ready" "unreachable" }}
   - {key: node.kubernetes.io/{{ . }}, operator: Exists, effect: NoExecute, tolerationSeconds: 20}
   {{- end }}
-  # Only nodeherd opens a held node, and it may have nowhere else to run.
+  # Only nodeherd removes this startup taint, and it may have nowhere else to run.
   - {key: startup-taint.cluster-autoscaler.kubernetes.io/nodeherd, operator: Exists, effect: NoSchedule}
   {{- with $v.tolerations }}{{ toYaml . | nindent 2 }}{{ end }}
 {{- if gt (dig .service "replicas" 1 $v.AsMap | int) 1 }}
