@@ -1,6 +1,8 @@
 import gc
 import os
+from importlib.util import find_spec
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = ["tests.support.lab", "tests.support.herd", "tests.support.slack"]
@@ -25,6 +27,15 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+if not find_spec("cel_expr_python"):
+
+    @pytest.fixture(autouse=True)
+    def _skip_device_selectors(monkeypatch):
+        """This Python has no build of the library that evaluates them."""
+        where = "nodeherd_planner.decide.scheduling.devices.selectors._environment"
+        monkeypatch.setattr(where, lambda: pytest.skip("cel-expr-python is not installed"))
 
 
 def pytest_collection_finish():

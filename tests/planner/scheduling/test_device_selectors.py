@@ -1,9 +1,11 @@
 """CEL selectors mean here what they mean to kube-scheduler."""
 
+import sys
+
 import pytest
 
 from nodeherd.model.devices import Device
-from nodeherd_planner.decide.scheduling.devices.selectors import Selector
+from nodeherd_planner.decide.scheduling.devices.selectors import Selector, _environment
 
 GPU = Device(
     "gpu.example.com",
@@ -79,3 +81,11 @@ def test_a_function_that_we_lack_is_named():
 
 def test_what_the_library_gets_wrong_is_refused():
     assert "cel.bind" in Selector("[1].exists(n, n == 1) && cel.bind(m, 2, m == 2)").problem
+
+
+def test_without_the_library_a_selector_says_what_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cel_expr_python", None)
+    monkeypatch.setattr(f"{Selector.__module__}._environment", _environment.__wrapped__)
+    selector = Selector("true")
+    assert selector.problem.startswith("cel-expr-python is not installed")
+    assert selector.selects(GPU) is None

@@ -46,6 +46,8 @@ class Selector:
             self._program = _environment().compile(_BY_DOMAIN.sub(r".\1OrEmpty[", expression))
         except RuntimeError as error:
             self.problem = str(error).splitlines()[0].rpartition(": ")[2]
+        except ModuleNotFoundError:
+            self.problem = "cel-expr-python is not installed; it needs Python 3.14 or earlier"
 
     def selects(self, device: Device) -> bool | None:
         """None if it ends in an error, as it does on an attribute that the device lacks."""
