@@ -22,12 +22,13 @@ def unmet(world):
 
 
 def just_diverted(world):
-    """Machines of `cheap` that are booting in another zone than any that was detached."""
-    wanted = Counter(machine.zone for machine in detached(world))
-    members = world.aws.account.group("cheap").counted(world.now) if wanted else ()
-    booting = [one.machine for one in members if world.now < one.machine.ready_at]
-    spread = Counter(machine.zone for machine in booting)
-    return {one.name for one in booting if spread[one.zone] > wanted[one.zone]}
+    """Machines of `cheap` that are booting in another zone than a detached one has left empty."""
+    group, wanted = world.aws.account.group("cheap"), Counter(one.zone for one in detached(world))
+    machines = [member.machine for member in group.counted(world.now)] if wanted else []
+    booting = [one for one in machines if world.now < one.ready_at]
+    new, spread = (Counter(one.zone for one in some) for some in (booting, machines))
+    least = min(spread[zone] for zone in group.zones)
+    return {m.name for m in booting if new[m.zone] > wanted[m.zone] or spread[m.zone] > least + 1}
 
 
 def leaving(world):
