@@ -23,7 +23,7 @@ watcher:
   replicas: 1
   serviceAccount: &role
     annotations:
-      eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/nodeherd-prod
+      eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/nodeherd-prod-read-only
 actuator:
   replicas: 1
   serviceAccount: *role
