@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.lab", "tests.support.herd", "tests.support.slack"]
+pytest_plugins = ["tests.support.lab", "tests.support.services", "tests.support.slack"]
 
 # No test may reach a real account or cluster, whatever the developer's shell holds.
 for name in list(os.environ):

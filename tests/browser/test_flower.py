@@ -7,10 +7,10 @@ import pytest
 from nodeherd.store.history import History
 from nodeherd_lab.workloads import create_workload, pod_template, ready_pods
 from tests.support.commands import Commands
-from tests.support.herd import ONE_OF_EACH
 from tests.support.layout import cut_off
 from tests.support.prometheus import status_at
 from tests.support.records import group
+from tests.support.services import ONE_OF_EACH
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.soak
@@ -28,9 +28,9 @@ def rows_under(page, state, words):
     return wait_for(look, f"a row under {state} with {words!r}")
 
 
-def test_a_failure_a_retry_and_a_lost_worker_all_show(start_lab, start_herd, visit):
+def test_a_failure_a_retry_and_a_lost_worker_all_show(start_lab, start_services, visit):
     lab = start_lab([group("spot", price=0.1), group("on-demand")], boot_time=0.5)
-    herd = start_herd(lab, ("flower", *ONE_OF_EACH))
+    services = start_services(lab, ("flower", *ONE_OF_EACH))
     address = lab.env["NODEHERD_FLOWER_ADDRESS"]
     wait_for(lambda: status_at(address, "/") == 200, "Flower")
     workers = visit(f"http://{address}/workers", 1100)
@@ -53,7 +53,7 @@ def test_a_failure_a_retry_and_a_lost_worker_all_show(start_lab, start_herd, vis
     (entry,) = nodeherd.json("history", "--failed")
     assert entry["id"] in failed
     (bought,) = rows_under(tasks, "Succeeded", ": grow spot by 1")
-    assert "grow spot" in History(herd.store).find(re.search(r"(\S+): grow", bought)[1]).summary
+    assert "grow spot" in History(services.store).find(re.search(r"(\S+): grow", bought)[1]).summary
     rows_under(tasks, "All", "grew on-demand")
     # The headings are a table of their own, which our style must not pull out of line.
     head, cell = tasks.locator("th:visible").nth(4), tasks.locator("#tasks-table td").nth(4)
@@ -63,6 +63,6 @@ def test_a_failure_a_retry_and_a_lost_worker_all_show(start_lab, start_herd, vis
     groups = nodeherd.json("plan")["groups"]
     assert {one["group"]: one["pricePerHour"] for one in groups} == {"spot": 0.1, "on-demand": 0.2}
 
-    herd.running("actuator").kill()
+    services.running("actuator").kill()
     workers.get_by_role("row", name=re.compile("actuator.*Offline")).wait_for(timeout=90_000)
     assert workers.get_by_role("cell", name="Online").count() == 2

@@ -87,7 +87,7 @@ def kubelet_port(redis_server, tmp_path):
 
 @pytest.fixture
 def namespace(control_plane, kubelet_port):
-    api, name = control_plane.api, f"herd-{uuid.uuid4().hex[:8]}"
+    api, name = control_plane.api, f"install-{uuid.uuid4().hex[:8]}"
     within = f"/api/v1/namespaces/{name}"
     api.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
     kubelet = {

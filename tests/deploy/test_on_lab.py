@@ -26,9 +26,9 @@ from tests.support.chart import (
 from tests.support.clouds import release_image
 from tests.support.cycling import create_node_group, requests_of
 from tests.support.deployed import Pods, status_of
-from tests.support.herd import QUICK
 from tests.support.records import group
 from tests.support.resque import add_worker, job, queued
+from tests.support.services import QUICK
 
 HOME = f"/api/v1/namespaces/{NAMESPACE}"
 AWS_DENIALS = ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation")

@@ -13,12 +13,12 @@ from nodeherd_lab.lab import Lab
 from nodeherd_lab.workloads import pod_template
 from tests.support.commands import Commands
 from tests.support.cycling import create_request, ended
-from tests.support.herd import Herd
 from tests.support.lab_clients import nodes_of
 from tests.support.manifests import save, workload
 from tests.support.manual import PAGES, ROOT, blocks_of, snippets_of
 from tests.support.records import group
 from tests.support.resque import ago, failure, job
+from tests.support.services import Services
 from tests.support.shell import calls_of, run
 from tests.support.waiting import wait_for
 
@@ -122,9 +122,9 @@ def reader(tmp_path_factory):
         lab = stack.enter_context(Lab(tmp_path_factory.mktemp("lab"), GROUPS, boot_time=0.5))
         reader = Reader(lab, tmp_path_factory.mktemp("home"))
         reader.make_history()
-        herd = Herd(lab, {"scale_down_enabled": "false", "resque_url": reader.resque_url})
-        stack.callback(herd.close)
-        herd.start("all")
+        services = Services(lab, {"scale_down_enabled": "false", "resque_url": reader.resque_url})
+        stack.callback(services.close)
+        services.start("all")
         reader.write_files()
         reader.entry("--failed")
         # A replay that goes through is what lifts `doctor`'s finding of a denied write.

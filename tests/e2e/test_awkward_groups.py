@@ -32,9 +32,9 @@ def told(lab, app, words):
     )
 
 
-def test_a_group_over_three_zones(start_lab, start_herd):
+def test_a_group_over_three_zones(start_lab, start_services):
     lab = start_lab([group("wide", zones=ZONES), group("short", zones=ZONES)])
-    start_herd(lab, scale_down_enabled=False)
+    start_services(lab, scale_down_enabled=False)
 
     run(lab, "db", 3, "wide", affinity=APART)
     wait_until_running(lab, "db", 3)
@@ -50,7 +50,7 @@ def test_a_group_over_three_zones(start_lab, start_herd):
     assert lab.aws.desired("short") == 3
 
 
-def test_groups_that_no_tag_describes(start_lab, start_herd):
+def test_groups_that_no_tag_describes(start_lab, start_services):
     lab = start_lab([group("web"), group("small", instance_type="t3.medium")])
     aws, dedicated = lab.aws, Taint("dedicated", "NoSchedule")
     aws.new_version("web", ImageId=aws.publish_image("/ami", "ami-1"))
@@ -64,7 +64,7 @@ def test_groups_that_no_tag_describes(start_lab, start_herd):
     run(lab, "web", 3, "web", cpu="3", tolerations=[{"key": "dedicated", "operator": "Exists"}])
     wait_until_running(lab, "web", 3)
     aws.publish_image("/ami", "ami-2")
-    start_herd(lab, scale_down_enabled=False, max_node_startup_time="10s")
+    start_services(lab, scale_down_enabled=False, max_node_startup_time="10s")
 
     run(lab, "intolerant", 1, "web")
     wait_for(lambda: told(lab, "intolerant", "dedicated"), "the untagged taint to be named")

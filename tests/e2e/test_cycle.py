@@ -78,7 +78,9 @@ def sampling(look):
         thread.join()
 
 
-def test_a_new_image_replaces_six_nodes_while_the_group_scales_up_and_down(start_lab, start_herd):
+def test_a_new_image_replaces_six_nodes_while_the_group_scales_up_and_down(
+    start_lab, start_services
+):
     lab = start_lab([group("general", min_size=6)])
     api = lab.api
     deploy(api, "web", 12, cpu="1900m")
@@ -88,10 +90,10 @@ def test_a_new_image_replaces_six_nodes_while_the_group_scales_up_and_down(start
     # The last node's machine waits for this annotation to go, and so the request stays open.
     last, hold = "/api/v1/nodes/general-6", DELAY_DELETION + "test"
     api.patch(last, {"metadata": {"annotations": {hold: "true", SCALE_DOWN_DISABLED: "true"}}})
-    herd = start_herd(lab, node_deletion_delay_timeout="10m", **OBSERVING)
+    services = start_services(lab, node_deletion_delay_timeout="10m", **OBSERVING)
 
     def scaled_down():
-        return [line for line in herd.logged("removed general-") if name not in line["event"]]
+        return [line for line in services.logged("removed general-") if name not in line["event"]]
 
     def look():
         nodes = nodes_of(api).values()
@@ -126,10 +128,12 @@ def test_a_new_image_replaces_six_nodes_while_the_group_scales_up_and_down(start
     assert "general now launches" in request["metadata"]["annotations"]["reason"]
 
 
-def test_a_request_succeeds_though_each_phase_loses_its_actuator_and_redis(start_lab, start_herd):
+def test_a_request_succeeds_though_each_phase_loses_its_actuator_and_redis(
+    start_lab, start_services
+):
     lab = start_lab([group("general", min_size=2)])
     deploy(lab.api, "web", 4, cpu="1900m")
-    herd = start_herd(lab, scale_down_enabled=False)
+    services = start_services(lab, scale_down_enabled=False)
     release_image(lab.cloud, "general", "ami-new")
     create_request(lab.api, "both", concurrency=2)
 
@@ -138,9 +142,9 @@ def test_a_request_succeeds_though_each_phase_loses_its_actuator_and_redis(start
     for phase in phases_of(lab.api):
         if phase not in seen and not phase.is_final:
             seen.append(phase)
-            herd.running("actuator").kill()
+            services.running("actuator").kill()
             lab.redis.wipe()
-            herd.start("actuator")
+            services.start("actuator")
 
     assert status_of(lab.api, "both")["phase"] == "Successful"
     assert seen == list(Phase)[:6]
@@ -156,7 +160,7 @@ def phases_of(api):
             return
 
 
-def test_cyclops_style_manifests_run_their_checks_wait_and_remove_labels(start_lab, start_herd):
+def test_cyclops_style_manifests_run_their_checks_wait_and_remove_labels(start_lab, start_services):
     lab = start_lab([group("general", target_size=1, max_size=1)])
     api = lab.api
     template = pod_template("job", annotations={CYCLOPS + "do-not-disrupt": "true"})
@@ -166,7 +170,7 @@ def test_cyclops_style_manifests_run_their_checks_wait_and_remove_labels(start_l
     (pod,) = wait_for(lambda: ready_pods(api, "job"), "the pod to run")
     pod_path = f"/api/v1/namespaces/default/pods/{pod['metadata']['name']}"
     (old,) = lab.datacenter.machines()
-    start_herd(lab)
+    start_services(lab)
 
     with serve_endpoints(
         {"/ready": (200, "Ready"), "/drain": (202, ""), "/idle": (200, "")}
@@ -212,12 +216,14 @@ def test_cyclops_style_manifests_run_their_checks_wait_and_remove_labels(start_l
 
 
 @pytest.mark.soak
-def test_the_command_names_the_budget_that_blocks_and_cancels_and_retries(start_lab, start_herd):
+def test_the_command_names_the_budget_that_blocks_and_cancels_and_retries(
+    start_lab, start_services
+):
     lab = start_lab([group("general", min_size=1)])
     deploy(lab.api, "db", 1, cpu="1")
     create_budget(lab.api, "db", maxUnavailable=0)
     create_node_group(lab.api)
-    start_herd(lab, scale_down_enabled=False)
+    start_services(lab, scale_down_enabled=False)
 
     def cycle(*words):
         env = os.environ | lab.env
@@ -241,7 +247,7 @@ def test_the_command_names_the_budget_that_blocks_and_cancels_and_retries(start_
 
 
 @pytest.mark.soak
-def test_a_new_daemon_set_revision_cycles_a_group_on_compute_engine(start_lab, start_herd):
+def test_a_new_daemon_set_revision_cycles_a_group_on_compute_engine(start_lab, start_services):
     lab = start_lab([group("general", min_size=2)], cloud="gce")
     path = "/apis/apps/v1/namespaces/default/daemonsets/agent"
     create_workload(lab.api, "daemonsets", "agent", None, pod_template("agent"))
@@ -249,7 +255,7 @@ def test_a_new_daemon_set_revision_cycles_a_group_on_compute_engine(start_lab, s
     wait_for(lambda: len(ready_pods(lab.api, "agent")) == 2, "the agents to run")
     create_node_group(lab.api)
     create_node_group(lab.api, "typo")
-    start_herd(lab, namespaces="default", **OBSERVING)
+    start_services(lab, namespaces="default", **OBSERVING)
     (event,) = wait_for(lambda: events(lab.api, "NotCycled"), "the first round")
     assert event["involvedObject"]["name"] == "typo"
     assert not requests_of(lab.api)
@@ -264,10 +270,10 @@ def test_a_new_daemon_set_revision_cycles_a_group_on_compute_engine(start_lab, s
 
 
 @pytest.mark.soak
-def test_scaling_works_quietly_with_no_crds(start_lab, start_herd):
+def test_scaling_works_quietly_with_no_crds(start_lab, start_services):
     lab = start_lab([group("general")])
     lab.api.request("DELETE", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
-    herd = start_herd(lab)
+    services = start_services(lab)
     deploy(lab.api, "web", 1, cpu="1")
     wait_for(lambda: ready_pods(lab.api, "web"), "the pod to run")
-    assert [line for line in herd.logs() if line["level"] != "info"] == []
+    assert [line for line in services.logs() if line["level"] != "info"] == []

@@ -26,10 +26,10 @@ from tests.support.devices import (
     from_template,
     resource_slice,
 )
-from tests.support.herd import ONE_OF_EACH
 from tests.support.lab_clients import find, nodes_of
 from tests.support.random_cluster import REQUIRED
 from tests.support.records import group
+from tests.support.services import ONE_OF_EACH
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.soak
@@ -66,18 +66,18 @@ def deploy_trainers(api, replicas):
     create_workload(api, "deployments", "train", replicas, pod_template("train", **from_template()))
 
 
-def test_dra_pods_grow_a_group_from_zero_and_it_shrinks_again(start_lab, start_herd):
+def test_dra_pods_grow_a_group_from_zero_and_it_shrinks_again(start_lab, start_services):
     lab = start_lab([group("gpu", target_size=1), group("plain", price=0.05)])
     publish_two_devices(lab.api, *ready_nodes(lab, 1))
-    herd = start_herd(lab, scale_down_unneeded_time="3s", max_node_startup_time="2m")
+    services = start_services(lab, scale_down_unneeded_time="3s", max_node_startup_time="2m")
     wait_for(lambda: DRIVER in str(find(lab.api, TEMPLATES)), "the devices to be learned")
     wait_for(lambda: not nodes_of(lab.api), "the first node to go")
 
     deploy_trainers(lab.api, 5)
     nodes = ready_nodes(lab, 3)
     # The nodes are Ready and have no devices yet, which must neither buy nor remove any.
-    herd.plan_for("grow", 2)
-    herd.plan_for("disrupt", 4)
+    services.plan_for("grow", 2)
+    services.plan_for("disrupt", 4)
     assert (lab.aws.desired("gpu"), lab.aws.desired("plain")) == (3, 0)
     for node in nodes:
         publish_two_devices(lab.api, node)
@@ -91,9 +91,9 @@ def test_dra_pods_grow_a_group_from_zero_and_it_shrinks_again(start_lab, start_h
     assert len(lab.datacenter.machines(terminated=True)) == 4
 
 
-def test_four_trios_run_on_four_nodes(start_lab, start_herd):
+def test_four_trios_run_on_four_nodes(start_lab, start_services):
     lab, apps = start_lab([group("general")], boot_time=4), [f"trio{n}" for n in range(4)]
-    start_herd(lab, scale_down_enabled=False)
+    start_services(lab, scale_down_enabled=False)
     for app in apps:
         term = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": app}}}
         template = pod_template(app, "1200m", affinity={"podAffinity": {REQUIRED: [term]}})
@@ -103,12 +103,12 @@ def test_four_trios_run_on_four_nodes(start_lab, start_herd):
 
 
 def test_with_the_rights_of_the_last_release_it_scales_and_doctor_names_the_rest(
-    start_lab, start_herd
+    start_lab, start_services
 ):
     lab = start_lab([group("general")])
     create_account(lab.api, "old", [need for need in NEEDS["watcher"] if not need.without_it])
     as_before = {"KUBECONFIG": str(lab.control_plane.kubeconfig_for(NAMESPACE, "old"))}
-    start_herd(lab, ONE_OF_EACH[1:]).start("watcher", as_before)
+    start_services(lab, ONE_OF_EACH[1:]).start("watcher", as_before)
     deploy_trainers(lab.api, 1)
     deploy(lab.api, "web", 5, cpu="1")
     wait_for(lambda: len(ready_pods(lab.api, "web")) == 5, "five pods to run")

@@ -20,17 +20,19 @@ CHART_ARGUMENTS = (
 STATUS = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status"
 
 
-def test_it_waits_for_the_lease_then_scales_with_its_arguments_and_policy(start_lab, start_herd):
+def test_it_waits_for_the_lease_then_scales_with_its_arguments_and_policy(
+    start_lab, start_services
+):
     lab = start_lab([group("general", cpu=4, price=None, max_size=9)])
     lab.aws.faults.allow_only(AUTOSCALER_ACTIONS)
     hold_lease(lab.api, "kube-system", "cluster-autoscaler-7d9f", seconds=3600)
     hold_lease(lab.api, "default", "scales-nothing", seconds=3600)
     deploy(lab.api, "web", 4, cpu="1500m")
-    herd = start_herd(lab, [])
+    services = start_services(lab, [])
     ignored = "default/cluster-autoscaler"
     no_discovery = {"NODEHERD_NODE_GROUP_AUTO_DISCOVERY": ""}
     for service in ("watcher", "planner", "actuator"):
-        herd.start(f"{service} {CHART_ARGUMENTS}", env=no_discovery, ignore_lease=ignored)
+        services.start(f"{service} {CHART_ARGUMENTS}", env=no_discovery, ignore_lease=ignored)
 
     refusals = wait_for(lambda: events(lab.api, "NotTriggerScaleUp"), "the pods to be told")
     assert "cluster-autoscaler-7d9f holds the Lease" in refusals[0]["message"]
@@ -54,6 +56,6 @@ def test_it_waits_for_the_lease_then_scales_with_its_arguments_and_policy(start_
     assert status["metadata"]["annotations"][AUTOSCALER + "last-updated"] == document["time"]
     assert [(g["name"], g["health"]["maxSize"]) for g in document["nodeGroups"]] == [("general", 9)]
 
-    assert len(herd.logged("not scaling")) == 1
-    assert len(herd.logged("--v has no effect")) == 3
-    assert not [line for line in herd.logs() if line["level"] == "error"]
+    assert len(services.logged("not scaling")) == 1
+    assert len(services.logged("--v has no effect")) == 3
+    assert not [line for line in services.logs() if line["level"] == "error"]

@@ -7,7 +7,7 @@ from tests.support.waiting import wait_for
 
 
 @pytest.mark.parametrize("may_protect", [True, pytest.param(False, marks=pytest.mark.soak)])
-def test_a_group_out_of_capacity_gives_way_and_costs_no_pod(start_lab, start_herd, may_protect):
+def test_a_group_out_of_capacity_gives_way_and_costs_no_pod(start_lab, start_services, may_protect):
     lab = start_lab([group("cheap", price=0.2, target_size=2), group("dear", price=0.3)], 4)
     deploy(lab.api, "busy", 8, cpu="1")
     wait_for(lambda: len(ready_pods(lab.api, "busy")) == 8, "the first pods")
@@ -23,13 +23,13 @@ def test_a_group_out_of_capacity_gives_way_and_costs_no_pod(start_lab, start_her
 
     lab.aws.faults.before("SetDesiredCapacity", land_launches_during_the_cancellation)
     # No poll comes by the clock, so the one that follows our write must be enough.
-    herd = start_herd(lab, scale_down_enabled=False, scan_interval="1h")
+    services = start_services(lab, scale_down_enabled=False, scan_interval="1h")
     deploy(lab.api, "web", 8, cpu="1")
 
     wait_for(lambda: len(ready_pods(lab.api, "web")) == 8, "the pods to run elsewhere")
     assert lab.aws.desired("dear") == 2
     wait_for(
-        lambda: any(line["kind"] == "CancelUnmet" for line in herd.logs() if "outcome" in line),
+        lambda: any(line["kind"] == "CancelUnmet" for line in services.logs() if "outcome" in line),
         "the cancellation to end",
     )
     if may_protect:

@@ -25,16 +25,16 @@ class FreezingCluster(KubeCluster):
         return super().edit_node(live, edit)
 
 
-def test_an_actuator_that_wakes_after_the_undo_terminates_nothing(start_lab, start_herd):
+def test_an_actuator_that_wakes_after_the_undo_terminates_nothing(start_lab, start_services):
     lab = start_lab([group("general", target_size=1)])
-    herd = start_herd(lab, ["watcher", "planner --scope=disrupt"])
-    (action,) = wait_for(lambda: herd.open_actions(Retire), "the decision")
+    services = start_services(lab, ["watcher", "planner --scope=disrupt"])
+    (action,) = wait_for(lambda: services.open_actions(Retire), "the decision")
     cloud = AwsCloud(CloudSettings(nodes=(NamedGroup("general", 0, 9),)), lab.aws, time.time)
     cluster, freezing = KubeCluster(lab.api, "kube-system"), FreezingCluster(lab.api, "kube-system")
 
     def runner(cluster, ahead):
         world = World(cluster, cloud, lambda: time.time() + ahead, 0.0, lambda _group: None)
-        return Runner(herd.store, world, lambda _wakeup: None)
+        return Runner(services.store, world, lambda _wakeup: None)
 
     undone = []
 

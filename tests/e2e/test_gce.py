@@ -6,11 +6,11 @@ from tests.support.records import group
 from tests.support.waiting import wait_for
 
 
-def test_a_burst_outlives_a_stock_out_and_its_nodes_go_when_it_ends(start_lab, start_herd):
+def test_a_burst_outlives_a_stock_out_and_its_nodes_go_when_it_ends(start_lab, start_services):
     lab = start_lab([group("cheap", price=0.1), group("dear", price=0.3)], cloud="gce")
     assert not any(" " in value for value in lab.env.values())
     lab.datacenter.run_out_of_capacity("cheap", after=1)
-    start_herd(lab, ["all"], scale_down_delay_after_failure="0s")
+    start_services(lab, ["all"], scale_down_delay_after_failure="0s")
     deploy(lab.api, "web", 12, cpu="1")
 
     wait_for(lambda: len(ready_pods(lab.api, "web")) == 12, "12 pods to run")
@@ -25,15 +25,15 @@ def test_a_burst_outlives_a_stock_out_and_its_nodes_go_when_it_ends(start_lab, s
 
 @pytest.mark.soak
 def test_a_spot_node_is_recreated_or_else_replaced_in_a_project_named_by_number(
-    start_lab, start_herd
+    start_lab, start_services
 ):
     spot = group("spot", price=0.1, spot=True, target_size=1, max_size=1)
     lab = start_lab([spot, group("steady", price=0.3)], cloud="gce")
     lab.env["NODEHERD_NODES"] = lab.env["NODEHERD_NODES"].replace(PROJECT, PROJECT_NUMBER)
     deploy(lab.api, "web", 2, cpu="1")
     wait_for(lambda: len(ready_pods(lab.api, "web")) == 2, "the pods to run")
-    herd = start_herd(lab, ["all"])
-    wait_for(herd.fresh_at, "the watcher")
+    services = start_services(lab, ["all"])
+    wait_for(services.fresh_at, "the watcher")
 
     def preempt():
         (machine,) = lab.gce.machines("spot")

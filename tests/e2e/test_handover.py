@@ -89,14 +89,14 @@ def begin_a_cycle_that_waits(lab, name):
     create_request(lab.api, name, name, settings={"method": "Wait"})
 
 
-def test_in_the_middle_of_a_drain_and_of_a_cycle(lab, start_herd):
+def test_in_the_middle_of_a_drain_and_of_a_cycle(lab, start_services):
     slow = {"lab.nodeherd/stop-after": "never"}
     for name in ("slow-1", "slow-2"):
         spec = {"nodeSelector": {"pool": "drained"}, "terminationGracePeriodSeconds": 600}
         run_pod(lab, name, slow, **spec)
     begin_a_cycle_that_waits(lab, "cycled")
     before = sorted(nodes_of(lab.api))
-    start_herd(lab, SERVICES)
+    start_services(lab, SERVICES)
 
     def is_being_evicted():
         pods = [*pods_of(lab.api, "slow-1"), *pods_of(lab.api, "slow-2")]
@@ -119,17 +119,17 @@ def test_in_the_middle_of_a_drain_and_of_a_cycle(lab, start_herd):
     assert (marks(lab), lease_holder(lab.api)) == ([], "")
 
 
-def test_from_the_marks_alone_once_the_services_and_redis_are_gone(lab, start_herd):
+def test_from_the_marks_alone_once_the_services_and_redis_are_gone(lab, start_services):
     size = {"AutoScalingGroupName": "ending", "DesiredCapacity": 1}
     lab.aws.call("autoscaling", "SetDesiredCapacity", size)
     begin_a_cycle_that_waits(lab, "detached")
     (old,) = lab.aws.machines("detached")
-    herd = start_herd(lab, SERVICES, scaling="false")
+    services = start_services(lab, SERVICES, scaling="false")
     wait_for(
         lambda: {TERMINATE_LABEL, SCALE_DOWN_DISABLED_MARKER} <= set(marks(lab)),
         "the cycle's drain",
     )
-    stop_all(herd.children, grace=5)
+    stop_all(services.children, grace=5)
     lab.redis.kill()
     leave_past_undoing(lab, *lab.aws.machines("ending"))
     shield(lab, lab.aws.machines("cycled")[0])

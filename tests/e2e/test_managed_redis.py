@@ -17,7 +17,7 @@ from tests.support.waiting import wait_for
 
 @pytest.mark.soak
 def test_the_documented_users_suffice_before_and_after_a_failover(
-    start_lab, start_herd, slack, tmp_path
+    start_lab, start_services, slack, tmp_path
 ):
     lab = start_lab([group("general", cpu=4)])
     deploy(lab.api, "web", 0, cpu="3")
@@ -30,9 +30,9 @@ def test_the_documented_users_suffice_before_and_after_a_failover(
             "NODEHERD_REDIS_URL": f"redis://nodeherd:PASSWORD@{own.address}",
             "NODEHERD_RESQUE_URL": f"redis://janitor:PASSWORD@{resque.address}",
         }
-        herd, nodeherd = start_herd(lab, [], sweep_interval="1s"), Commands(lab.env | env)
-        services = herd.start("all", env, address=address)
-        stack.callback(services.stop)
+        services, nodeherd = start_services(lab, [], sweep_interval="1s"), Commands(lab.env | env)
+        supervisor = services.start("all", env, address=address)
+        stack.callback(supervisor.stop)
         flower = lab.env["NODEHERD_FLOWER_ADDRESS"]
 
         def everything_works(pods):
@@ -66,8 +66,8 @@ def test_the_documented_users_suffice_before_and_after_a_failover(
         scale(lab.api, "web", 0)
         wait_for(lambda: not lab.datacenter.machines(), "a scale-down")
         assert len(lab.datacenter.machines(terminated=True)) == 2
-        assert services.running
-        assert "Traceback" not in services.log.read_text()
+        assert supervisor.running
+        assert "Traceback" not in supervisor.log.read_text()
         for server in (own.primary, own.replica, resque.primary, resque.replica):
             # The client library says its name, which Redis 6 allows only to administrators.
             denied = {entry["object"] for entry in server.client.acl_log(128)}

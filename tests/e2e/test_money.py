@@ -17,9 +17,9 @@ pytestmark = pytest.mark.soak
 GROUPS = [group("general", "3920m", "14Gi", 0.192, {INSTANCE_TYPE: "m5.xlarge"})]
 
 
-def test_a_cap_holds_and_the_money_shows_everywhere(start_lab, start_herd, tmp_path):
+def test_a_cap_holds_and_the_money_shows_everywhere(start_lab, start_services, tmp_path):
     lab = start_lab(GROUPS)
-    herd = start_herd(lab, ["all"], max_price_per_hour=0.4)
+    services = start_services(lab, ["all"], max_price_per_hour=0.4)
     nodeherd = Commands(os.environ | lab.env)
     deploy(lab.api, "web", 4, cpu="3")
 
@@ -36,7 +36,7 @@ def test_a_cap_holds_and_the_money_shows_everywhere(start_lab, start_herd, tmp_p
     assert [one["instanceType"] for one in advice["groups"]] == ["c5.xlarge"]
     assert advice["savedPerHour"] == pytest.approx(4 * (0.192 - 0.17))
 
-    port = next(one["port"] for one in herd.logged("serving health") if one["service"] == "all")
+    port = next(one["port"] for one in services.logged("serving health") if one["service"] == "all")
     with prometheus(tmp_path, {"all": [f"{HOST}:{port}"]}) as ask:
 
         def alerts():

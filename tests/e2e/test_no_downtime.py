@@ -42,22 +42,22 @@ def start_lone_replicas(api, **spec):
     wait_for(lambda: all(serving(api, app) for app in LONE), "the pods")
 
 
-def wipe_in_mid_surge(api, herd):
+def wipe_in_mid_surge(api, services):
     wait_for(lambda: any(len(serving(api, app)) == 2 for app in LONE), "a successor", timeout=90)
-    herd.store.redis.flushall()
+    services.store.redis.flushall()
 
 
 def fewest_serving(api):
     return sampling(lambda: min(len(serving(api, app)) for app in LONE))
 
 
-def test_lone_replicas_serve_through_an_image_roll(start_lab, start_herd):
+def test_lone_replicas_serve_through_an_image_roll(start_lab, start_services):
     lab = start_lab([group("general", min_size=2)])
     start_lone_replicas(lab.api)
-    herd = start_herd(lab, surge_lone_replicas=True, cycle_groups="all", **OBSERVING)
+    services = start_services(lab, surge_lone_replicas=True, cycle_groups="all", **OBSERVING)
     with fewest_serving(lab.api) as samples:
         release_image(lab.cloud, "general", "ami-new")
-        wipe_in_mid_surge(lab.api, herd)
+        wipe_in_mid_surge(lab.api, services)
         wait_for(lambda: images(lab) == {"ami-new": 2}, "the roll", timeout=180)
     assert min(samples) == 1
     assert launched(lab) == 4
@@ -76,16 +76,18 @@ def with_a_node_that_stays(start_lab, **spec):
     return lab
 
 
-def test_lone_replicas_serve_through_a_scale_down(start_lab, start_herd):
+def test_lone_replicas_serve_through_a_scale_down(start_lab, start_services):
     lab = with_a_node_that_stays(start_lab)
     with fewest_serving(lab.api) as samples:
-        wipe_in_mid_surge(lab.api, start_herd(lab, surge_lone_replicas=True))
+        wipe_in_mid_surge(lab.api, start_services(lab, surge_lone_replicas=True))
         wait_for(lambda: len(nodes_of(lab.api)) == 1, "one node", timeout=120)
     assert min(samples) == 1
     assert launched(lab) == 3
 
 
-def test_a_successor_that_never_serves_leaves_the_old_pod_and_its_template(start_lab, start_herd):
+def test_a_successor_that_never_serves_leaves_the_old_pod_and_its_template(
+    start_lab, start_services
+):
     lab = with_a_node_that_stays(start_lab, progressDeadlineSeconds=5)
     api = lab.api
     # It lets the pods run that exist, and no other be made.
@@ -95,7 +97,7 @@ def test_a_successor_that_never_serves_leaves_the_old_pod_and_its_template(start
     }
     api.request("POST", "/api/v1/namespaces/default/limitranges", quota)
     before = {app: [pod["metadata"]["uid"] for pod in serving(api, app)] for app in LONE}
-    start_herd(lab, surge_lone_replicas=True)
+    start_services(lab, surge_lone_replicas=True)
 
     def given_up():
         return [one for one in events(api, "ScaleDownFailed") if "deadline" in one["message"]]
@@ -114,13 +116,13 @@ def fall_silent(api, *names):
     )
 
 
-def test_a_dead_nodes_stateful_pod_runs_again(start_lab, start_herd):
+def test_a_dead_nodes_stateful_pod_runs_again(start_lab, start_services):
     lab = start_lab([group("general", target_size=3)], boot_time=5)
     api = lab.api
     create_workload(api, "statefulsets", "db", 3, pod_template("db", cpu="3"))
     create_budget(api, "db", minAvailable=3)
     wait_for(lambda: len(serving(api, "db")) == 3, "the pods")
-    start_herd(lab, repair_after="10s", node_delete_delay_after_taint="5s")
+    start_services(lab, repair_after="10s", node_delete_delay_after_taint="5s")
     dead = pods_of(api, "db")[0]["spec"]["nodeName"]
     fall_silent(api, dead)
     since = time.monotonic()
@@ -134,19 +136,19 @@ def test_a_dead_nodes_stateful_pod_runs_again(start_lab, start_herd):
     assert launched(lab) == 4
 
 
-def test_with_half_the_nodes_dead_none_is_terminated(start_lab, start_herd):
+def test_with_half_the_nodes_dead_none_is_terminated(start_lab, start_services):
     lab = start_lab([group("general", target_size=4)])
     deploy(lab.api, "web", 4, cpu="3")
     wait_for(lambda: len(serving(lab.api, "web")) == 4, "the pods")
     fall_silent(lab.api, *sorted(nodes_of(lab.api))[:2])
-    herd = start_herd(lab, repair_after="1s")
+    services = start_services(lab, repair_after="1s")
     wait_for(lambda: len(events(lab.api, "NotRepaired")) == 2, "an Event for each")
-    herd.plan_for("disrupt", seconds=3)
+    services.plan_for("disrupt", seconds=3)
     assert "over a fifth" in events(lab.api, "NotRepaired")[0]["message"]
     assert lab.aws.terminations == []
 
 
-def test_a_burst_that_fits_a_buffer_waits_for_no_machine(start_lab, start_herd):
+def test_a_burst_that_fits_a_buffer_waits_for_no_machine(start_lab, start_services):
     lab = start_lab([group("general", target_size=0)], boot_time=8)
     api = lab.api
     template = {"metadata": {"name": "burst"}, "template": pod_template("burst", cpu="2")}
@@ -159,9 +161,9 @@ def test_a_burst_that_fits_a_buffer_waits_for_no_machine(start_lab, start_herd):
         "capacity_buffer_controller_enabled": True,
         "capacity_buffer_pod_injection_enabled": True,
     }
-    herd = start_herd(lab, **flags)
+    services = start_services(lab, **flags)
     wait_for(lambda: sum(map(is_ready, nodes_of(api).values())) == 2, "the spare nodes")
-    herd.plan_for("disrupt", seconds=3)
+    services.plan_for("disrupt", seconds=3)
     spare = set(nodes_of(api))
     assert api.get("/api/v1/pods")["items"] == []
 
@@ -177,13 +179,13 @@ def test_a_burst_that_fits_a_buffer_waits_for_no_machine(start_lab, start_herd):
     assert event["involvedObject"]["name"] == "missing"
 
 
-def test_a_new_daemon_set_gets_room_on_full_nodes(start_lab, start_herd):
+def test_a_new_daemon_set_gets_room_on_full_nodes(start_lab, start_services):
     lab = start_lab([group("general", target_size=2)])
     api = lab.api
     deploy(api, "web", 7, cpu="1")
     create_pod(api, "bare", cpu="1")
     wait_for(lambda: len(serving(api, "web") + serving(api, "bare")) == 8, "the pods")
-    start_herd(lab, make_room_for_daemonsets=True, scale_down_enabled=False)
+    start_services(lab, make_room_for_daemonsets=True, scale_down_enabled=False)
     create_workload(api, "daemonsets", "agent", None, pod_template("agent", cpu="500m"))
 
     def all_run():

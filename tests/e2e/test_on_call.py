@@ -21,9 +21,9 @@ from nodeherd_lab.lab import Lab
 from nodeherd_lab.workloads import create_workload, pod_template, pods_of, ready_pods, scale
 from tests.support import resque
 from tests.support.cycling import create_node_group, requests_of
-from tests.support.herd import Herd
 from tests.support.prometheus import MONITORING, fetch, prometheus, samples_at, status_at, total
 from tests.support.records import group
+from tests.support.services import Services
 from tests.support.slack import MALLORY, MockSlack, words_of
 from tests.support.waiting import wait_for
 
@@ -45,23 +45,28 @@ def site(tmp_path_factory):
     with ExitStack() as stack:
         slack = stack.enter_context(closing(MockSlack()))
         lab = stack.enter_context(Lab(tmp_path_factory.mktemp("lab"), GROUPS, 0.5))
-        herd = stack.enter_context(closing(Herd(lab, {})))
+        services = stack.enter_context(closing(Services(lab, {})))
         # A Redis with no password takes any.
         redis_url = lab.redis_url.replace("//", f"//default:{SECRET}@")
         resque_url = redis_url.removesuffix("/0") + "/1"
         urls = {"redis_url": redis_url, "resque_url": resque_url}
-        herd.start("all", env=slack.env, pod_namespace="default", **urls)
-        wait_for(lambda: len(herd.logged("serving health")) > len(SERVICES), "the services")
+        services.start("all", env=slack.env, pod_namespace="default", **urls)
+        wait_for(lambda: len(services.logged("serving health")) > len(SERVICES), "the services")
         addresses = {
-            one["service"]: f"{HOST}:{one['port']}" for one in herd.logged("serving health")
+            one["service"]: f"{HOST}:{one['port']}" for one in services.logged("serving health")
         }
         parent = addresses.pop("all")
         site = SimpleNamespace(
-            slack=slack, lab=lab, herd=herd, parent=parent, addresses=addresses, resque=resque_url
+            slack=slack,
+            lab=lab,
+            services=services,
+            parent=parent,
+            addresses=addresses,
+            resque=resque_url,
         )
         wait_for(lambda: status_at(parent, "/ready") == 200, "all to be ready")
         wait_for(lambda: metric(site, "nodeherd_group_nodes", state="ready"), "the first plan")
-        wait_for(lambda: Memory(herd.store).cursor(), "notices")
+        wait_for(lambda: Memory(services.store).cursor(), "notices")
         yield site
 
 
@@ -196,7 +201,7 @@ def test_prometheus_scrapes_every_service_and_finds_what_rules_and_dashboard_use
     assert len(series) == len(set(series))
     shown = [(task["args"], task["result"]) for task in flower_tasks(site)]
     retiring = [result for _, result in shown if result and ": retire " in result]
-    assert History(site.herd.store).find(retiring[0].partition(": ")[0]).kind is Kind.PLAN
+    assert History(site.services.store).find(retiring[0].partition(": ")[0]).kind is Kind.PLAN
     # Only a task that was slow is shown in spite of its result.
     idle = [result for _, result in shown if result and result.startswith("nothing to do")]
     assert len(idle) < metric(site, "nodeherd_tasks_total") / 20
@@ -218,7 +223,13 @@ def test_no_message_or_page_holds_a_secret(site):
 
     flower = site.lab.env["NODEHERD_FLOWER_ADDRESS"]
     pages = [fetch(flower, path).data for path in ("/", "/broker", "/tasks")]
-    said = (site.slack.replies, site.slack.messages, flower_tasks(site), pages, site.herd.logs())
+    said = (
+        site.slack.replies,
+        site.slack.messages,
+        flower_tasks(site),
+        pages,
+        site.services.logs(),
+    )
     assert SECRET not in str(said)
     scale(site.lab.api, "leaky", 0)
 

@@ -14,9 +14,9 @@ from nodeherd_lab.workloads import create_workload, deploy, pod_template, ready_
 from tests.support import resque
 from tests.support.accounts import NAMESPACE, create_account
 from tests.support.commands import Commands
-from tests.support.herd import ONE_OF_EACH, Herd
 from tests.support.lab_clients import aws_client, nodes_of
 from tests.support.records import group
+from tests.support.services import ONE_OF_EACH, Services
 from tests.support.waiting import wait_for
 
 SECRET = "hunter2-planted"
@@ -48,7 +48,9 @@ class Site:
         self.url = server.url.replace("//", f"//:{SECRET}@")
         self.redis, self.resque = (redis.Redis.from_url(self.url[:-1] + db) for db in "01")
         self.nodeherd = Commands(lab.env | {"NODEHERD_REDIS_URL": self.url})
-        self.herd = Herd(lab, {"dry_run": dry_run, "max_requeues": 0, "sweep_interval": "1s"})
+        self.services = Services(
+            lab, {"dry_run": dry_run, "max_requeues": 0, "sweep_interval": "1s"}
+        )
         self._envs = {}
         for service, needs in NEEDS.items():
             name = f"{service}-dry" if dry_run else service
@@ -60,7 +62,7 @@ class Site:
     def start(self, *services):
         urls = {"NODEHERD_REDIS_URL": self.url, "NODEHERD_RESQUE_URL": self.url[:-1] + "1"}
         for service in services:
-            self.herd.start(service, urls | self._envs.get(service, {}))
+            self.services.start(service, urls | self._envs.get(service, {}))
 
     def entry(self, words, **fields):
         def find():
@@ -90,7 +92,7 @@ class Site:
                 yield value or b""
                 with suppress(zlib.error):
                     yield zlib.decompress(value or b"")
-        yield from (child.log.read_bytes() for child in self.herd.children)
+        yield from (child.log.read_bytes() for child in self.services.children)
         yield from (text.encode() for text in self.nodeherd.printed)
 
 
@@ -101,7 +103,7 @@ def start_site(lab, start_redis):
         def start(dry_run=False):
             server = start_redis("--requirepass", SECRET)
             site = Site(lab, server, dry_run)
-            stack.callback(site.herd.close)
+            stack.callback(site.services.close)
             site.start(*ONE_OF_EACH, "janitor")
             return site
 
@@ -142,7 +144,7 @@ def test_a_dry_run_needs_only_to_read_and_notes_what_another_autoscaler_does(lab
         == 1
     )
     assert resque.dump(site.resque) == stranded
-    assert not [line for line in site.herd.logs() if "forbidden" in str(line).lower()]
+    assert not [line for line in site.services.logs() if "forbidden" in str(line).lower()]
     assert not any(node["spec"].get("unschedulable") for node in nodes_of(lab.api).values())
 
 
@@ -202,7 +204,7 @@ def test_a_day_on_call(lab, start_site, tmp_path):
     site.server.kill()
     assert nodeherd.json("pause", "--reason", "incident")["pauses"][0]["reason"] == "incident"
     for service in ("planner --scope=disrupt", "actuator"):
-        site.herd.running(service).kill()
+        site.services.running(service).kill()
     site.server.start()
     site.start("planner --scope=disrupt", "actuator")
     scale(lab.api, "shop", 0)

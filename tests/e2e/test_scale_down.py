@@ -13,13 +13,13 @@ def is_marked(node):
     return RETIRING_TAINT in taints or RETIREMENT_MARK in node["metadata"].get("annotations", {})
 
 
-def test_ten_light_nodes_shrink_to_three(start_lab, start_herd):
+def test_ten_light_nodes_shrink_to_three(start_lab, start_services):
     lab = start_lab([group("general", cpu=4, target_size=10)])
     create_budget(lab.api, "web", maxUnavailable=2)
     deploy(lab.api, "web", 10, cpu="900m")
     wait_for(lambda: len(ready_pods(lab.api, "web")) == 10, "the pods")
     assert len({pod["spec"]["nodeName"] for pod in pods_of(lab.api, "web")}) == 10
-    start_herd(lab, max_drain_parallelism=3)
+    start_services(lab, max_drain_parallelism=3)
 
     def has_shrunk():
         serving = [
@@ -37,7 +37,7 @@ def test_ten_light_nodes_shrink_to_three(start_lab, start_herd):
     assert told.count("Pod") >= 7
 
 
-def test_what_changes_after_the_decision_leaves_each_node_as_it_was(start_lab, start_herd):
+def test_what_changes_after_the_decision_leaves_each_node_as_it_was(start_lab, start_services):
     lab = start_lab([group("general", cpu=4, target_size=4)])
     empty, cordoned, plain, spare = sorted(nodes_of(lab.api))
     lab.api.patch(f"/api/v1/nodes/{cordoned}", {"spec": {"unschedulable": True}})
@@ -48,18 +48,18 @@ def test_what_changes_after_the_decision_leaves_each_node_as_it_was(start_lab, s
     wait_for(lambda: all(ready_pods(lab.api, f"on-{n}") for n in (cordoned, plain)), "the pods")
 
     # With no actuator, the decisions wait in the ledger.
-    herd = start_herd(
+    services = start_services(
         lab,
         ["watcher", "planner --scope=disrupt"],
         max_drain_parallelism=2,
         max_bulk_soft_taint_count=0,
         max_pod_eviction_time="2s",
     )
-    wait_for(lambda: len(herd.open_actions(Retire)) == 3, "three decisions to retire")
+    wait_for(lambda: len(services.open_actions(Retire)) == 3, "three decisions to retire")
     create_pod(lab.api, "late", nodeName=empty, annotations={AUTOSCALER + "safe-to-evict": "false"})
     for node in (cordoned, plain):
         create_budget(lab.api, f"on-{node}", minAvailable=1)
-    herd.start("actuator")
+    services.start("actuator")
 
     wait_for(lambda: len(events(lab.api, "ScaleDownFailed")) == 3, "all three to be undone")
     why = {e["involvedObject"]["name"]: e["message"] for e in events(lab.api, "ScaleDownFailed")}
@@ -73,26 +73,28 @@ def test_what_changes_after_the_decision_leaves_each_node_as_it_was(start_lab, s
 
 
 def test_nothing_goes_while_the_watcher_is_stopped_or_half_the_nodes_are_unready(
-    start_lab, start_herd
+    start_lab, start_services
 ):
     lab = start_lab([group("general", target_size=8)])
-    herd = start_herd(lab, ["watcher", "actuator"], max_mirror_age="3s")
-    wait_for(lambda: len(herd.logged("epoch")) and len(lab.aws.calls) > 4, "the watcher to publish")
-    herd.running("watcher").stop()
+    services = start_services(lab, ["watcher", "actuator"], max_mirror_age="3s")
+    wait_for(
+        lambda: len(services.logged("epoch")) and len(lab.aws.calls) > 4, "the watcher to publish"
+    )
+    services.running("watcher").stop()
     stopped_at = time.time()
     wait_for(lambda: time.time() > stopped_at + 3, "the mirror to go stale")
-    herd.start("planner --scope=disrupt")
-    herd.plan_for("disrupt", seconds=3)
-    assert not herd.logged("retire")
+    services.start("planner --scope=disrupt")
+    services.plan_for("disrupt", seconds=3)
+    assert not services.logged("retire")
 
     sick = lab.datacenter.machines()[:4]
     for machine in sick:
         machine.healthy = False
     wait_for(lambda: ready_nodes(lab) == 4, "half the nodes to be unready")
-    herd.start("watcher")
-    wait_for(lambda: herd.fresh_at() > stopped_at + 3, "the mirror to be fresh")
-    herd.plan_for("disrupt", seconds=3)
-    assert not herd.logged("retire")
+    services.start("watcher")
+    wait_for(lambda: services.fresh_at() > stopped_at + 3, "the mirror to be fresh")
+    services.plan_for("disrupt", seconds=3)
+    assert not services.logged("retire")
     assert lab.aws.terminations == []
 
     for machine in sick:

@@ -9,8 +9,8 @@ import urllib3
 from nodeherd.store.queues import QUEUES
 from nodeherd.store.store import key_prefix
 from nodeherd_lab.workloads import deploy, events, ready_pods
-from tests.support.herd import ONE_OF_EACH
 from tests.support.records import group
+from tests.support.services import ONE_OF_EACH
 from tests.support.waiting import wait_for
 
 GROUPS = [group("general", cpu=4)]
@@ -22,9 +22,9 @@ def forty_pods_run_on_ten_nodes(lab):
     assert lab.aws.desired("general") == 10
 
 
-def test_a_burst_buys_exactly_what_it_needs_and_says_so(start_lab, start_herd):
+def test_a_burst_buys_exactly_what_it_needs_and_says_so(start_lab, start_services):
     lab = start_lab(GROUPS)
-    herd = start_herd(lab, ["all"], scale_down_enabled=False)
+    services = start_services(lab, ["all"], scale_down_enabled=False)
     deploy(lab.api, "web", 40, cpu="1")
     deploy(lab.api, "giant", 1, cpu="6")
 
@@ -35,23 +35,25 @@ def test_a_burst_buys_exactly_what_it_needs_and_says_so(start_lab, start_herd):
     assert "needs 6 CPU, a new node has 4" in refusal["message"]
     assert lab.aws.desired("general") == 10
 
-    decision = herd.logged("grew general")[0]["decision"]
-    services = {line["service"] for line in herd.logs() if line.get("decision") == decision}
-    assert services >= {"planner-grow", "actuator"}
+    decision = services.logged("grew general")[0]["decision"]
+    loggers = {line["service"] for line in services.logs() if line.get("decision") == decision}
+    assert loggers >= {"planner-grow", "actuator"}
 
     flower = f"http://{lab.env['NODEHERD_FLOWER_ADDRESS']}"
     queues = urllib3.request("GET", f"{flower}/broker", retries=20).data.decode()
     assert all(queue in queues for queue in QUEUES)
 
-    herd.children[0].process.terminate()
-    assert herd.children[0].process.wait(timeout=60) == 0
+    services.children[0].process.terminate()
+    assert services.children[0].process.wait(timeout=60) == 0
 
 
 @pytest.mark.soak
-def test_two_of_each_service_buy_the_same_with_every_task_delivered_twice(start_lab, start_herd):
+def test_two_of_each_service_buy_the_same_with_every_task_delivered_twice(
+    start_lab, start_services
+):
     lab = start_lab(GROUPS)
     with doubled_tasks(lab.redis) as doubled:
-        start_herd(
+        start_services(
             lab, [*ONE_OF_EACH, "planner --scope=grow", "actuator"], scale_down_enabled=False
         )
         wait_for(lambda: consumers(lab.redis) >= 5, "every worker")
@@ -60,9 +62,9 @@ def test_two_of_each_service_buy_the_same_with_every_task_delivered_twice(start_
     assert {"nodeherd.plan", "nodeherd.step"} <= set(doubled)
 
 
-def test_a_wipe_while_machines_boot_buys_nothing_more(start_lab, start_herd):
+def test_a_wipe_while_machines_boot_buys_nothing_more(start_lab, start_services):
     lab = start_lab(GROUPS, boot_time=3600)
-    herd = start_herd(lab, scale_down_enabled=False)
+    services = start_services(lab, scale_down_enabled=False)
     deploy(lab.api, "web", 40, cpu="1")
     wait_for(lambda: lab.aws.desired("general") == 10, "the purchase")
 
@@ -70,7 +72,7 @@ def test_a_wipe_while_machines_boot_buys_nothing_more(start_lab, start_herd):
     # This pod's Event shows that the new epoch has planned, with the forty still pending.
     deploy(lab.api, "giant", 1, cpu="6")
     wait_for(lambda: events(lab.api, "NotTriggerScaleUp"), "a plan in the new epoch")
-    assert len(herd.logged("epoch")) >= 2
+    assert len(services.logged("epoch")) >= 2
     for machine in lab.datacenter.machines():
         machine.running_at = machine.ready_at = lab.datacenter.clock()
 

@@ -12,6 +12,7 @@ from nodeherd.kube.cycling.kinds import REQUESTS
 from nodeherd.model.errors import Conflict
 from nodeherd_lab.workloads import PODS, pod_template, ready_pods, scale
 from tests.faults import promises
+from tests.faults.cluster_watch import app_of
 from tests.faults.rig import (
     DEAR,
     GROUP,
@@ -21,7 +22,6 @@ from tests.faults.rig import (
     PATIENCE,
     THRIFTY,
 )
-from tests.faults.witness import app_of
 from tests.support.cycling import create_request, requests_of, status_of
 from tests.support.resque import add_worker, failure, job, queued
 from tests.support.waiting import wait_for, wait_until_none
@@ -95,7 +95,7 @@ class Activity:
     @contextmanager
     def at(self, moment):
         """Begins, and runs the block at that moment."""
-        self.rig.witness.forget_the_past()
+        self.rig.watch.forget_the_past()
         self.began_at = time.time()
         self.old = self.rig.aws.machines(self.group)
         with self._reaching(moment):
@@ -110,7 +110,7 @@ class Activity:
             self.begin()
             signs = {
                 Moment.BOOT: self.new_machines,
-                Moment.TAINT: lambda: self.rig.witness.retiring[-1],
+                Moment.TAINT: lambda: self.rig.watch.retiring[-1],
                 Moment.DRAIN: self._is_evicting,
             }
             wait_for(signs[moment], f"the {moment}", PATIENCE)
@@ -125,7 +125,7 @@ class Activity:
 
     def breaches(self):
         """What no waiting can mend."""
-        aws, witness, since = self.rig.aws, self.rig.witness, self.began_at
+        aws, watch, since = self.rig.aws, self.rig.watch, self.began_at
         machines = aws.datacenter.machines(terminated=True)
         ours = [machine for machine in machines if machine.group == GROUP]
         by_hand = self.added_by_hand + self.taken_by_hand
@@ -133,9 +133,9 @@ class Activity:
         yield from promises.pods_killed(set(aws.terminations) - set(self.rig.ended_by_hand))
         if self.evicts:
             floor = PEAK - MOST_UNAVAILABLE - self.taken_by_hand
-            yield from promises.pod_budgets_passed(witness.serving, {self.evicts: floor})
-        yield from promises.pod_budgets_passed(witness.serving, {"huge": 1})
-        yield from promises.node_budget_passed(witness.retiring, MOST_RETIRING)
+            yield from promises.pod_budgets_passed(watch.serving, {self.evicts: floor})
+        yield from promises.pod_budgets_passed(watch.serving, {"huge": 1})
+        yield from promises.node_budget_passed(watch.retiring, MOST_RETIRING)
         yield from promises.size_limit_passed(ours, since, 1, PEAK + self.surge + by_hand, "nodes")
         yield from promises.size_limit_passed(machines, since, 0, MOST_GIB, "GiB", _gib)
         yield from promises.bought_twice(machines, since, self.purchases + by_hand)
@@ -172,7 +172,7 @@ class Activity:
     def _is_evicting(self):
         return any(
             app_of(pod) == self.evicts and "deletionTimestamp" in pod["metadata"]
-            for pod in self.rig.witness.pods()
+            for pod in self.rig.watch.pods()
         )
 
 

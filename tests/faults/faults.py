@@ -16,8 +16,8 @@ from nodeherd.model.keys import RETIRING_TAINT, WATCHER_LEASE
 from nodeherd.store.locks import LOCK_SECONDS
 from nodeherd_lab.faults import ALWAYS
 from tests.faults.activities import CALLS, Moment
+from tests.faults.cluster_watch import taints_of
 from tests.faults.rig import GROUP, PATIENCE
-from tests.faults.witness import taints_of
 from tests.support.lab_clients import nodes_of
 from tests.support.waiting import wait_for
 
@@ -146,11 +146,13 @@ def expire_watches(activity):
         return b"watch=true" in connection.last_request and is_open
 
     rig = activity.rig
-    relists = len(rig.herd.logged("listing again"))
+    relists = len(rig.services.logged("listing again"))
     last_chunks = b"%x\r\n%s\r\n0\r\n\r\n" % (len(event), event)
     rig.relays["the API server"].end(is_between_events, last_chunks)
     yield
-    wait_for(lambda: len(rig.herd.logged("listing again")) > relists, "the watcher to list again")
+    wait_for(
+        lambda: len(rig.services.logged("listing again")) > relists, "the watcher to list again"
+    )
     yield
 
 

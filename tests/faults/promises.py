@@ -9,7 +9,7 @@ from nodeherd.kube.cycling.kinds import STATUSES
 from nodeherd.model.cycling import CYCLOPS
 from nodeherd.model.keys import PROTECTED_INSTANCES_CONFIG
 from nodeherd_lab.workloads import is_ready, pods_of
-from tests.faults.witness import is_serving, taints_of
+from tests.faults.cluster_watch import is_serving, taints_of
 from tests.support.cycling import requests_of
 from tests.support.lab_clients import find, nodes_of
 from tests.support.resque import queued

@@ -14,13 +14,13 @@ from nodeherd_lab.lab import Lab
 from nodeherd_lab.redis_server import RedisServer
 from nodeherd_lab.server import Resources
 from nodeherd_lab.workloads import create_workload, pod_template
-from tests.faults.witness import Witness
+from tests.faults.cluster_watch import ClusterWatch
 from tests.support.commands import Commands
-from tests.support.herd import ONE_OF_EACH, Herd
 from tests.support.lab_clients import create_budget
 from tests.support.records import group
 from tests.support.redis_servers import SentinelPair
 from tests.support.relay import relay_to
+from tests.support.services import ONE_OF_EACH, Services
 from tests.support.waiting import wait_until_none
 
 GROUP = "general"
@@ -71,11 +71,11 @@ class Rig(Resources):
         self.api, self.aws = lab.api, lab.aws
         self.calm_the_cloud()
         self._create_workloads()
-        self.witness = self.enter_context(Witness(lab.api))
+        self.watch = self.enter_context(ClusterWatch(lab.api))
         self.resque_server = self.enter_context(RedisServer(self._subfolder("resque")))
         self._open_relays()
-        self.herd = Herd(lab, FLAGS)
-        self.callback(self.herd.close)
+        self.services = Services(lab, FLAGS)
+        self.callback(self.services.close)
 
     def arrange(self, sentinel=False, release=None, **flags):
         """Starts the services, unless they run in this arrangement already.
@@ -134,7 +134,7 @@ class Rig(Resources):
             "NODEHERD_RESQUE_URL": f"{resque}/1",
             "NODEHERD_ADDRESS": f"{HOST}:{port}",
         }
-        child = self.herd.start(service, env | self._release, **self._arrangement[1])
+        child = self.services.start(service, env | self._release, **self._arrangement[1])
         self._ports[child] = port
         return child
 

@@ -47,5 +47,5 @@ def aim(fault, activity, moment):
 @pytest.mark.parametrize(("fault", "activity", "moment"), list(cases()))
 def test_no_promise_breaks(rig, fault, activity, moment, record_property):
     assert any(aim(fault, activity(rig), moment) for _ in range(_TRIES)), "it always came too late"
-    assert not [line for line in rig.herd.logs() if "exception" in line]
+    assert not [line for line in rig.services.logs() if "exception" in line]
     record_property("fault hit", activity.name)

@@ -12,8 +12,8 @@ from nodeherd_lab.aws import SimulatedAws
 from nodeherd_lab.workloads import PODS, pod_template
 from tests.faults import promises
 from tests.faults.activities import Cycle, Moment
+from tests.faults.cluster_watch import NODES, ClusterWatch
 from tests.faults.rig import PATIENCE
-from tests.faults.witness import NODES, Witness
 from tests.support.clouds import Clock
 from tests.support.cycling import create_request
 from tests.support.records import group
@@ -93,12 +93,12 @@ def test_a_second_purchase_even_if_it_is_given_back(aws, sizes, twice):
 
 def test_budgets_that_are_passed_for_an_instant(api, undo):
     run_pod(api, undo, "web")
-    witness = undo.enter_context(Witness(api))
-    (retiring,) = witness.retiring
+    watch = undo.enter_context(ClusterWatch(api))
+    (retiring,) = watch.retiring
 
     def breaches():
-        pods = promises.pod_budgets_passed(witness.serving, {"web": 1})
-        return [*pods, *promises.node_budget_passed(witness.retiring, retiring)]
+        pods = promises.pod_budgets_passed(watch.serving, {"web": 1})
+        return [*pods, *promises.node_budget_passed(watch.retiring, retiring)]
 
     assert not breaches()
     api.request("DELETE", f"{PODS}/web")

@@ -60,4 +60,4 @@ def test_the_other_release_takes_over(rig, releases, kind, moment, step):
     assert recorded <= history_ids(rig, after)
     services = ask(rig, after, "status")["services"]
     assert wanted in {one["release"] for one in services if one["state"] == "running"}
-    assert not [line for line in rig.herd.logs() if "exception" in line]
+    assert not [line for line in rig.services.logs() if "exception" in line]

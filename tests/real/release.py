@@ -7,7 +7,7 @@ from tests.real.node import ON_THE_REAL_NODE
 from tests.support.chart import CHART, COMPONENT, FLOWER, JANITOR, NAMESPACE, helm, run_tool
 from tests.support.commands import Commands
 from tests.support.deployed import NO_CLOUD
-from tests.support.herd import QUICK
+from tests.support.services import QUICK
 from tests.support.waiting import wait_until_none
 
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"

@@ -27,7 +27,7 @@ def is_serving(pod):
     return pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
 
 
-class Witness(Resources):
+class ClusterWatch(Resources):
     def __init__(self, api):
         super().__init__()
         self._api = api
@@ -42,7 +42,7 @@ class Witness(Resources):
         for path in (NODES, PODS):
             # Not waited for: a watch ends only with its next event.
             threading.Thread(target=self._follow, args=(path,), daemon=True).start()
-        wait_for(lambda: self.retiring and self.serving, "the witness's lists")
+        wait_for(lambda: self.retiring and self.serving, "the watch's lists")
 
     def forget_the_past(self):
         with self._lock:

@@ -31,7 +31,7 @@ QUICK = {
 ONE_OF_EACH = ("watcher", "planner --scope=grow", "planner --scope=disrupt", "actuator")
 
 
-class Herd:
+class Services:
     def __init__(self, lab, flags):
         self.lab = lab
         self.flags = QUICK | flags
@@ -98,15 +98,15 @@ class Herd:
 
 
 @pytest.fixture
-def start_herd(start_lab):
-    """`start_herd(lab, services=ONE_OF_EACH, **flags)`. Depends on the lab so as to stop first."""
+def start_services(start_lab):
+    """`start_services(lab, names=ONE_OF_EACH, **flags)`. Depends on the lab so as to stop first."""
     with ExitStack() as stack:
 
-        def start(lab, services=ONE_OF_EACH, **flags):
-            herd = Herd(lab, flags)
-            stack.callback(herd.close)
-            for service in services:
-                herd.start(service)
-            return herd
+        def start(lab, names=ONE_OF_EACH, **flags):
+            services = Services(lab, flags)
+            stack.callback(services.close)
+            for name in names:
+                services.start(name)
+            return services
 
         yield start
