@@ -19,7 +19,14 @@ from tests.support.bursts import (
     resized,
     running_pods,
 )
-from tests.support.contenders import FIELD, Nodeherd, for_each, running, total_megabytes
+from tests.support.contenders import (
+    FIELD,
+    PACKING_AUTOSCALER,
+    Nodeherd,
+    for_each,
+    running,
+    total_megabytes,
+)
 from tests.support.meter import metering
 from tests.support.traces import Simulated, csv_of, rows_following
 
@@ -83,7 +90,7 @@ def side_by_side(levels, simulated, real):
     }
 
 
-@for_each(*FIELD)
+@for_each(*FIELD, PACKING_AUTOSCALER)
 @pytest.mark.parametrize("case", chosen(KNOWN))
 def test_levels(case, contender, start_lab, tmp_path, figure):
     groups, levels = priced_groups(), levels_of(case, tmp_path)
