@@ -43,7 +43,9 @@ def test_the_documented_users_suffice_before_and_after_a_failover(
             wait_for(lambda: status_at(address, "/ready") == 200, "every service to be ready")
             wait_for(lambda: f"ready nodes: {pods}" in words_of(slack.ask("status")), "chat")
             assert fetch(flower, "/broker").status == 200
-            assert len(fetch(flower, "/workers?json=1&refresh=1").json()["data"]) == 4
+            # Flower learns of a worker that started before it only from the next heartbeat.
+            workers = "/workers?json=1&refresh=1"
+            wait_for(lambda: len(fetch(flower, workers).json()["data"]) == 4, "Flower's workers")
             plan = nodeherd.json("history", "--kind=plan")[0]
             assert nodeherd.json("replay", plan["id"])["same"]
             findings = nodeherd.json("doctor", status=None)["findings"]
