@@ -30,6 +30,7 @@ _FLAGS = (
     "--scale-down-delay-after-add=5s",
     "--scale-down-delay-after-failure=5s",
     "--scale-down-unneeded-time=3s",
+    "--unremovable-node-recheck-timeout=3s",
     "--scale-down-utilization-threshold=0.7",
     "--node-delete-delay-after-taint=500ms",
     "--max-drain-parallelism=4",
