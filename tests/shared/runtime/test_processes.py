@@ -55,7 +55,8 @@ with until_stopped():
     print([child.process.wait() for child in ended], flush=True)
     children = [Child(name, sleep) for name in ("first", "second")]
     try:
-        time.sleep(600)
+        # The parent reports too, or the signal could come before it is ready to stop the forks.
+        sleep()
     finally:
         stop_all(children)
         print([child.process.returncode for child in children])
@@ -68,12 +69,12 @@ with until_stopped():
 )
 def test_forks_have_their_own_names_and_statuses_and_end_with_the_parent(number, said):
     with subprocess.Popen([sys.executable, "-c", FORKING], stdout=subprocess.PIPE) as parent:
-        lines = [parent.stdout.readline() for _ in range(3)]
+        lines = [parent.stdout.readline() for _ in range(4)]
         descendants = psutil.Process(parent.pid).children(recursive=True)
         names = {process.name() for process in descendants}
         parent.send_signal(number)
         assert parent.stdout.read() == said
-    assert lines == [b"[0, 2, 1]\n", b"started\n", b"started\n"]
+    assert lines == [b"[0, 2, 1]\n", *[b"started\n"] * 3]
     assert {"first", "second"} <= names
     wait_for(lambda: not any(map(is_alive, descendants)), "the descendants to end")
 
