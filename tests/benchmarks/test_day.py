@@ -1,23 +1,16 @@
 """A day of rises and falls, in which an hour lasts twenty seconds."""
 
 import math
-import os
-import signal
-import subprocess
 import time
-from contextlib import contextmanager
 
 import pytest
 
-from nodeherd_cli.supervisor import NODEHERD
 from nodeherd_lab.workloads import scale
 from tests.support.bursts import (
     CASES,
-    apply,
     burst_of,
-    daemon_sets,
+    deploy_idle,
     priced_groups,
-    resized,
     seeded_deployments,
 )
 from tests.support.contenders import (
@@ -29,7 +22,7 @@ from tests.support.contenders import (
     running,
 )
 from tests.support.meter import metering
-from tests.support.traces import Simulated
+from tests.support.traces import Simulated, recording
 
 pytestmark = pytest.mark.bench
 
@@ -47,13 +40,6 @@ def replicas(deployment, number, hour):
     return round(deployment["spec"]["replicas"] * (0.2 + 0.8 * wave))
 
 
-def idle_lab(start_lab, groups, deployments):
-    lab = start_lab(groups, BOOT_TIME)
-    for workload in daemon_sets() + [resized(one, 0) for one in deployments]:
-        apply(lab, workload)
-    return lab
-
-
 def play_a_day(lab, deployments, seconds_an_hour):
     """Returns when it began."""
     began = time.time()
@@ -67,7 +53,8 @@ def play_a_day(lab, deployments, seconds_an_hour):
 @for_each(RECOMMENDED, FASTEST_AUTOSCALER)
 def test_a_day(contender, start_lab, figure):
     groups, deployments = priced_groups(), seeded_deployments("day")
-    lab = idle_lab(start_lab, groups, deployments)
+    lab = start_lab(groups, BOOT_TIME)
+    deploy_idle(lab, deployments)
     is_ours = contender is RECOMMENDED
     flags = [SHORT_SCAN, SHORT_TAINT, *([SHORT_LAG] if is_ours else [])]
     with running(contender, lab, *flags, wait=WAIT), metering(lab, groups) as meter:
@@ -79,24 +66,11 @@ def test_a_day(contender, start_lab, figure):
         )
 
 
-@contextmanager
-def recording(lab, trace):
-    command = [*NODEHERD, "record", "--trace", trace]
-    with subprocess.Popen(command, env=os.environ | lab.env, stderr=subprocess.PIPE) as recorder:
-        try:
-            # It speaks first once it has listed the cluster.
-            recorder.stderr.readline()
-            yield
-        finally:
-            recorder.send_signal(signal.SIGINT)
-            recorder.communicate()
-    assert recorder.returncode == 0
-
-
 def test_a_recorded_day(start_lab, tmp_path, figure):
     """Sets what the lab's meter counts beside a simulation of the same day."""
     groups, deployments = priced_groups(), burst_of("small", tmp_path).deployments
-    lab, trace = idle_lab(start_lab, groups, deployments), tmp_path / "day.jsonl"
+    lab, trace = start_lab(groups, BOOT_TIME), tmp_path / "day.jsonl"
+    deploy_idle(lab, deployments)
     flags, hour, wait = [SHORT_TAINT, SHORT_LAG], 8, 2
     with (
         running(OURS, lab, SHORT_SCAN, *flags, wait=wait),

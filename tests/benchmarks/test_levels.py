@@ -11,12 +11,10 @@ from nodeherd_lab.workloads import scale
 from tests.support.bursts import (
     CASES,
     KNOWN,
-    apply,
     chosen,
-    daemon_sets,
+    deploy_idle,
     levels_of,
     priced_groups,
-    resized,
     running_pods,
 )
 from tests.support.contenders import (
@@ -95,8 +93,7 @@ def side_by_side(levels, simulated, real):
 def test_levels(case, contender, start_lab, tmp_path, figure):
     groups, levels = priced_groups(), levels_of(case, tmp_path)
     lab = start_lab(groups, BOOT_TIME)
-    for workload in daemon_sets() + [resized(one, 0) for one in levels[0].deployments]:
-        apply(lab, workload)
+    deploy_idle(lab, levels[0].deployments)
     costs, lengths = [], []
     with running(contender, lab, wait=WAIT, drains=DRAINS) as child, metering(lab, groups) as meter:
         for level in levels:

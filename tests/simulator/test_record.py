@@ -1,8 +1,6 @@
 """`nodeherd record`, and `nodeherd simulate` of what it wrote."""
 
 import math
-import os
-import signal
 import subprocess
 
 import msgspec
@@ -19,7 +17,7 @@ from nodeherd_simulator.recording import TRACE_KIND, Entry, Header, read_recordi
 from tests.support import manifests
 from tests.support.commands import Commands
 from tests.support.records import NOW, flatten, group, node, pod
-from tests.support.traces import Simulated
+from tests.support.traces import Simulated, recording
 from tests.support.waiting import wait_for
 
 
@@ -54,16 +52,10 @@ def test_a_cluster_is_recorded_until_ctrl_c_and_then_simulated(start_lab, tmp_pa
     def recorded():
         return read_recording(trace.read_text(), "trace")
 
-    command = [*NODEHERD, "record", "--trace", trace]
-    env = os.environ | {"KUBECONFIG": str(lab.kubeconfig)}
-    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as recorder:
-        try:
-            assert " on 3 nodes" in recorder.stderr.readline()
-            scale(lab.api, "web", 2)
-            wait_for(lambda: sum(bool(one.ran_on) for one in recorded().pods) == 2, "the second")
-        finally:
-            recorder.send_signal(signal.SIGINT)
-    assert recorder.returncode == 0
+    with recording(lab, trace) as first_words:
+        assert " on 3 nodes" in first_words
+        scale(lab.api, "web", 2)
+        wait_for(lambda: sum(bool(one.ran_on) for one in recorded().pods) == 2, "the second")
     assert "hunter2" not in trace.read_text()
     assert recorded().budgets["default/web"].min_available == "50%"
     assert "default/agent" in {record.key for record in recorded().objects}
@@ -74,7 +66,7 @@ def test_a_cluster_is_recorded_until_ctrl_c_and_then_simulated(start_lab, tmp_pa
     assert len({stay["machine"] for stay in run.stays}) == len(run.machines) == 2
     assert run.answer["recorded"] == {"bill": 0.6, "nodeHours": 3}
 
-    commands, kept = Commands(env), trace.read_text()
+    commands, kept = Commands({"KUBECONFIG": str(lab.kubeconfig)}), trace.read_text()
     assert "File exists" in commands.text("record", "--trace", trace, status=2)
     assert trace.read_text() == kept
 

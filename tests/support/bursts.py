@@ -96,6 +96,12 @@ def apply(lab, workload):
     create_workload(lab.api, plural, name, spec.get("replicas"), spec["template"])
 
 
+def deploy_idle(lab, deployments):
+    """With the DaemonSets, and with no replicas yet."""
+    for workload in daemon_sets() + [resized(one, 0) for one in deployments]:
+        apply(lab, workload)
+
+
 def running_pods(lab):
     """Of the Deployments, as the machines see it, which costs the API server nothing."""
     return sum("/app-" in pod for machine in lab.cloud.machines() for pod in list(machine.pods))

@@ -1,8 +1,13 @@
-"""Traces as rows of CSV, and `nodeherd simulate` on them."""
+"""Traces, as rows of CSV or from `nodeherd record`, and `nodeherd simulate` on them."""
 
 import json
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
 from typing import NamedTuple
 
+from nodeherd_cli.supervisor import NODEHERD
 from tests.support.commands import Commands
 from tests.support.manifests import group, save
 
@@ -51,6 +56,20 @@ def file_flags(folder, rows, groups=None, objects=()):
     groups = save(folder / "groups.yaml", {"groups": [group()] if groups is None else groups})
     flags = ["--trace", folder / "trace.csv", "--groups", groups]
     return [*flags, "-f", save(folder / "objects.yaml", *objects)] if objects else flags
+
+
+@contextmanager
+def recording(lab, trace):
+    """Yields what the recorder says once it has listed the cluster, and ends it with Ctrl-C."""
+    command = [*NODEHERD, "record", "--trace", trace]
+    env = os.environ | {"KUBECONFIG": str(lab.kubeconfig)}
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as recorder:
+        try:
+            yield recorder.stderr.readline()
+        finally:
+            recorder.send_signal(signal.SIGINT)
+            recorder.communicate()
+    assert recorder.returncode == 0
 
 
 class Simulated:
