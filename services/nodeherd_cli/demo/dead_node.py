@@ -19,9 +19,10 @@ def dead_node(stage: Stage) -> None:
     stage.say("Kubernetes would wait five minutes to move them. --repair-after is on.")
     began = time.monotonic()
     _fall_silent(stage, dead)
-    stage.until(lambda: all_run(lab.api, but_not_on=dead), "its pods to run elsewhere")
+    subject = f"node/{dead}"
+    stage.until(lambda: all_run(lab.api, but_not_on=dead), "its pods to run elsewhere", subject)
     took = time.monotonic() - began
-    stage.until(lambda: dead not in _machines(stage), "its machine to end")
+    stage.until(lambda: dead not in _machines(stage), "its machine to end", subject)
     stage.expect(
         any(ending.machine.name == dead for ending in lab.datacenter.terminations[ended:]),
         f"Its pods run on a healthy node after {took:.0f}s, and its machine is terminated.",

@@ -2,17 +2,14 @@
 
 from nodeherd.model.history import Kind
 from nodeherd.operations.history import history
-from nodeherd.operations.installation import Installation
 from nodeherd.operations.replay import replay
 from nodeherd.operations.why import why
-from nodeherd.runtime.settings import ServiceSettings
 from nodeherd_cli.demo.stage import Stage
-from nodeherd_lab.directory import CLUSTER_NAME
 
 
 def hindsight(stage: Stage) -> None:
     """Someone asks what happened"""
-    nodeherd = Installation.connect(ServiceSettings(CLUSTER_NAME, stage.lab.redis_url))
+    nodeherd = stage.nodeherd
     subject = f"node/{stage.lab.datacenter.terminations[0].machine.name}"
     stage.say(f"$ nodeherd why {subject}")
     stage.until(lambda: why(nodeherd, subject).outcome == "removed", "its removal to be recorded")

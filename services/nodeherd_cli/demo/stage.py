@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from rich.console import Console
@@ -12,9 +13,13 @@ from rich.padding import Padding
 from rich.text import Text
 
 from nodeherd.model.errors import Refused
+from nodeherd.operations.installation import Installation
+from nodeherd.operations.why import why
 from nodeherd.runtime.processes import Child
+from nodeherd.runtime.settings import ServiceSettings
 from nodeherd_cli.demo.board import Board
 from nodeherd_cli.supervisor import NODEHERD
+from nodeherd_lab.directory import CLUSTER_NAME
 from nodeherd_lab.lab import Lab
 
 T = TypeVar("T")
@@ -35,6 +40,10 @@ class Stage:
     # The services under way. A step fails at once if one of them ends.
     running: list[Child] = field(default_factory=list)
 
+    @cached_property
+    def nodeherd(self) -> Installation:
+        return Installation.connect(ServiceSettings(CLUSTER_NAME, self.lab.redis_url))
+
     def say(self, text: str) -> None:
         self.console.print(Padding(Text(text), (0, 0, 0, 2), expand=False))
 
@@ -48,8 +57,11 @@ class Stage:
             Padding(Text.assemble(("ok ", "green"), claim), (0, 0, 0, 2), expand=False)
         )
 
-    def until(self, condition: Callable[[], T | None], what: str) -> T:
-        """Keeps the table live while it waits. Returns the condition's first true value."""
+    def until(self, condition: Callable[[], T | None], what: str, subject: str = "") -> T:
+        """Keeps the table live while it waits. Returns the condition's first true value.
+
+        If it gives up, it quotes what `nodeherd why` says of the subject.
+        """
         deadline = time.monotonic() + _PATIENCE
         with Live(console=self.console, auto_refresh=False, transient=True) as live:
             while not (value := condition()):
@@ -57,7 +69,8 @@ class Stage:
                 for child in self.running:
                     child.check()
                 if time.monotonic() > deadline:
-                    raise StoryFailed(f"gave up waiting for {what}")
+                    cause = subject and f". {subject}: {why(self.nodeherd, subject).message}"
+                    raise StoryFailed(f"gave up waiting for {what}{cause}")
                 if self.console.is_terminal:
                     table = self.board.table(f"waiting for {what}")
                     live.update(Padding(table, (1, 0, 0, 2)), refresh=True)
