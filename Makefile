@@ -20,8 +20,12 @@ format: $(INSTALLED)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+# These few take most of the time, so each gets a process of its own, and its figures are shown.
+LONGEST := tests/simulation tests/versions
+
 soak: $(INSTALLED)
-	$(BIN)/pytest -m soak -s --timeout 0
+	$(BIN)/pytest -m soak --timeout 1500 --numprocesses 4 $(addprefix --ignore=,$(LONGEST))
+	$(BIN)/pytest -m soak --timeout 0 --numprocesses 3 -rfEP $(LONGEST)
 
 real: $(INSTALLED)
 	$(BIN)/python -m tests.real -k '$(TESTS)'

@@ -1,6 +1,7 @@
 """For each guarantee: the histories that it applies to, and those in which no excuse ended it."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 
 from tests.simulation.endings import EVENTUALLY, FIRST_SIZE, ONE_EACH, REQUESTS_SUCCEED, only_cycles
 from tests.simulation.moves import Option
@@ -48,11 +49,20 @@ APPLIES = dict.fromkeys(EVENTUALLY, _always) | {
 }
 
 
+@dataclass
 class Shares:
-    def __init__(self):
-        self.applied = Counter()
-        self.checked = Counter()
-        self.requests = self.excused = 0
+    applied: Counter = field(default_factory=Counter)
+    checked: Counter = field(default_factory=Counter)
+    requests: int = 0
+    excused: int = 0
+
+    def __add__(self, other):
+        return Shares(
+            self.applied + other.applied,
+            self.checked + other.checked,
+            self.requests + other.requests,
+            self.excused + other.excused,
+        )
 
     def add(self, world):
         applied = {guarantee for guarantee, applies in APPLIES.items() if applies(world)}
