@@ -148,8 +148,12 @@ def test_a_cycle_waits_for_confirmation_and_keeps_to_one_message(site):
     assert "refused" in words_of(slack.press(question, "Confirm", user=MALLORY))
     assert not requests_of(api)
 
+    # Unless it is held, the cycle can end before chatops first looks, and leave nothing to edit.
+    slack.ask("pause cycle")
     slack.press(question, "Confirm")
     assert "answered already" in words_of(slack.press(question, "Confirm"))
+    wait_for(lambda: slack.said("cycle kube-system/old-"), "its first message")
+    slack.ask("resume cycle")
 
     wait_for(lambda: slack.said("Successful, 1 of 1 nodes replaced"), "the cycle to end")
     assert len(requests_of(api)) == len(slack.said("cycle kube-system/old-")) == 1
